@@ -1,0 +1,1 @@
+"""Records, intervals, errors and file reading that every other layer shares."""

@@ -1,0 +1,132 @@
+"""YAML files as records, with a line for every key."""
+
+import difflib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from io import StringIO
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.comments import CommentedMap, CommentedSeq
+
+from auditor.core.errors import InputError, Key, Problem
+from auditor.core.files import read_text
+from auditor.core.records import Record
+
+R = TypeVar("R", bound=Record)
+
+MAX_BYTES = 2_000_000
+MAX_DEPTH = 20
+MAX_VALUES = 500_000
+
+
+@dataclass(frozen=True)
+class Document:
+    """The content of a target or policy; `path` is None for one that was built in Python."""
+
+    content: Mapping[str, Any]
+    path: Path | None = None
+
+    def parse(self, record: type[R]) -> R:
+        folder = self.path.parent if self.path else Path()
+        with self.locating():
+            try:
+                return record.model_validate(self.content, context={"folder": folder})
+            except ValidationError as error:
+                raise InputError(*(_problem(details, record) for details in error.errors())) from None
+
+    def place(self, key: Key) -> tuple[int, int, int]:
+        """Line, column and end column of the key, or of the nearest one above it that the file has."""
+        node: Any = self.content
+        place = (1, 1, 2)
+        for part in key:
+            in_map = isinstance(node, CommentedMap) and part in (node.lc.data or {})
+            in_list = isinstance(node, CommentedSeq) and isinstance(part, int) and part < len(node)
+            if isinstance(node, CommentedSeq) and part in node and not in_list:
+                part, in_list = node.index(part), True
+            if in_map or in_list:
+                line, column = node.lc.data[part][:2]
+                place = (line + 1, column + 1, column + 1 + len(str(part)))
+                node = node[part]
+        return place
+
+    @contextmanager
+    def locating(self) -> Iterator[None]:
+        """Gives this file's name and line to the problems that know only their key."""
+        try:
+            yield
+        except InputError as error:
+            raise InputError(*map(self._located, error.problems)) from None
+
+    def _located(self, problem: Problem) -> Problem:
+        if problem.file or not self.path:
+            return problem
+        return replace(problem, file=self.path, line=self.place(problem.key)[0])
+
+
+def read_document(path: Path) -> Document:
+    try:
+        content = YAML().load(read_text(path, max_bytes=MAX_BYTES))
+        _check_size(content, path)
+    except YAMLError as error:
+        # The error's own text quotes the line, which may hold a hash key.
+        mark, cause = getattr(error, "problem_mark", None), getattr(error, "problem", None) or "bad character"
+        cause = cause.partition(" with value")[0]
+        raise InputError(Problem(f"not valid YAML: {cause}", path, mark.line + 1 if mark else None)) from None
+    except ValueError as error:  # a date such as 2027-02-30
+        raise InputError(Problem(f"not valid YAML: {error}", path)) from None
+    except RecursionError:
+        raise InputError(Problem(f"nested more than {MAX_DEPTH} levels deep", path)) from None
+    if not isinstance(content, CommentedMap):
+        raise InputError(Problem("expected YAML of the form 'key: value'", path, 1))
+    return Document(content, path)
+
+
+def to_yaml(content: Mapping[str, Any]) -> str:
+    yaml, text = YAML(typ="safe", pure=True), StringIO()
+    yaml.representer.sort_base_mapping_type_on_output = False
+    yaml.width = 100
+    yaml.dump(dict(content), text)
+    return text.getvalue()
+
+
+def suggestion(name: str, known: list[str]) -> str:
+    """The end of a message about an unknown name."""
+    close = difflib.get_close_matches(name, known, n=1)
+    if close:
+        return f"did you mean '{close[0]}'?"
+    return "expected one of " + ", ".join(known[:30]) + (", ..." if len(known) > 30 else "")
+
+
+def _check_size(content: object, path: Path) -> None:
+    """Aliases can make a short file expand without bound."""
+    level, seen = [content], 0
+    for _ in range(MAX_DEPTH):
+        nodes = [list(n.values()) if isinstance(n, dict) else n for n in level if isinstance(n, dict | list)]
+        seen += sum(map(len, nodes))
+        if seen > MAX_VALUES:
+            raise InputError(Problem(f"holds more than {MAX_VALUES:,} values", path))
+        level = [child for node in nodes for child in node]
+    if level:
+        raise RecursionError
+
+
+def _problem(details: ErrorDetails, record: type[Record]) -> Problem:
+    key = details["loc"]
+    if details["type"] == "extra_forbidden":
+        close = difflib.get_close_matches(str(key[-1]).lower(), _key_names(record), n=1)
+        return Problem("unknown key" + (f"; did you mean '{close[0]}'?" if close else ""), key=key)
+    if details["type"] == "missing":
+        return Problem("this key is required", key=key)
+    return Problem(details["msg"].removeprefix("Value error, "), key=key)
+
+
+def _key_names(record: type[Record]) -> list[str]:
+    schema = record.model_json_schema()
+    return [
+        name for part in (schema, *schema.get("$defs", {}).values()) for name in part.get("properties", ())
+    ]

@@ -1,0 +1,52 @@
+"""Reading text, and writing files whole or not at all."""
+
+import hashlib
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from auditor.core.errors import InputError, Problem
+
+
+@contextmanager
+def accessing(path: Path) -> Iterator[None]:
+    """Turns what the system and the decoder raise into a problem with this file."""
+    try:
+        yield
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].count(b"\n") + 1
+        raise InputError(Problem("not UTF-8 text; save it as UTF-8", path, line)) from None
+    except (OSError, EOFError) as error:
+        raise InputError(Problem(getattr(error, "strerror", None) or str(error), path)) from None
+
+
+def read_text(path: Path, *, max_bytes: int) -> str:
+    with accessing(path):
+        if path.stat().st_size > max_bytes:
+            raise InputError(Problem(f"larger than the limit of {max_bytes // 10**6:,} MB", path))
+        return path.read_text(encoding="utf-8-sig")
+
+
+def sha256(path: Path) -> str:
+    with accessing(path), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def write_files(contents: Mapping[Path, bytes], *, overwrite: bool) -> None:
+    """No file is replaced until all are written, so a failure leaves the earlier ones as they were."""
+    if not overwrite and (taken := [path for path in contents if path.exists()]):
+        raise InputError(*(Problem("already exists; move it, or choose another --out", p) for p in taken))
+    drafts = {path: path.with_name(f".{path.name}.{os.getpid()}.part") for path in contents}
+    try:
+        for path, draft in drafts.items():
+            with accessing(path):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                draft.write_bytes(contents[path])
+        for path, draft in drafts.items():
+            with accessing(path):
+                draft.replace(path)
+    finally:
+        for draft in drafts.values():
+            if draft.exists():
+                draft.unlink()

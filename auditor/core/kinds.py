@@ -1,0 +1,89 @@
+"""What a kind of target (model or trace) offers to the audit: loading, attacks and mitigations."""
+
+import zlib
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Generic, Literal, TypeVar
+
+import numpy as np
+
+from auditor.core.errors import Key
+from auditor.core.measurements import Facts, Measurement, Metrics
+from auditor.core.records import Record
+from auditor.core.report import Finding, Overview
+
+Target = TypeVar("Target", bound=Record)
+Loaded = TypeVar("Loaded")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    seed: int = 0
+    queries: int = 1000
+    accounts: int = 1
+    compare: frozenset[str] = frozenset()
+    """Strategies that run on request only."""
+    brief: bool = False
+    """A rerun needs the metrics of the deciding strategies alone: no curves, tables or comparisons."""
+    engine: Literal["duckdb", "spark"] = "duckdb"
+    memory_limit: int | None = None
+    """In bytes."""
+    progress: Callable[[str], None] = lambda _step: None
+
+    def rng(self, *purpose: object) -> np.random.Generator:
+        """A stream for one purpose, so that no result depends on what else ran."""
+        return np.random.default_rng([self.seed, zlib.crc32("\0".join(map(str, purpose)).encode())])
+
+
+@dataclass(frozen=True)
+class Attack(Generic[Loaded]):
+    name: str
+    metrics: tuple[str, ...]
+    run: Callable[[Loaded, Settings], Sequence[Measurement]]
+    """One measurement for each subject; a single one with `missing` set if the attack cannot run."""
+
+
+@dataclass(frozen=True)
+class Control(Generic[Loaded]):
+    """A protection that the target file declares and the audit cannot verify."""
+
+    name: str
+    attacks: tuple[str, ...]
+    without: Loaded
+
+
+@dataclass(frozen=True, kw_only=True)
+class Candidate(Generic[Loaded]):
+    """A safer target."""
+
+    label: str
+    loaded: Loaded
+    lines: dict[str, Any] = field(default_factory=dict)
+    """What to merge into the target file to describe it."""
+    command: str | None = None
+    cost: Metrics = field(default_factory=dict)
+    facts: Facts = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Mitigation(Generic[Loaded]):
+    name: str
+    attacks: tuple[str, ...]
+    candidates: Callable[[Loaded, Sequence[Finding], Settings], Iterable[Candidate[Loaded]]]
+    """Yields safer targets for the findings that do not pass, cheapest first."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Kind(Generic[Target, Loaded]):
+    target: type[Target]
+    load: Callable[[Target, Settings], AbstractContextManager[Loaded]]
+    """Raises one `InputError` with every problem that it can find."""
+    files: Callable[[Loaded], Iterable[Path]]
+    overview: Callable[[Loaded], Overview]
+    key_of: Callable[[Measurement], Key]
+    """The place in the target file that a measurement is about."""
+    attacks: tuple[Attack[Loaded], ...]
+    controls: Callable[[Loaded], Iterable[Control[Loaded]]]
+    mitigations: tuple[Mitigation[Loaded], ...]

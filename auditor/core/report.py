@@ -1,0 +1,203 @@
+"""The report: all that `report.json` holds, and all that a renderer may show."""
+
+from datetime import date, datetime
+from typing import Annotated, Literal
+
+from pydantic import JsonValue, StringConstraints
+
+from auditor.core.measurements import Facts, Measurement, Metric, Metrics
+from auditor.core.records import Record
+
+Severity = Literal["low", "medium", "high", "critical"]
+Status = Literal["pass", "fail", "inconclusive", "waived", "known", "not_tested"]
+Verdict = Literal["pass", "fail", "inconclusive"]
+
+
+class Location(Record):
+    """A place in a target file. Lines and columns count from 1."""
+
+    file: str
+    """Relative to the root of the repository that holds it, else to the working directory."""
+    line: int
+    column: int
+    end_column: int
+
+
+class Rule(Record):
+    attack: str
+    metric: str
+    subject: str | None = None
+    """A table or attribute. Without one, the rule holds for all that have no rule of their own."""
+    max: int | float | None = None
+    min: int | float | None = None
+    severity: Severity = "medium"
+    required: bool = False
+    """If the attack applies to a target but lacks its input, the rule is inconclusive."""
+    tolerance: int | float = 0
+    """How far a known breach may worsen against the baseline."""
+    rationale: str | None = None
+
+
+class Waiver(Record):
+    attack: str
+    subject: str | None = None
+    target: str | None = None
+    metric: str | None = None
+    up_to: int | float | None = None
+    """The worst value that is still waived."""
+    reason: str
+    approved_by: str
+    expires: date
+    """The last day on which the waiver holds, in UTC."""
+
+
+class Check(Record):
+    """One rule held against one measurement."""
+
+    rule: Rule
+    status: Status
+    measured: Metric | None = None
+    strategy: str | None = None
+    """The strategy that decided."""
+    reason: str | None = None
+    """Why the rule is inconclusive or was not tested, and what would decide it."""
+    waiver: Waiver | None = None
+    previous: Metric | None = None
+    """The figure in the baseline report."""
+    change: Literal["new", "unchanged", "worsened", "fixed"] | None = None
+    """How a breach compares with the baseline report."""
+
+
+class Finding(Measurement):
+    status: Status
+    """The worst of its checks. A finding that no rule covers is `not_tested`."""
+    checks: tuple[Check, ...] = ()
+    """Worst first."""
+    relies_on: tuple[str, ...] = ()
+    """Declared controls without which the finding would not pass."""
+    without_controls: Metrics = {}
+    location: Location | None = None
+
+
+class Effect(Record):
+    """What a mitigation did to one metric of one finding."""
+
+    attack: str
+    subject: str | None = None
+    metric: str
+    before: Metric
+    after: Metric
+    status_before: Status
+    status_after: Status
+
+
+class Trial(Record):
+    """One setting of a mitigation, applied and attacked again."""
+
+    label: str
+    effects: tuple[Effect, ...]
+    cost: Metrics = {}
+    facts: Facts = {}
+    passes: bool
+    """Every rule that the mitigation bears on then passes."""
+
+
+class MitigationResult(Record):
+    name: str
+    attacks: tuple[str, ...]
+    trials: tuple[Trial, ...] = ()
+    """Cheapest first."""
+    advice: str | None = None
+    """Set where the mitigation could not be measured: why not, and what would enable it."""
+
+
+class Step(Record):
+    mitigation: str
+    label: str
+    cost: Metrics = {}
+    facts: Facts = {}
+    command: str | None = None
+
+
+class Plan(Record):
+    """The cheapest combination found that passes, or the nearest to it."""
+
+    passes: bool
+    steps: tuple[Step, ...]
+    lines: str
+    """YAML to merge into the target file once the steps are deployed."""
+    effects: tuple[Effect, ...]
+
+
+class Overview(Record):
+    """What a target turned out to hold, before any attack."""
+
+    facts: Facts = {}
+    tables: dict[str, tuple[Facts, ...]] = {}
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+class TargetReport(Record):
+    name: str
+    kind: Literal["model", "trace"]
+    verdict: Verdict
+    overview: Overview
+    findings: tuple[Finding, ...]
+    mitigations: tuple[MitigationResult, ...] = ()
+    plan: Plan | None = None
+
+
+class Coverage(Record):
+    """Rules counted once for each target, and each subject, that they bear on."""
+
+    rules: int
+    tested: int
+    by_status: dict[Status, int]
+
+
+class WaiverUse(Record):
+    waiver: Waiver
+    status: Literal["applied", "expired", "exceeded", "unused"]
+
+
+class Attacker(Record):
+    queries: int = 1000
+    accounts: int = 1
+
+
+class Cover(Record):
+    """Whom the report is for and from."""
+
+    client: str | None = None
+    author: str | None = None
+    logo: Annotated[str, StringConstraints(pattern=r"^data:image/[a-z+]+;base64,[\w+/=]+$")] | None = None
+    accent: Annotated[str, StringConstraints(pattern=r"^#[0-9a-fA-F]{6}$")] | None = None
+
+
+class InputFile(Record):
+    path: str
+    sha256: str
+
+
+class Provenance(Record):
+    created: datetime
+    seed: int
+    engine: str
+    versions: dict[str, str]
+    inputs: tuple[InputFile, ...]
+    policy: dict[str, JsonValue]
+    baseline_created: datetime | None = None
+
+
+class Report(Record):
+    schema_version: Literal[1] = 1
+    verdict: Verdict
+    exit_code: Literal[0, 1, 3]
+    policy: str
+    attacker: Attacker
+    coverage: Coverage
+    targets: tuple[TargetReport, ...]
+    waivers: tuple[WaiverUse, ...] = ()
+    cover: Cover = Cover()
+    provenance: Provenance

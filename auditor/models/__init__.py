@@ -1,0 +1,1 @@
+"""Tabular ONNX models as targets."""

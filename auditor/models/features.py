@@ -1,0 +1,37 @@
+"""The published statistics: all that an attacker knows of a model's inputs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+Rows = NDArray[np.float64]
+"""Raw feature values, one column for each feature of the statistics, in their order.
+
+A categorical feature holds the index of its category. Real rows may hold NaN for a missing value, and an
+index past the published categories for one that was not published.
+"""
+
+
+@dataclass(frozen=True)
+class Feature:
+    name: str
+    mean: float | None = None
+    std: float | None = None
+    min: float | None = None
+    max: float | None = None
+    categories: tuple[str, ...] = ()
+    """Empty for a numeric feature."""
+    shares: tuple[float, ...] = ()
+    """One for each category; they add up to 1."""
+    integer: bool = False
+    """The API takes whole numbers only."""
+
+
+@dataclass(frozen=True)
+class Statistics:
+    features: tuple[Feature, ...]
+    """For the whole population; pooled from `by_class` where only those figures were published."""
+    by_class: Mapping[str, tuple[Feature, ...]] = field(default_factory=dict)
+    """The same features, and the same categories, in the same order."""

@@ -1,0 +1,1 @@
+"""Mitigations for models."""

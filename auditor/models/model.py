@@ -1,0 +1,35 @@
+"""A loaded model target."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from auditor.models.features import Rows, Statistics
+from auditor.models.oracle import Victim
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Real rows, in an order that does not depend on their file's."""
+
+    rows: Rows
+    labels: NDArray[np.int64] | NDArray[np.float64] | None = None
+    """Class indices (-1 for a label that the model never gives), or a regressor's true values."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model:
+    statistics: Statistics
+    victim: Victim
+    """As deployed: behind the target's `exposure`."""
+    bare: Victim
+    """The model's own answers, which substitutes are scored against."""
+    query_limit: int | None = None
+    holdout: Examples | None = None
+    training: Examples | None = None
+    sensitive: tuple[str, ...] = ()
+    doubt: str | None = None
+    """Why the victim's answers make no sense, which makes every finding inconclusive."""
+    files: tuple[Path, ...] = ()

@@ -1,0 +1,1 @@
+"""Rules, waivers and the verdict."""

@@ -1,0 +1,1 @@
+"""Embedding access traces as targets."""

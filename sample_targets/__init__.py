@@ -1,0 +1,1 @@
+"""Ready targets for `auditor demo`."""

@@ -1,0 +1,1 @@
+"""Templates, styles and wording of the report."""
