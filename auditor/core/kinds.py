@@ -56,15 +56,18 @@ class Control(Generic[Loaded]):
 
 @dataclass(frozen=True, kw_only=True)
 class Candidate(Generic[Loaded]):
-    """A safer target."""
+    """One setting of a mitigation."""
 
     label: str
-    loaded: Loaded
+    apply: Callable[[Loaded], Loaded]
+    """Makes a target safer; a plan chains several."""
     lines: dict[str, Any] = field(default_factory=dict)
     """What to merge into the target file to describe it."""
     command: str | None = None
     cost: Metrics = field(default_factory=dict)
     facts: Facts = field(default_factory=dict)
+    reference: bool = False
+    """Shown for comparison, and never part of a plan."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,11 @@ class Mitigation(Generic[Loaded]):
     name: str
     attacks: tuple[str, ...]
     candidates: Callable[[Loaded, Sequence[Finding], Settings], Iterable[Candidate[Loaded]]]
-    """Yields safer targets for the findings that do not pass, cheapest first."""
+    """Given the findings of its attacks that do not pass, yields settings, cheapest first."""
+    unmeasurable: Callable[[Loaded], str | None] = lambda _loaded: None
+    """Why it cannot be measured on this target, and what would enable it."""
+    side_effects: tuple[str, ...] = ()
+    """Attacks that it changes, for better or worse, and is no cure for."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,0 +1,89 @@
+"""Delimited text as people save it: another separator, a title, empty rows, recased or padded headers."""
+
+import csv
+import gzip
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import TextIO
+
+from auditor.core.documents import suggestion
+from auditor.core.errors import InputError, Key, Problem
+from auditor.core.files import accessing
+
+DELIMITERS = ",;\t|"
+SAMPLE_LINES = 200
+
+
+@dataclass(frozen=True)
+class Layout:
+    delimiter: str
+    skip: int
+    """Lines above the first line of data, the header among them."""
+    columns: tuple[str, ...]
+    """Without padding. A column that has no name is ''."""
+
+
+def open_text(path: Path) -> TextIO:
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    return opener(path, "rt", encoding="utf-8-sig", newline="")
+
+
+def fold(name: str) -> str:
+    """What is left of a column name once case, spaces, dashes and underscores are disregarded."""
+    return re.sub(r"[\s_-]+", "", name).casefold()
+
+
+def find_column(name: str, columns: Sequence[str], path: Path, key: Key = ()) -> str:
+    """The column that `name` means. With a `key`, a failure is placed in the target file."""
+    matches = [c for c in columns if c == name] or [c for c in columns if fold(c) == fold(name)]
+    if len(matches) == 1:
+        return matches[0]
+    if matches:
+        cause = f"has {len(matches)} columns named '{name}'"
+    else:
+        cause = f"has no column '{name}'; {suggestion(name, list(columns))}"
+    raise InputError(Problem(f"{path} {cause}", key=key) if key else Problem(cause, path))
+
+
+def find_layout(path: Path, *, expected: Iterable[str] = (), delimiter: str | None = None) -> Layout:
+    """The header is the first line that names most of the `expected` columns and spans the table."""
+    with accessing(path), open_text(path) as file:
+        sample = list(islice(file, SAMPLE_LINES))
+    wanted = set(map(fold, expected))
+    found = [_header(sample, option, wanted) for option in ([delimiter] if delimiter else DELIMITERS)]
+    if not any(found):
+        raise InputError(Problem("the file is empty, or is not a table", path))
+    return max(filter(None, found), key=lambda scored: scored[0])[1]
+
+
+def _header(sample: list[str], delimiter: str, wanted: set[str]) -> tuple[tuple[int, ...], Layout] | None:
+    try:
+        lines = list(filled_lines(sample, delimiter))
+    except csv.Error:
+        return None
+    if not lines:
+        return None
+    width, count = max(Counter(len(cells) for _, cells in lines).items(), key=lambda item: item[::-1])
+    filled = max(sum(map(bool, cells)) for _, cells in lines)
+
+    def merit(cells: list[str]) -> tuple[int, bool]:
+        # A spreadsheet pads its title with separators, and pandas leaves the index column unnamed.
+        spans = len(cells) >= width and sum(map(bool, cells)) >= min(filled, max(2, filled // 2 + 1))
+        return len(wanted.intersection(map(fold, cells))), spans or (filled == 2 and not cells[0])
+
+    line, header = max(lines, key=lambda numbered: merit(numbered[1]))
+    fits = len(header) == width > 1 and 2 * count > len(lines)
+    return (merit(header)[0], fits, len(header)), Layout(delimiter, line, tuple(header))
+
+
+def filled_lines(text: Iterable[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """Line numbers with their cells, stripped of padding; rows without content are left out."""
+    reader = csv.reader(text, delimiter=delimiter, skipinitialspace=delimiter != " ")
+    for cells in reader:
+        stripped = [cell.strip() for cell in cells]
+        if any(stripped):
+            yield reader.line_num, stripped
