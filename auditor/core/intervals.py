@@ -64,10 +64,57 @@ def share_draws(hits: ArrayLike, totals: ArrayLike, rng: np.random.Generator) ->
     return rng.beta(right + 0.5, np.asarray(totals) - right + 0.5, size=(DRAWS, *right.shape))
 
 
-def total_draws(by_user: Floats, rng: np.random.Generator) -> Floats:
+def total_draws(by_user: Floats, rng: np.random.Generator, draws: int = DRAWS) -> Floats:
     """Column totals under a Bayesian bootstrap of the rows, each a user or a random block of users."""
     blocks = 1000  # users are exchangeable, so blocks of them give the same spread for less work
     if len(by_user) > blocks:
         shuffled = by_user[rng.permutation(len(by_user))]
         by_user = np.add.reduceat(shuffled, np.linspace(0, len(shuffled), blocks, endpoint=False, dtype=int))
-    return rng.standard_exponential((DRAWS, len(by_user))) @ by_user
+    return rng.standard_exponential((draws, len(by_user))) @ by_user
+
+
+def repeated(outcomes: Floats, rng: np.random.Generator, *, choices: int = 1) -> Metric:
+    """The mean over repeats of a random attack, for a figure that cannot exceed 1.
+
+    Each row is one repeat: its figure, then draws of it. Pooling the draws spans the luck that was seen, and
+    Student's t adds how little a few repeats say of their mean.
+    """
+    values, draws = outcomes[:, 0], outcomes[:, 1:].ravel()
+    error = values.std(ddof=1) / len(values) ** 0.5
+    draws = draws + error * rng.standard_t(len(values) - 1, len(draws))
+    return interval(values.mean(), np.minimum(draws, 1), choices=choices)
+
+
+def class_agreement(
+    truth: NDArray[Any], guess: NDArray[Any], rng: np.random.Generator, draws: int
+) -> tuple[Floats, Floats]:
+    """The share that agrees and Cohen's kappa: each on the data, then under the Dirichlet posterior.
+
+    The prior is Jeffreys' half a row for each cell of the two commonest classes. Half a row for every cell of
+    13 classes would add 78 invented mistakes, and pass a perfect copy.
+    """
+    classes, codes = np.unique(np.concatenate([truth, guess]), return_inverse=True)
+    size = max(len(classes), 2)
+    common = np.argsort(-np.bincount(codes, minlength=size), kind="stable")[:2]
+    cells, counts = np.unique(codes[: len(truth)] * size + codes[len(truth) :], return_counts=True)
+    true, guessed = np.divmod(np.append(cells, common[:, None] * size + common), size)
+    posterior = rng.standard_gamma(np.append(counts, [0.5] * 4), (draws, len(true)))
+    weights = np.vstack([np.append(counts, [0] * 4), posterior])
+    shares, one_hot = ratio(weights, weights.sum(axis=1, keepdims=True)), np.eye(size)
+    differ = shares @ (true != guessed)
+    by_chance = 1 - ((shares @ one_hot[true]) * (shares @ one_hot[guessed])).sum(axis=1)
+    return 1 - differ, 1 - ratio(differ, by_chance)
+
+
+def value_agreement(
+    truth: Floats, guess: Floats, rng: np.random.Generator, draws: int
+) -> tuple[Floats, Floats]:
+    """R² and Lin's concordance, which is kappa for squared differences: on the data, then bootstrapped."""
+    if not len(truth):
+        return np.full(draws + 1, np.nan), np.full(draws + 1, np.nan)
+    a, b = truth - truth.mean(), guess - truth.mean()
+    terms = np.column_stack([np.ones_like(a), a, b, a * a, b * b, (a - b) ** 2])
+    totals = np.vstack([terms.sum(axis=0), total_draws(terms, rng, draws)])
+    mean_a, mean_b, square_a, square_b, error = (totals[:, 1:] / totals[:, :1]).T
+    by_chance = square_a + square_b - 2 * mean_a * mean_b
+    return 1 - ratio(error, square_a - mean_a**2), 1 - ratio(error, by_chance)

@@ -1,0 +1,83 @@
+"""The TEMPEST paper's substitute, many of them trained at once as one batched tensor."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from auditor.models.attacks.extraction.strategy import Array
+
+HIDDEN = 90
+LEARNING_RATE = 0.01
+EPOCHS = 30
+BATCH = 32
+MAX_BATCHES = 64
+"""Past this many in an epoch, batches grow instead."""
+
+
+@dataclass(frozen=True)
+class Network:
+    """Input, one hidden layer of rectified units, output."""
+
+    first: Array
+    first_bias: Array
+    second: Array
+    second_bias: Array
+
+    def hidden(self, inputs: Array) -> Array:
+        return np.asarray(np.maximum(inputs @ self.first + self.first_bias, 0))
+
+    def __call__(self, inputs: Array) -> Array:
+        """Logits, or a regressor's values."""
+        return np.asarray(self.hidden(inputs) @ self.second + self.second_bias)
+
+
+def train(inputs: Array, targets: Array, rng: np.random.Generator) -> list[Network]:
+    """Adam on cross-entropy, or on squared error for one column. Arrays are networks by rows by columns.
+
+    Gradients and Adam are written out: at this size autograd and `torch.optim` cost several times the
+    arithmetic, and the latter takes a second to import.
+    """
+    import torch
+
+    count, rows, width = inputs.shape
+    outputs = targets.shape[-1]
+    # A classifier of one class has nothing to learn, so either loss does for it.
+    mean, std = (targets.mean(1, keepdims=True), targets.std(1, keepdims=True)) if outputs == 1 else (0, 1)
+    x = torch.as_tensor(inputs, dtype=torch.float32)
+    y = torch.as_tensor((targets - mean) / np.where(std, std, 1), dtype=torch.float32)
+
+    shapes = [(count, width, HIDDEN), (count, 1, HIDDEN), (count, HIDDEN, outputs), (count, 1, outputs)]
+    fans = (width, width, HIDDEN, HIDDEN)
+    start = [rng.uniform(-1, 1, shape).ravel() / fan**0.5 for shape, fan in zip(shapes, fans, strict=True)]
+    weights = torch.as_tensor(np.concatenate(start), dtype=torch.float32)
+    gradient, momentum, energy, scratch = (torch.zeros_like(weights) for _ in range(4))
+    (w1, b1, w2, b2), (dw1, db1, dw2, db2) = (
+        [part.view(shape) for part, shape in zip(flat.split(list(map(len, start))), shapes, strict=True)]
+        for flat in (weights, gradient)
+    )
+
+    step = 0
+    with torch.inference_mode():
+        for _ in range(EPOCHS):
+            for batch in torch.as_tensor(rng.permutation(rows)).split(max(BATCH, -(-rows // MAX_BATCHES))):
+                shown = x.index_select(1, batch)
+                hidden = torch.baddbmm(b1, shown, w1).relu_()
+                # Classes run along the middle axis, where torch's softmax and products are far quicker.
+                output = torch.baddbmm(b2.mT, w2.mT, hidden.mT)
+                error = output.softmax(1) if outputs > 1 else output
+                error.sub_(y.index_select(1, batch).mT).div_(len(batch))
+                dw2.copy_(torch.bmm(error, hidden).mT)
+                torch.sum(error, 2, out=db2[:, 0])
+                back = torch.bmm(error.mT, w2.mT).mul_(hidden.sign_())
+                torch.bmm(shown.mT, back, out=dw1)
+                torch.sum(back, 1, keepdim=True, out=db1)
+
+                step += 1
+                gradient.add_(1e-12)  # keeps the moments of dead units from decaying into slow denormals
+                momentum.lerp_(gradient, 0.1)
+                energy.mul_(0.999).addcmul_(gradient, gradient, value=0.001)
+                rate = LEARNING_RATE * (1 - 0.999**step) ** 0.5 / (1 - 0.9**step)
+                weights.addcdiv_(momentum, torch.sqrt(energy, out=scratch).add_(1e-8), value=-rate)
+
+    layers = (w1.numpy(), b1.numpy(), w2.numpy() * std, b2.numpy() * std + mean)
+    return [Network(*parts) for parts in zip(*layers, strict=True)]

@@ -1,0 +1,70 @@
+"""The TEMPEST paper's other baseline: a few real rows, grown by Jacobian steps on the substitute.
+
+Juuti et al., "PRADA: Protecting against DNN Model Stealing Attacks", arXiv:1805.02628. This is its
+targeted step towards a random other class, with TEMPEST's network as the substitute.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from auditor.models.attacks.extraction.encoding import encoding
+from auditor.models.attacks.extraction.network import train
+from auditor.models.attacks.extraction.strategy import Array, Copies, targets
+from auditor.models.attacks.extraction.tempest import NetworkCopy
+from auditor.models.features import Rows, Statistics
+from auditor.models.oracle import Oracle
+
+SEEDS_PER_CLASS = 10
+STEP = 0.25
+"""In standard deviations."""
+
+
+def prada(
+    oracles: Sequence[Oracle],
+    statistics: Statistics,
+    budgets: Sequence[int],
+    rng: np.random.Generator,
+    *,
+    seeds: Rows,
+) -> Copies:
+    api, encode = oracles[0].api, encoding(statistics.features)
+
+    def fit(count: int, stream: np.random.Generator) -> list[NetworkCopy]:
+        inputs = np.stack([encode(rows[:count]) for rows in queries])
+        return [NetworkCopy(api, encode, network) for network in train(inputs, answers[:, :count], stream)]
+
+    def ask(batches: Sequence[Rows]) -> Array:
+        return np.stack([targets(oracle(rows), api) for oracle, rows in zip(oracles, batches, strict=True)])
+
+    queries = np.stack([seeds[: budgets[-1]]] * len(oracles))
+    answers = ask(list(queries))
+    while (asked := queries.shape[1]) < budgets[-1]:
+        parents = zip(fit(asked, rng), queries[:, : budgets[-1] - asked], strict=True)
+        grown = [_step(copy, rows, statistics, rng) for copy, rows in parents]
+        queries, answers = np.hstack([queries, np.stack(grown)]), np.hstack([answers, ask(grown)])
+    seed = rng.integers(2**63)
+    return {budget: list(fit(budget, np.random.default_rng([seed, budget]))) for budget in budgets}
+
+
+def _step(copy: NetworkCopy, rows: Rows, statistics: Statistics, rng: np.random.Generator) -> Rows:
+    encode, network = copy.encode, copy.network
+    inputs, outputs = encode(rows), network.second.shape[1]
+    if outputs > 1:
+        present = network(inputs).argmax(axis=1)
+        other = (present + rng.integers(1, outputs, len(rows))) % outputs
+        towards = network.second.T[other] - network.second.T[present]
+    else:
+        towards = rng.choice([-1, 1], (len(rows), 1)) * network.second.T
+    slopes = (towards * (network.hidden(inputs) > 0)) @ network.first.T
+
+    grown = rows.copy()
+    for index, feature in enumerate(statistics.features):
+        own = encode.feature == index
+        if feature.categories:  # a category has no small step, so it moves that often instead
+            moves = rng.random(len(rows)) < STEP
+            grown[moves, index] = encode.category[own][slopes[moves][:, own].argmax(axis=1)]
+        else:
+            grown[:, index] += STEP * encode.scale[own] * np.sign(slopes[:, own][:, 0])
+            grown[:, index] = grown[:, index].round() if feature.integer else grown[:, index]
+    return grown
