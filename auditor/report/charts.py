@@ -1,0 +1,5 @@
+"""Curves as SVG images."""
+
+
+def line_chart() -> str:
+    raise NotImplementedError

@@ -1,0 +1,90 @@
+"""Figures as text. Rounding never carries a figure onto a limit, onto none or onto all."""
+
+from collections.abc import Callable, Iterable
+from datetime import date
+
+from auditor.core.measurements import Fact
+
+UNDEFINED = "n/a"
+MAX_DECIMALS = 9
+
+
+def number(value: Fact, unit: str = "count", limit: float | None = None) -> str:
+    """`unit` is one of count, share, score, flag, bytes, seconds and factor."""
+    if value is None:
+        return UNDEFINED
+    if isinstance(value, str):
+        return value
+    if isinstance(value, bool) or (unit == "flag" and value in (0, 1)):
+        return "yes" if value else "no"
+    marks = [] if limit is None else [limit]
+    if unit == "share":
+        return _rounded(100 * value, 0, [0, 100, *(100 * mark for mark in marks)]) + "%"
+    if unit == "score":
+        return _rounded(value, 2, [1, *marks])
+    if unit in _SCALED:
+        return _SCALED[unit](value)
+    return _short(value, marks)
+
+
+def bound(limit: float, unit: str) -> str:
+    """A limit is shown in full."""
+    if unit == "share":
+        return f"{100 * limit:,.12g}%"
+    return f"{limit:.2f}" if unit == "score" and round(limit, 2) == limit else f"{limit:,.12g}"
+
+
+def counted(count: Fact, singular: str, plural: str | None = None) -> str:
+    return f"{number(count)} {singular if count == 1 else plural or singular + 's'}"
+
+
+def series(words: Iterable[object], last: str = "and", most: int = 6) -> str:
+    """Words as in a sentence, cut short if there are many."""
+    texts = [str(word) for word in words]
+    if len(texts) > most:
+        texts[most - 1 :] = [f"{len(texts) - most + 1:,} more"]
+    return f" {last} ".join([", ".join(texts[:-1]), texts[-1]]) if len(texts) > 1 else "".join(texts)
+
+
+def day(moment: date) -> str:
+    return f"{moment.day} {_MONTHS[moment.month - 1]} {moment.year}"  # strftime would follow the locale
+
+
+def _rounded(value: float, decimals: int, marks: list[float]) -> str:
+    def blurs(mark: float) -> bool:
+        shown = round(value, decimals)
+        return abs(value - mark) > 1e-12 and (shown - mark) * (value - mark) < 1e-24
+
+    while decimals < MAX_DECIMALS and any(map(blurs, marks)):
+        decimals += 1
+    return f"{value:z,.{decimals}f}"
+
+
+def _short(value: float, marks: list[float]) -> str:
+    text = _rounded(value, 0 if abs(value) >= 100 else 1 if abs(value) >= 10 else 2, [0, *marks])
+    return text.rstrip("0").rstrip(".") if "." in text else text
+
+
+def _size(count: float) -> str:
+    for factor, name in ((1e12, "TB"), (1e9, "GB"), (1e6, "MB"), (1e3, "kB")):
+        if count >= factor:
+            return f"{_short(round(count / factor, 1), [])} {name}"
+    return counted(round(count), "byte")
+
+
+def _duration(seconds: float) -> str:
+    for factor, name in ((86400, "day"), (3600, "hour"), (60, "minute")):
+        if seconds >= factor:
+            return counted(round(seconds / factor, 1), name)
+    return counted(seconds, "second")
+
+
+_SCALED: dict[str, Callable[[float], str]] = {
+    "bytes": _size,
+    "seconds": _duration,
+    "factor": lambda factor: _short(factor, [1]) + "\N{MULTIPLICATION SIGN}",
+}
+_MONTHS = (
+    *("January", "February", "March", "April", "May", "June"),
+    *("July", "August", "September", "October", "November", "December"),
+)

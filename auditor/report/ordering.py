@@ -1,0 +1,51 @@
+"""What comes first: the worst status, then the highest severity, then the furthest beyond its limit."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from auditor.core.report import Finding, Report, TargetReport
+
+STATUSES = ("fail", "inconclusive", "known", "waived", "pass", "not_tested")
+SEVERITIES = ("critical", "high", "medium", "low")
+
+
+@dataclass(frozen=True)
+class Section:
+    """The findings of one attack on one target, worst first."""
+
+    target: TargetReport
+    attack: str
+    findings: tuple[Finding, ...]
+    anchor: str
+
+
+def sections(report: Report) -> list[Section]:
+    """In the order of the report."""
+    return [
+        Section(
+            target,
+            attack,
+            tuple(sorted((f for f in target.findings if f.attack == attack), key=_rank)),
+            f"finding-{t}-{a}",
+        )
+        for t, target in enumerate(report.targets, 1)
+        for a, attack in enumerate(dict.fromkeys(f.attack for f in target.findings), 1)
+    ]
+
+
+def worst_first(found: Iterable[Section]) -> list[Section]:
+    return sorted(found, key=lambda section: _rank(section.findings[0]))
+
+
+def _rank(finding: Finding) -> tuple[int, int, float]:
+    status = STATUSES.index(finding.status)
+    if not finding.checks:
+        return status, len(SEVERITIES), 0
+    rule, measured = finding.checks[0].rule, finding.checks[0].measured
+    excesses = []
+    if measured and measured.value is not None:
+        if rule.max is not None:
+            excesses.append((measured.value - rule.max) / (abs(rule.max) or 1))
+        if rule.min is not None:
+            excesses.append((rule.min - measured.value) / (abs(rule.min) or 1))
+    return status, SEVERITIES.index(rule.severity), -max(excesses, default=0)

@@ -1,0 +1,160 @@
+"""The templates and their words, with a user's own files laid over them, run in a sandbox."""
+
+import re
+import tomllib
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from jinja2 import BaseLoader, Environment, StrictUndefined, TemplateNotFound
+from jinja2.loaders import split_template_path
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+from markupsafe import Markup
+from pydantic import BaseModel
+
+from auditor.core.errors import InputError, Problem
+from auditor.core.files import read_text
+from auditor.core.measurements import Metric
+from auditor.core.report import Finding, Report
+from auditor.report import charts, numbers, ordering
+
+BUILT_IN = Path(str(files("auditor.templates")))
+MAX_BYTES = 5_000_000  # room for a font inside a style sheet
+
+# XML cannot hold these, and a terminal would obey them. The last two ranges reverse the text after them.
+_CONTROLS = re.compile(
+    "[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff\u202a-\u202e\u2066-\u2069]"
+)
+
+
+def printable(text: str) -> str:
+    return _CONTROLS.sub("\N{REPLACEMENT CHARACTER}", text)
+
+
+def headline(finding: Finding) -> str:
+    """The finding in one plain sentence."""
+    return _built_in().say("headline", finding)
+
+
+class Wording:
+    def __init__(self, folder: Path | None = None) -> None:
+        if folder and not folder.is_dir():
+            raise InputError(Problem("no such folder of templates", folder))
+        self._folder = folder
+        self._environment = _environment(folder)
+        self._sentence = self._environment.from_string(
+            "{% import 'sentences.j2' as say %}{{ say[name](*arguments) }}"
+        )
+
+    def say(self, name: str, *arguments: object) -> str:
+        """A macro of sentences.j2, as one line of plain text."""
+        with self._locating():
+            return printable(Markup(self._sentence.render(name=name, arguments=arguments)).striptags())
+
+    def page(self, report: Report) -> str:
+        with self._locating():
+            return printable(self._environment.get_template("report.html").render(report=report))
+
+    @contextmanager
+    def _locating(self) -> Iterator[None]:
+        """Points a failure at the last line of the user's templates that ran."""
+        try:
+            yield
+        except InputError:
+            raise
+        except Exception as error:
+            if not self._folder:
+                raise
+            places = [(Path(at.filename), at.lineno) for at in traceback.extract_tb(error.__traceback__)]
+            own = [(file, line) for file, line in places if _is_template(file, self._folder)]
+            cause = f"no template named {error}" if isinstance(error, TemplateNotFound) else str(error)
+            raise InputError(Problem(cause, *(own[-1] if own else (self._folder, None)))) from None
+
+
+@cache
+def _built_in() -> Wording:
+    return Wording()
+
+
+def _is_template(file: Path, folder: Path) -> bool:
+    return file.is_relative_to(folder) and file.suffix in (".html", ".j2", ".css")
+
+
+class _Sandbox(ImmutableSandboxedEnvironment):
+    def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
+        if isinstance(obj, BaseModel):  # pydantic's own methods can read and unpickle files
+            return attr in type(obj).model_fields
+        return super().is_safe_attribute(obj, attr, value)
+
+
+class _Loader(BaseLoader):
+    """The user's file, else the built-in one. `built-in/NAME` lets a file extend the one that it replaces."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self._folders = [folder, BUILT_IN] if folder else [BUILT_IN]
+
+    def get_source(self, environment: Environment, template: str) -> tuple[str, str, None]:
+        name = template.removeprefix("built-in/")
+        for folder in self._folders if name == template else [BUILT_IN]:
+            path = folder.joinpath(*split_template_path(name))
+            if path.is_file() and path.resolve().is_relative_to(folder.resolve()):
+                return read_text(path, max_bytes=MAX_BYTES), str(path), None
+        raise TemplateNotFound(template)
+
+
+def _environment(folder: Path | None) -> Environment:
+    environment = _Sandbox(
+        loader=_Loader(folder),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+
+    def attack_wording(attack: str) -> object:
+        return environment.select_template([f"attacks/{attack}.j2", "attacks/other.j2"]).module
+
+    environment.filters |= {
+        "number": numbers.number,
+        "bound": numbers.bound,
+        "counted": numbers.counted,
+        "series": numbers.series,
+        "day": numbers.day,
+        "worst_first": ordering.worst_first,
+    }
+    environment.globals |= {
+        "words": _words(folder),
+        "attack_wording": attack_wording,
+        "sections": ordering.sections,
+        "line_chart": charts.line_chart,
+        "STATUSES": ordering.STATUSES,
+        "UNDEFINED": Metric(),
+    }
+    return environment
+
+
+def _words(folder: Path | None) -> dict[str, Any]:
+    words: dict[str, Any] = {}
+    for root in filter(None, (BUILT_IN, folder)):
+        for path in sorted(root.glob("wording/*.toml")):
+            try:
+                _merge(words, tomllib.loads(read_text(path, max_bytes=MAX_BYTES)), path)
+            except tomllib.TOMLDecodeError as error:
+                line = re.search(r"at line (\d+)", str(error))
+                raise InputError(Problem(f"not valid TOML: {error}", path, line and int(line[1]))) from None
+    return words
+
+
+def _merge(words: dict[str, Any], changes: dict[str, Any], path: Path, key: tuple[str, ...] = ()) -> None:
+    for name, change in changes.items():
+        if type(words.get(name, change)) is not type(change):
+            kind = {dict: "a table", list: "a list"}.get(type(words[name]), "text")
+            raise InputError(Problem(f"expected {kind}", path, key=(*key, name)))
+        if isinstance(change, dict):
+            _merge(words.setdefault(name, {}), change, path, (*key, name))
+        else:
+            words[name] = change
