@@ -1,0 +1,156 @@
+"""Ties a user's queries together by the last entries of their history.
+
+Hashemi et al., "Data Leakage via Access Patterns of Sparse Features in Deep Learning-based Recommendation
+Systems", arXiv:2212.06264. Added here: longer keys, a baseline of timing alone, and chains of links.
+"""
+
+from collections.abc import Iterator
+
+import narwhals as nw
+
+from auditor.core.intervals import MIN_SCORED
+from auditor.core.kinds import Attack, Settings
+from auditor.core.measurements import Facts, Measurement, Metric, Strategy
+from auditor.traces.attacks.reidentification.chains import longest_chains, mean_chain
+from auditor.traces.attacks.reidentification.keys import OVERLAP, shown_keys
+from auditor.traces.attacks.reidentification.linking import Links
+from auditor.traces.attacks.reidentification.sampling import Sampling, plan_sample
+from auditor.traces.attacks.reidentification.scores import FIGURES, LIMITS, THRESHOLDS, Score, score
+from auditor.traces.attacks.reidentification.strata import strata
+from auditor.traces.trace import History, Trace
+
+NAME = "reidentification"
+KEY_LENGTHS = (1, 2, 3, 4, 5, 10, 20)
+SHORT = 5
+"""Longer keys are tried while no shorter one reaches an F1 of `SETTLED`."""
+SETTLED = 0.99
+
+
+def reidentify(trace: Trace, settings: Settings) -> list[Measurement]:
+    if not trace.dynamic:
+        return [Measurement(attack=NAME, missing="The target has no dynamic table.", applies=False)]
+    if trace.histories:
+        return [_measure(trace, history, settings) for history in trace.histories.values()]
+    table = trace.target.history.table or next(iter(trace.dynamic))
+    if trace.dynamic[table].spec.protection != "none":
+        metrics = {"advantage": Metric(value=0.0)}
+        return [Measurement(attack=NAME, subject=table, metrics=metrics, facts={"protected": True})]
+    lacking = " and ".join(f"`{key}`" for key in ("user", "time") if getattr(trace.target, key) is None)
+    missing = f"Links are made in time and scored against users: name the trace's {lacking} in the target."
+    return [Measurement(attack=NAME, subject=table, missing=missing)]
+
+
+def _measure(trace: Trace, history: History, settings: Settings) -> Measurement:
+    settings.progress(f"Linking queries by {history.table}")
+    table = trace.dynamic[history.table]
+    # Where every read looks the same, a key says nothing: the attack is the baseline, at any length.
+    constant = trace.engine.collect(table.vocabulary.select(nw.col("row").n_unique()))[0][0].as_py() == 1
+    lengths = _key_lengths(history, longest=1 if constant else history.length or KEY_LENGTHS[-1])
+    sampling = plan_sample(history.events, trace.events, trace.engine, settings.rng(NAME, history.table))
+    scores, links = _score_keys(trace, history, lengths, sampling, settings)
+    strategies = {name: _strategy(s, lengths[name], len(scores), constant) for name, s in scores.items()}
+
+    def merit(name: str) -> tuple[bool, float, float]:
+        advantage = strategies[name].metrics["advantage"].value or 0
+        return scores[name].linkable_users >= MIN_SCORED, advantage, scores[name].f1
+
+    strongest = max(scores, key=merit)
+    best = scores[strongest]
+    facts: Facts = {
+        **strategies[strongest].facts,
+        "sightings": best.sightings,
+        "linkable_users": best.linkable_users,
+        "sampled_share": sampling.key_share,
+        "protected": table.spec.protection != "none",
+    }
+    curves = {}
+    if best.linkable_users and not settings.brief:
+        chains = longest_chains if sampling.complete else mean_chain
+        followed, curve = chains(links[strongest], int(LIMITS[best.best]))
+        facts, curves = facts | followed, best.curves() | curve
+    return Measurement(
+        attack=NAME,
+        subject=history.table,
+        metrics=strategies[strongest].metrics,
+        strategies=strategies,
+        strongest=strongest,
+        baseline={"f1": best.baseline()},
+        curves=curves,
+        facts=facts,
+        notes=tuple(_notes(trace, history, sampling, constant)),
+        doubt=None if constant else _doubt(best),
+    )
+
+
+def _key_lengths(history: History, longest: int) -> dict[str, int]:
+    lengths = {f"last_{length}": length for length in KEY_LENGTHS if length <= longest}
+    return lengths if history.lists is None else {**lengths, OVERLAP: max(1, min(3, longest - 1))}
+
+
+def _score_keys(
+    trace: Trace, history: History, lengths: dict[str, int], sampling: Sampling, settings: Settings
+) -> tuple[dict[str, Score], dict[str, Links]]:
+    """Leaves out the keys that no user shows twice, as they have nothing to link."""
+    names = sorted(lengths, key=lambda name: lengths[name])
+    scores: dict[str, Score] = {}
+    links: dict[str, Links] = {}
+    with trace.engine.scope():
+        linked = strata(shown_keys(history, lengths, sampling, trace.engine), names, sampling, trace.engine)
+        for name in names:
+            solid = [s.f1 for s in scores.values() if s.linkable_users >= MIN_SCORED]
+            if lengths[name] > SHORT and max(solid, default=0) >= SETTLED:
+                break
+            attack, timing = next(linked)
+            scored = score(attack, timing, sampled=not sampling.complete, rng=settings.rng(NAME, name))
+            if scored.linkable_users or not scores:
+                scores[name], links[name] = scored, attack[0].links
+    return scores, links
+
+
+def _strategy(scored: Score, length: int, strategies: int, constant: bool) -> Strategy:
+    metrics = scored.metrics(strategies)
+    if scored.linkable_users < MIN_SCORED:  # so few can keep a rule from passing, but not breach it
+        metrics = {name: Metric(value=m.value, low=0.0, high=m.high) for name, m in metrics.items()}
+    if constant:
+        metrics["advantage"] = Metric(value=0.0)
+    facts: Facts = {
+        "key_length": length,
+        "threshold_seconds": THRESHOLDS[scored.best],
+        "baseline_f1": scored.baseline().value,
+    }
+    return Strategy(metrics=metrics, facts=facts)
+
+
+def _doubt(best: Score) -> str | None:
+    if best.linkable_users < MIN_SCORED:
+        return (
+            f"Only {best.linkable_users} users show a key twice, and {MIN_SCORED} are needed. "
+            "Record a longer trace, in which users come back."
+        )
+    if best.baseline().value == 1:
+        return (
+            "Timing alone links every query, so what the table adds cannot be measured. "
+            "Record a trace in which the visits of different users overlap."
+        )
+    return None
+
+
+def _notes(trace: Trace, history: History, sampling: Sampling, constant: bool) -> Iterator[str]:
+    if constant:
+        yield (
+            "Every read of this table looks the same, so its rows add nothing to timing. The observer still sees "
+            "when a query ran and how many rows it read; pad histories to one length to hide the latter."
+        )
+    elif history.lists is not None:
+        yield f"The strategy {OVERLAP} also ties a list to the one that it grew from by one entry."
+    if not sampling.complete:
+        yield (
+            f"Estimated from {sampling.key_share:.2%} of the keys, each with all its sightings. The commonest "
+            f"keys and the timing baseline are estimated from slices of time that hold {sampling.time_share:.2%} "
+            "of the events."
+        )
+    if trace.target.sample:
+        yield "The trace holds only some of the users. Among all of them, keys and timing would link less well."
+
+
+REIDENTIFICATION = Attack(NAME, tuple(FIGURES), reidentify)

@@ -1,0 +1,109 @@
+"""The keys that queries show, for all key lengths from one sort of the trace.
+
+A key is kept as one number: a weighted sum of its scrambled rows, to which each longer key adds terms.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from itertools import accumulate
+from typing import TYPE_CHECKING
+
+import narwhals as nw
+
+from auditor.traces.attacks.reidentification.linking import NEVER
+
+if TYPE_CHECKING:
+    from auditor.traces.attacks.reidentification.sampling import Sampling
+    from auditor.traces.engine import Engine, Frame
+    from auditor.traces.trace import History
+
+OVERLAP = "overlap"
+"""The key by which a list is tied to the list that it grew from."""
+
+_PRIME = 2**31 - 1
+# Weight j has 22 bits, of which the lowest set is j. No two subsets have one sum, so even a table of two rows
+# has no colliding keys; and 20 terms of 36-bit rows stay within 63 bits.
+_WEIGHTS = [(pow(48271, age + 9, _PRIME) | 1) * 2**age % 2**22 for age in range(20)]
+
+
+def shown_keys(history: History, lengths: Mapping[str, int], sampling: Sampling, engine: Engine) -> Frame:
+    """user, time, until, repeat, and a column for each key, null until it is full. Lines may repeat.
+
+    Holds every sighting that `sampling` wants, and some others.
+    """
+    if history.lists is not None:
+        return _from_lists(history.lists, lengths, sampling, engine)
+    names = list(lengths)
+    updates = _updates(history.events, lengths)
+    wanted = sampling.any_key(names)
+    formed = engine.cache(updates.filter(wanted | sampling.in_slices("time") | sampling.in_slices("until")))
+    replaced = formed.filter(nw.col("until") < NEVER).with_columns(time=nw.col("until"))
+    parts = [(formed, False), (replaced, True)]
+    others = history.events.filter(~nw.col("joins")).select("user", "time")
+    if engine.collect(others.head(1)).num_rows:
+        parts.append((engine.cache(_between_updates(others, updates, wanted, sampling)), True))
+    columns = ["user", "time", "until", *names]
+    return nw.concat([frame.select(*columns, repeat=nw.lit(repeat)) for frame, repeat in parts])
+
+
+def _updates(events: Frame, lengths: Mapping[str, int]) -> Frame:
+    """One line for each query that adds to the history: the keys after it, and when the next replaces them."""
+
+    def shifted(column: str, steps: int) -> nw.Expr:
+        return nw.col(column).shift(steps).over("user", order_by=["time", "row"])
+
+    joining = _scrambled(events.filter(nw.col("joins")))
+    keys = _keys(lambda age: shifted("entry", age) if age else nw.col("entry"), lengths)
+    lines = joining.select("user", "time", until=shifted("time", -1), **keys)
+    return lines.with_columns(nw.col("until").fill_null(NEVER)).filter(nw.col("until") > nw.col("time"))
+
+
+def _between_updates(others: Frame, updates: Frame, wanted: nw.Expr, sampling: Sampling) -> Frame:
+    """Queries that leave the history as it is show the keys of the latest update."""
+    marks = updates.select("user", "time", other=nw.lit(False), formed=nw.col("time"), wanted=wanted)
+    unmarked = others.with_columns(
+        other=nw.lit(True), formed=nw.lit(None, nw.Int64), wanted=nw.lit(None, nw.Boolean)
+    )
+    latest = nw.col("formed", "wanted").fill_null(strategy="forward").over("user", order_by=["time", "other"])
+    later = nw.col("other") & (nw.col("time") > nw.col("formed"))
+    return (
+        nw.concat([marks, unmarked])
+        .with_columns(latest)
+        .filter(later, nw.col("wanted") | sampling.in_slices("time"))
+        .unique(["user", "time"])
+        .join(updates.rename({"time": "formed"}), on=["user", "formed"])
+    )
+
+
+def _from_lists(lists: Frame, lengths: Mapping[str, int], sampling: Sampling, engine: Engine) -> Frame:
+    ages = range(max(lengths.values()) + 1)
+    entries = [nw.when(nw.col("age") == age).then(nw.col("entry")).alias(f"age_{age}") for age in ages]
+    queries = (
+        _scrambled(lists.filter(nw.col("age") < len(ages)).drop_nulls(["user", "time"]))
+        .select("user", "time", *entries)
+        .group_by("user", "time")
+        .agg(nw.col(*(f"age_{age}" for age in ages)).max())
+    )
+    keys = _keys(lambda age: nw.col(f"age_{age}"), lengths)
+    keys |= _keys(lambda age: nw.col(f"age_{age + 1}"), {"before": lengths[OVERLAP]})
+    until = nw.col("time").shift(-1).over("user", order_by="time").fill_null(NEVER)
+    repeat = ~nw.col("time").shift(1).over("user", order_by="time").is_null()
+    lines = queries.select("user", "time", until=until, repeat=repeat, **keys)
+    shown = engine.cache(lines.filter(sampling.any_key(list(keys)) | sampling.in_slices("time")))
+    # Without its newest entry, a list ends as the one before it did.
+    unknown = {name: nw.lit(None, nw.Int64) for name in lengths}
+    before = shown.with_columns(until=nw.col("time"), **{**unknown, OVERLAP: nw.col("before")})
+    return nw.concat([shown, before]).drop("before")
+
+
+def _scrambled(frame: Frame) -> Frame:
+    """Adds `entry`, 36 bits in which rows that are close lie far apart. Squaring breaks arithmetic patterns."""
+    spread = frame.with_columns(entry=(nw.col("row") % _PRIME * 48271 + 1_234_567_891) % _PRIME)
+    return spread.with_columns(entry=nw.col("entry") * nw.col("entry") % _PRIME * 29 + nw.col("row") % 29)
+
+
+def _keys(entry: Callable[[int], nw.Expr], lengths: Mapping[str, int]) -> dict[str, nw.Expr]:
+    terms: Sequence[nw.Expr] = [entry(age) * _WEIGHTS[age] for age in range(max(lengths.values()))]
+    sums = list(accumulate(terms))
+    return {name: sums[length - 1] for name, length in lengths.items()}

@@ -1,0 +1,81 @@
+"""Which sightings of a large trace reach Python.
+
+Keys are sampled with all their sightings; users never are, or the rest would look unique. A key that is shown
+all the time would swamp such a sample or be missed by it. It is followed through a few slices of time
+instead, where its earlier sighting is near. So is the constant key of the timing baseline.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import narwhals as nw
+import numpy as np
+
+from auditor.traces.engine import floor_div
+
+if TYPE_CHECKING:
+    from auditor.traces.engine import Engine, Frame
+
+QUERIES = 250_000
+"""A trace with no more queries is linked in full; a larger one gives a sample of about this many."""
+SLICES = 12
+_BINS = 2**18
+_RESIDUES = 100_000_007
+
+
+@dataclass(frozen=True)
+class Sampling:
+    key_share: float = 1
+    offset: int = 0
+    slices: tuple[tuple[int, int], ...] = ()
+    """The first and the last microsecond of each."""
+    time_share: float = 1
+    """The share of events that lie in the slices."""
+
+    @property
+    def complete(self) -> bool:
+        return self.key_share == 1
+
+    def any_key(self, columns: Sequence[str]) -> nw.Expr:
+        if self.complete:
+            return ~nw.col("time").is_null()
+        drawn = [(nw.col(name) + self.offset) % _RESIDUES < self.key_share * _RESIDUES for name in columns]
+        return nw.any_horizontal(drawn, ignore_nulls=True)
+
+    def in_slices(self, column: str) -> nw.Expr:
+        spans = self.slices or [(-(2**62), 2**62)]
+        return nw.any_horizontal([nw.col(column).is_between(*span) for span in spans], ignore_nulls=False)
+
+
+def plan_sample(events: Frame, count: int, engine: Engine, rng: np.random.Generator) -> Sampling:
+    if QUERIES < count <= 12 * QUERIES:  # events may come in baskets, and here that is cheap to find out
+        count = engine.collect(events.select("user", "time").unique().select(nw.len()))[0][0].as_py()
+    if count <= QUERIES:
+        return Sampling()
+    share = QUERIES / count
+    return Sampling(share, int(rng.integers(_RESIDUES)), *_slices(events, share, engine, rng))
+
+
+def _slices(
+    events: Frame, share: float, engine: Engine, rng: np.random.Generator
+) -> tuple[tuple[tuple[int, int], ...], float]:
+    """Evenly spaced among the events, so that quiet hours and stray dates get no more than their share."""
+    span = engine.collect(events.select(first=nw.col("time").min(), last=nw.col("time").max())).to_pylist()[0]
+    width = ((span["last"] or 0) - (span["first"] or 0)) // _BINS + 1
+    binned = engine.compute(events.select("time"), {"bin": floor_div("time", width)})
+    histogram = engine.collect(binned.group_by("bin").agg(nw.len())).sort_by("bin")
+    bins, counts = histogram["bin"].to_numpy(), histogram["len"].to_numpy()
+    if not counts.size:
+        return (), 1
+    before = np.concatenate([[0], np.cumsum(counts)]) / counts.sum()
+    # With dates for times, one bin may hold more than all slices should.
+    number = int(np.clip(share / np.average(counts / counts.sum(), weights=counts), 1, SLICES))
+    begins = (np.arange(number) + rng.random() * (1 - share)) / number
+    first = np.searchsorted(before, begins, side="right") - 1
+    last = np.maximum(np.searchsorted(before, begins + share / number, side="right") - 2, first)
+    covered = np.unique(np.concatenate([np.arange(a, b + 1) for a, b in zip(first, last, strict=True)]))
+    spans = {(int(bins[a]) * width, (int(bins[b]) + 1) * width - 1) for a, b in zip(first, last, strict=True)}
+    return tuple(sorted(spans)), float(counts[covered].sum() / counts.sum())
