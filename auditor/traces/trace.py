@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from auditor.traces.engine import Engine
+    from auditor.traces.recorded import Recorded
     from auditor.traces.target import TableSpec, TraceTarget
 
     Frame = nw.LazyFrame[Any]
@@ -41,6 +42,14 @@ class Dynamic:
     """value (of the vocabulary's type where the trace is raw), count: the `prior` file."""
     rows_per_page: float
     """The observer sees floor(table_row / rows_per_page); 1 at row granularity."""
+    lookup: pa.Table | None = None
+    """value, row: the file of a `lookup` hash."""
+    periods: int = 1
+    """Under `rotate_days`, the number of secrets in turn.
+
+    With several, the vocabulary has one line for each `period` and value. The observer knows when secrets
+    change, so `row` is period * size + the observed row.
+    """
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,6 +74,13 @@ class Trace:
     dynamic: Mapping[str, Dynamic]
     static: Mapping[str, str]
     """Each static table's column in `profiles`."""
+    static_values: Mapping[str, pa.Table]
+    """For each static table: value (String; '' for an empty cell), row."""
+    static_reads: Mapping[str, Dynamic]
+    """The static tables in the form of dynamic ones, without their empty cells.
+
+    With a user column there is one access for each user and value, and else one for each event.
+    """
     profiles: Frame | None
     """user, events, and the observed row of each static table. One line for each distinct combination."""
     groups: Mapping[str, Frame]
@@ -76,3 +92,5 @@ class Trace:
     events_without_user: int
     users_without_profile: int
     files: tuple[Path, ...]
+    recorded: Recorded
+    """What the files hold, from which `observe` builds the view of a changed target."""

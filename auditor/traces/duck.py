@@ -1,0 +1,203 @@
+"""The embedded engine: DuckDB, without extensions or network, spilling into a private folder."""
+
+from __future__ import annotations
+
+import glob
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
+
+import duckdb
+import narwhals as nw
+import pyarrow as pa
+
+from auditor.core.errors import InputError, Problem
+from auditor.core.tables import Layout
+
+if TYPE_CHECKING:
+    from auditor.traces.engine import Columns, Frame, Function
+
+MAX_LINE_BYTES = 2_000_000
+
+# Spark's functions that DuckDB lacks, as far as this package uses them.
+MACROS = {
+    "pmod(a, n)": "(a % n + n) % n",
+    "div(a, n)": "a // n",
+    "conv(digits, _from, _to)": "try_cast('0x' || digits AS ubigint)",
+    "rlike(text, pattern)": "regexp_matches(text, pattern)",
+    "array_size(items)": "len(items)",
+    "array_compact(items)": "list_filter(items, lambda x: x IS NOT NULL)",
+    "array_max(items)": "list_max(items)",
+    "array_join(items, glue)": "list_aggregate(items, 'string_agg', glue)",
+}
+FUNCTIONS: dict[Function, str] = {
+    "each": "list_transform({0}, lambda x: {1})",
+    "list": "[{0}]",
+    "gather": "list_transform(list_sort(list({{'p': {1}, 'v': {0}}}) FILTER ({0} IS NOT NULL)), lambda x: x.v)",
+    "split": "string_split({0}, {1})",
+    "utf8": "decode({0})",
+    "micros": "epoch_us({0})",
+    "iso_time": "epoch_us(try_cast({0} AS timestamp))",
+    "iso_time_with_zone": "epoch_us(try_cast({0} AS timestamptz))",
+}
+
+
+class DuckEngine:
+    def __init__(self, connection: duckdb.DuckDBPyConnection, folder: Path) -> None:
+        self.folder = folder
+        self._connection = connection
+        self._names = (f"cache_{number}" for number in count())
+        self._cached: list[str] = []
+
+    def from_arrow(self, table: pa.Table) -> Frame:
+        # As a table of its own it has statistics, by which the smaller side of a join is chosen.
+        return self.cache(nw.from_native(self._connection.from_arrow(table)))
+
+    def collect(self, frame: Frame) -> pa.Table:
+        with _explaining(self.folder):
+            return frame.to_native().to_arrow_table()
+
+    def cache(self, frame: Frame, *, large: bool = False) -> Frame:
+        name = next(self._names)
+        self._cached.append(name)
+        with _explaining(self.folder):
+            if large:
+                frame.to_native().to_parquet(str(self.folder / name))
+                return nw.from_native(self._connection.read_parquet(_literal([self.folder / name])))
+            frame.to_native().to_table(name)
+        return nw.from_native(self._connection.table(name))
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        first = len(self._cached)
+        yield
+        while len(self._cached) > first:
+            name = self._cached.pop()
+            self._connection.execute(f"DROP TABLE IF EXISTS {name}")
+            (self.folder / name).unlink(missing_ok=True)
+
+    def compute(self, frame: Frame, columns: Columns) -> Frame:
+        kept = {name: f"`{name}`" for name in frame.columns}
+        return nw.from_native(frame.to_native().project(_select({**kept, **columns})))
+
+    def aggregate(self, frame: Frame, by: Sequence[str], columns: Columns) -> Frame:
+        selected = _select({**{name: f"`{name}`" for name in by}, **columns})
+        return nw.from_native(frame.to_native().aggregate(selected, ", ".join(map(_quoted, by))))
+
+    def explode(self, frame: Frame, column: str) -> Frame:
+        items = f"CASE WHEN len(`{column}`) > 0 THEN `{column}` ELSE [NULL] END"
+        ages = f"range(greatest(len(`{column}`), 1) - 1, -1, -1)"
+        return self.compute(frame, {column: f"unnest({items})", "age": f"unnest({ages})"})
+
+    def call(self, function: Function, *arguments: str) -> str:
+        return FUNCTIONS[function].format(*arguments)
+
+    def parse_time(self, text: str, pattern: str) -> str:
+        return f"epoch_us(try_strptime({text}, '{pattern}'))"
+
+    def read_parquet(self, files: Sequence[Path], columns: Columns) -> Frame:
+        with _explaining(self.folder):
+            return _renamed(self._connection.read_parquet(_literal(files), hive_partitioning=False), columns)
+
+    def read_delimited(self, files: Sequence[Path], layout: Layout) -> Frame:
+        with _explaining(self.folder):
+            lines = self._connection.read_csv(
+                _literal(files),
+                auto_detect=False,
+                header=False,
+                skiprows=layout.skip,
+                sep=layout.delimiter,
+                quotechar='"',
+                escapechar='"',
+                columns={f"c{number}": "VARCHAR" for number in range(len(layout.columns))},
+                max_line_size=MAX_LINE_BYTES,
+                hive_partitioning=False,
+            )
+        return nw.from_native(lines)
+
+    def read_json(self, files: Sequence[Path], columns: Columns, lists: frozenset[str]) -> Frame:
+        types = {field: "VARCHAR[]" if field in lists else "VARCHAR" for field in columns.values()}
+        with _explaining(self.folder):
+            lines = self._connection.read_json(
+                _literal(files), columns=types, format="newline_delimited", hive_partitioning=False
+            )
+        return _renamed(lines, columns)
+
+
+@contextmanager
+def open_duckdb(memory_limit: int) -> Iterator[DuckEngine]:
+    with TemporaryDirectory(prefix="auditor-") as name, _explaining(Path(name)):
+        config: dict[str, str | bool | int | float | list[str]] = {
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "allow_community_extensions": False,
+            "allow_persistent_secrets": False,
+            "temp_directory": str(Path(name, "spill")),
+            "memory_limit": f"{memory_limit}B",
+            "preserve_insertion_order": False,
+        }
+        with duckdb.connect(config=config) as connection:
+            macros = "".join(f"CREATE MACRO {head} AS {body};" for head, body in MACROS.items())
+            connection.execute(f"SET TimeZone = 'UTC'; SET enable_progress_bar = false; {macros}")
+            yield DuckEngine(connection, Path(name))
+
+
+def _quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def _select(columns: Columns) -> str:
+    return ", ".join(f"{sql.replace('`', chr(34))} AS {_quoted(name)}" for name, sql in columns.items())
+
+
+def _renamed(lines: duckdb.DuckDBPyRelation, columns: Columns) -> Frame:
+    return nw.from_native(
+        lines.project(", ".join(f"{_quoted(old)} AS {new}" for new, old in columns.items()))
+    )
+
+
+def _literal(files: Sequence[Path]) -> list[str]:
+    return [glob.escape(str(path.absolute())) for path in files]
+
+
+@contextmanager
+def _explaining(folder: Path) -> Iterator[None]:
+    """DuckDB's own messages quote lines of the data, so only their place and kind are passed on."""
+    try:
+        yield
+    except (duckdb.Error, RuntimeError) as error:
+        if isinstance(error, duckdb.InterruptException) or str(error) == "Query interrupted":
+            raise KeyboardInterrupt from None
+        if problem := _problem(error, folder):
+            raise InputError(problem) from None
+        raise
+
+
+def _problem(error: Exception, folder: Path) -> Problem | None:
+    text = str(error)
+    if re.search("No space left|max_temp_directory_size|quota exceeded|File too large", text):
+        return Problem(f"the disk of {folder.parent} is full; set TMPDIR to a folder with more room")
+    if isinstance(error, duckdb.OutOfMemoryException):
+        return Problem("the audit ran out of memory; raise --memory-limit")
+    if not isinstance(error, duckdb.Error):
+        return None
+    named = re.search(r"""^\s*file = (.+)$|[fF]ile:? ["'](.+?)["']""", text, re.MULTILINE)
+    file = Path(named[1] or named[2]) if named else None
+    place = re.search(r"(?:Error on Line:|in line) (\d+)", text)
+    line = int(place[1]) if place else None
+    if cells := re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", text):
+        found = "more" if int(cells[2]) > int(cells[1]) else cells[2]
+        return Problem(f"expected {cells[1]} cells and found {found}; is the file cut off?", file, line)
+    causes = {
+        "Invalid unicode": "not UTF-8 text; save it as UTF-8",
+        "unterminated quote": "a quotation mark is not closed; is the file cut off?",
+        "Maximum line size": f"a line is longer than the limit of {MAX_LINE_BYTES // 10**6} MB",
+        "CSV (Error|Parser)": "not a well-formed table; do its lines all end in the same way?",
+        "JSON": "expected one JSON object on each line, with the same kinds of fields; is the file cut off?",
+        "(?i)gzip|parquet|thrift|snappy|zstd": "a file of the trace is damaged or cut off",
+    }
+    return next((Problem(cause, file, line) for sign, cause in causes.items() if re.search(sign, text)), None)

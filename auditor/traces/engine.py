@@ -1,0 +1,111 @@
+"""The little that differs between DuckDB and Spark. All else is written once, in Narwhals."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Protocol
+
+import psutil
+
+from auditor.core.kinds import Settings
+from auditor.core.tables import Layout
+
+if TYPE_CHECKING:
+    import narwhals as nw
+    import pyarrow as pa
+
+    Frame = nw.LazyFrame[Any]
+
+Columns = Mapping[str, str]
+"""New names, each with the column or expression that it stands for."""
+
+Function = Literal[
+    "each",  # (list, expression in x): the expression for each entry
+    "list",  # (entries, with commas)
+    "gather",  # (entry, place): an aggregate; the entries that are not null, by place and then by value
+    "split",  # (text, separator)
+    "utf8",  # (bytes)
+    "micros",  # (date or timestamp)
+    "iso_time",  # (text): microseconds, or null
+    "iso_time_with_zone",
+]
+
+
+class Engine(Protocol):
+    """Expressions are in Spark's SQL, with names in backticks. Users' text enters through `literal` alone."""
+
+    folder: Path
+    """A private folder that is removed at the end."""
+
+    def from_arrow(self, table: pa.Table) -> Frame: ...
+
+    def collect(self, frame: Frame) -> pa.Table:
+        """For aggregates and bounded samples. The order of lines is arbitrary unless the frame is sorted."""
+
+    def cache(self, frame: Frame, *, large: bool = False) -> Frame:
+        """Computes the frame once. A `large` one is kept compressed on disk."""
+
+    def scope(self) -> AbstractContextManager[None]:
+        """Frees what was cached inside it. Frames made from those caches must not outlive it."""
+
+    def compute(self, frame: Frame, columns: Columns) -> Frame:
+        """Adds or replaces columns. Beside common SQL there are the functions of `duck.MACROS`."""
+
+    def aggregate(self, frame: Frame, by: Sequence[str], columns: Columns) -> Frame: ...
+
+    def explode(self, frame: Frame, column: str) -> Frame:
+        """One line for each entry of a list, with its `age`: 0 for the last. An empty list gives a null."""
+
+    def call(self, function: Function, *arguments: str) -> str:
+        """SQL for a function that the engines spell differently."""
+
+    def parse_time(self, text: str, pattern: str) -> str:
+        """SQL for the microseconds of a date in this strptime pattern; null where it does not fit."""
+
+    def read_parquet(self, files: Sequence[Path], columns: Columns) -> Frame: ...
+
+    def read_delimited(self, files: Sequence[Path], layout: Layout) -> Frame:
+        """All cells as text, in columns named c0, c1 and so on."""
+
+    def read_json(self, files: Sequence[Path], columns: Columns, lists: frozenset[str]) -> Frame:
+        """All fields as text, or as lists of text."""
+
+
+def open_engine(settings: Settings) -> AbstractContextManager[Engine]:
+    memory_limit = settings.memory_limit or default_memory_limit()
+    if settings.engine == "spark":
+        from auditor.traces.spark import open_spark
+
+        return open_spark(memory_limit)
+    from auditor.traces.duck import open_duckdb
+
+    return open_duckdb(memory_limit)
+
+
+def default_memory_limit() -> int:
+    """Half of the machine's or the container's memory, which leaves room for what attacks hold in Python."""
+    memory, container = psutil.virtual_memory().total, Path("/sys/fs/cgroup/memory.max")
+    if container.is_file() and (limit := container.read_text().strip()).isdigit():
+        memory = min(memory, int(limit))
+    return memory // 2
+
+
+def seeded_hash(engine: Engine, frame: Frame, column: str, seed: int, name: str = "hash") -> Frame:
+    """Adds the first 60 bits of md5('seed:value'): the same on both engines, and for 7 and '7'."""
+    return engine.compute(frame, {name: hash_of(f"'{seed:d}:' || cast(`{column}` AS string)")})
+
+
+def hash_of(text: str) -> str:
+    return f"cast(conv(substr(md5({text}), 1, 15), 16, 10) AS bigint)"
+
+
+def floor_div(number: str, divisor: int) -> str:
+    """SQL for exact division that rounds down; Narwhals' `//` goes through floats on Spark."""
+    return f"div({number} - pmod({number}, {divisor:d}), {divisor:d})"
+
+
+def literal(engine: Engine, text: str) -> str:
+    """SQL for any text. In hexadecimal it needs no escaping, which differs between engines."""
+    return engine.call("utf8", f"unhex('{text.encode().hex()}')")

@@ -1,0 +1,79 @@
+"""What a trace turned out to hold, before any attack."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING
+
+import narwhals as nw
+import pyarrow.compute as pc
+
+from auditor.core.measurements import Facts
+from auditor.core.report import Overview
+
+if TYPE_CHECKING:
+    from auditor.traces.trace import Trace
+
+DAY = timedelta(days=1)
+DATED = range(10**14, 10**17)
+"""Smaller times count from the start of the recording, and have no date."""
+
+
+def overview(trace: Trace) -> Overview:
+    facts: Facts = {
+        "events": trace.events,
+        "users": trace.users if trace.target.user else None,
+        "events_without_user": trace.events_without_user,
+        "users_without_profile": trace.users_without_profile,
+        "observer": trace.target.observer.granularity,
+    }
+    if span := trace.recorded.span:
+        facts["days"] = round((span[1] - span[0]) / 1e6 / DAY.total_seconds(), 2)
+        if span[0] in DATED and span[1] in DATED:
+            first, last = (datetime(1970, 1, 1) + timedelta(microseconds=time) for time in span)
+            facts |= {"first_day": first.date().isoformat(), "last_day": last.date().isoformat()}
+    tables = tuple(_table(trace, name) for name in trace.target.tables)
+    return Overview(
+        facts=facts, tables={"tables": tables}, notes=tuple(_notes(trace)), warnings=tuple(_warnings(trace))
+    )
+
+
+def _table(trace: Trace, name: str) -> Facts:
+    spec, values, rows = trace.target.tables[name], None, None
+    if name in trace.dynamic:
+        counted = trace.dynamic[name].vocabulary.select(nw.col("value", "row").n_unique())
+        values, rows = trace.engine.collect(counted).to_pylist()[0].values()
+    elif name in trace.static:
+        values, rows = (
+            len(trace.static_values[name]),
+            pc.count_distinct(trace.static_values[name]["row"]).as_py(),
+        )
+    return {
+        "table": name,
+        "role": "dropped" if spec.drop else spec.role,
+        "values": values,
+        "observed_rows": rows,
+        "accesses": trace.recorded.accesses.get(name),
+        "hash": spec.hash.scheme if spec.hash else None,
+        "protection": spec.protection,
+    }
+
+
+def _notes(trace: Trace) -> Iterator[str]:
+    if trace.target.user and trace.events_without_user:
+        yield f"Events without a user ({trace.events_without_user:,}) count only where no user is needed."
+    if trace.target.time and (untimed := trace.recorded.events_without_time):
+        yield f"Events without a time ({untimed:,}) are left out of histories."
+    if trace.users_without_profile:
+        yield f"Users without a profile ({trace.users_without_profile:,}) are left out where one is needed."
+    if trace.target.sample:
+        yield "The trace holds only some of the users."
+    for name, history in trace.histories.items():
+        form = "as the list in each line" if history.lists is not None else "from each user's events in turn"
+        yield f"The history is read from the table {name}, {form}."
+
+
+def _warnings(trace: Trace) -> Iterator[str]:
+    if trace.users_without_profile * 2 > trace.users:
+        yield "Most users of the trace have no profile. The findings on profiles cover only those who have one."

@@ -1,0 +1,105 @@
+"""From a table's values to the rows that the observer sees: hashing, paging and protection."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from auditor.core.errors import InputError, Problem
+from auditor.traces.engine import floor_div
+from auditor.traces.hashes import UNLISTED, Rows, hash_values, shift_of, table_size
+
+if TYPE_CHECKING:
+    from auditor.traces.target import HashSpec, TableSpec, TraceTarget
+
+
+@dataclass(frozen=True)
+class View:
+    """All that decides which row the observer sees for a value of one table."""
+
+    name: str
+    spec: TableSpec
+    hash: HashSpec | None
+    """None where the values are rows already."""
+    lookup: pa.Table | None
+    row_bytes: int
+    page_bytes: int
+
+    @property
+    def size(self) -> int | None:
+        return table_size(self.spec.hash, self.lookup) if self.spec.hash else self.spec.size
+
+    @property
+    def protected(self) -> bool:
+        return self.spec.protection != "none"
+
+    def table_row_sql(self, value: str) -> str | None:
+        """For a column of integers; None where the hash needs Python."""
+        if self.hash is None:
+            return value
+        if self.hash.scheme in ("modulo", "shift"):
+            return f"(pmod({value}, {self.size}) + {shift_of(self.hash)}) % {self.size}"
+        return None
+
+    def observed_sql(self, table_row: str) -> str:
+        if self.protected:
+            return f"CASE WHEN {table_row} IS NOT NULL THEN cast(0 AS bigint) END"
+        if self.row_bytes == self.page_bytes:
+            return table_row
+        # In two parts, as the product of a 64-bit id and the row's width would overflow.
+        whole, rest = floor_div(f"({table_row})", self.page_bytes), f"pmod({table_row}, {self.page_bytes})"
+        return f"{whole} * {self.row_bytes} + div({rest} * {self.row_bytes}, {self.page_bytes})"
+
+    def observed(self, table_rows: Rows) -> Rows:
+        whole, rest = np.divmod(table_rows, self.page_bytes)
+        pages: Rows = whole * self.row_bytes + rest * self.row_bytes // self.page_bytes
+        return np.zeros_like(pages) if self.protected else pages
+
+    def table_rows(self, values: pa.Array, period: int = 0) -> Rows:
+        """For distinct values, none of them null."""
+        if self.hash is not None:
+            return self._hashed(self.hash, values, period)
+        if pa.types.is_integer(values.type):
+            rows = np.asarray(values, np.int64)
+            self.check_range(rows.min(initial=0), rows.max(initial=0))
+            return rows
+        if self.spec.hash is not None:
+            raise self._error("under `values: rows` it must hold whole numbers; are its values raw?")
+        self.check_range(0, len(values) - 1)
+        return np.asarray(pc.rank(values), np.int64) - 1
+
+    def check_range(self, low: int, high: int) -> None:
+        if self.hash is None and self.size is not None and not 0 <= low <= high < self.size:
+            hint = "are its values raw?" if self.spec.hash and low >= 0 else "is one of them `padding`?"
+            raise self._error(f"the trace holds a row outside the table's size of {self.size:,}; {hint}")
+
+    def _hashed(self, spec: HashSpec, values: pa.Array, period: int) -> Rows:
+        try:
+            rows = hash_values(spec, values, period, self.lookup)
+        except ValueError as error:
+            raise self._error(str(error)) from None
+        if unlisted := int((rows == UNLISTED).sum()):
+            raise self._error(
+                f"its lookup lacks {unlisted:,} of the trace's values; give their row as `default`"
+            )
+        return rows
+
+    def _error(self, cause: str) -> InputError:
+        return InputError(Problem(cause, key=("tables", self.name)))
+
+
+def view_of(target: TraceTarget, name: str, lookup: pa.Table | None) -> View:
+    spec, page_bytes = target.tables[name], target.observer.page_bytes
+    # Rows as wide as a page, or wider, are told apart as well as at row granularity.
+    paged = target.observer.granularity == "page" and spec.row_bytes and spec.row_bytes < page_bytes
+    return View(
+        name,
+        spec,
+        spec.hash if target.raw else None,
+        lookup if spec.hash and spec.hash.scheme == "lookup" else None,
+        *((spec.row_bytes or 1, page_bytes) if paged else (1, 1)),
+    )

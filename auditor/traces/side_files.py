@@ -1,0 +1,77 @@
+"""The two-column files of a table: its prior, and the lookup that stands for its hash."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import narwhals as nw
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from auditor.core.errors import InputError, Problem
+from auditor.traces.lines import Field, read_lines
+from auditor.traces.sources import open_source
+from auditor.traces.target import MAX_ROWS, ReadSpec, TableSpec
+
+if TYPE_CHECKING:
+    from auditor.traces.engine import Engine
+
+
+def read_prior(engine: Engine, path: Path, name: str, spec: TableSpec) -> pa.Table:
+    """value, count (Float64, so that shares will do); one line for each value, in order."""
+    pairs = _pairs(engine, path, name, spec, "count")
+    if not pa.types.is_integer(pairs["count"].type):
+        _refuse_grouped_digits(pairs["count"], path)
+    try:
+        counts = pc.cast(pairs["count"], pa.float64(), safe=False)
+    except pa.ArrowInvalid:
+        raise InputError(Problem("every count must be a plain number", path)) from None
+    if counts.null_count or pc.min(counts).as_py() < 0 or not 0 < pc.sum(counts).as_py() < float("inf"):
+        raise InputError(Problem("every value needs a count of 0 or more, and some count above 0", path))
+    summed = (
+        pa.table({"value": pairs["value"], "count": counts}).group_by("value").aggregate([("count", "sum")])
+    )
+    return summed.rename_columns({"count_sum": "count"}).select(["value", "count"]).sort_by("value")
+
+
+def read_lookup(engine: Engine, path: Path, name: str, spec: TableSpec) -> pa.Table:
+    """value, row; one line for each value, in order."""
+    pairs = _pairs(engine, path, name, spec, "row").group_by(["value", "row"]).aggregate([])
+    rows, size = pairs["row"], spec.hash.size if spec.hash and spec.hash.size else MAX_ROWS
+    if not pa.types.is_integer(rows.type) or rows.null_count:
+        raise InputError(Problem("every value needs a row that is a whole number", path))
+    if pc.min(rows).as_py() < 0 or pc.max(rows).as_py() >= size:
+        raise InputError(Problem(f"rows must lie from 0 to {size - 1:,}, within the table's size", path))
+    if pc.count_distinct(pairs["value"]).as_py() < len(pairs):
+        raise InputError(Problem("a value is listed with two different rows", path))
+    return pairs.sort_by("value")
+
+
+def _pairs(engine: Engine, path: Path, name: str, spec: TableSpec, second: str) -> pa.Table:
+    source = open_source(engine, [path], ReadSpec(), ("value", second, name))
+    # `value_counts().to_csv()` names the first column after the feature.
+    first = next((column for column in ("value", name, *spec.columns) if source.has(column)), "value")
+    values = TableSpec(role="static", parse=spec.parse)
+    try:
+        with engine.scope():
+            lines = read_lines(
+                source, ReadSpec(), {"value": Field((first,), (), values), second: Field((second,), ())}
+            )
+            pairs = engine.collect(lines.filter(~nw.col("value").is_null()))
+    except InputError as error:
+        raise InputError(
+            *(replace(problem, file=problem.file or path) for problem in error.problems)
+        ) from None
+    if not len(pairs):
+        raise InputError(Problem("the file lists no values", path))
+    return pairs
+
+
+def _refuse_grouped_digits(counts: pa.ChunkedArray, path: Path) -> None:
+    fractions = pc.filter(counts, pc.match_substring_regex(counts, "[.,]")).to_pylist()
+    if fractions and all(re.fullmatch("[1-9][0-9]{0,2}([.,][0-9]{3})+", text) for text in fractions):
+        cause = f"a count such as {fractions[0]} is ambiguous; write counts without thousands separators"
+        raise InputError(Problem(cause, path))

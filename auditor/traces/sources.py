@@ -1,0 +1,206 @@
+"""Files, folders and globs as one frame of the columns that a target names."""
+
+from __future__ import annotations
+
+import glob
+import json
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+import narwhals as nw
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from auditor.core.errors import InputError, Key, Problem, Problems
+from auditor.core.files import accessing
+from auditor.core.tables import DELIMITERS, Layout, filled_lines, find_column, find_layout, fold, open_text
+from auditor.traces.ids import as_text
+from auditor.traces.target import ReadSpec
+from auditor.traces.tensors import to_parquet
+
+if TYPE_CHECKING:
+    from auditor.traces.engine import Engine, Frame
+
+MAX_FILES = 100_000
+JSON_SAMPLE_LINES = 5000
+JSON = (".jsonl", ".ndjson", ".json")
+PARQUET = (".parquet", ".pq")
+TENSORS = (".pt", ".pth")
+DELIMITED = (".csv", ".tsv", ".txt", ".log", ".dat", "")
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Files of one shape are read together."""
+
+    format: Literal["parquet", "delimited", "json"]
+    layout: Layout
+    types: tuple[str, ...] = ()
+    lists: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class Source:
+    engine: Engine
+    files: tuple[Path, ...]
+    parts: Mapping[Shape, Sequence[Path]]
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return next(iter(self.parts)).layout.columns
+
+    @property
+    def is_text(self) -> bool:
+        """Parsing it is costly, and so is done once."""
+        return any(shape.format != "parquet" for shape in self.parts)
+
+    def has(self, name: str) -> bool:
+        return fold(name) in map(fold, self.columns)
+
+    def check(self, name: str, key: Key) -> None:
+        for shape, files in self.parts.items():
+            find_column(name, shape.layout.columns, files[0], key)
+
+    def read(self, columns: Mapping[str, str]) -> Frame:
+        """The columns of these names, as the target spells them, under new names."""
+        frames = [self._read_part(shape, files, columns) for shape, files in self.parts.items()]
+        if len(frames) == 1:
+            return frames[0]
+        schemas = [frame.collect_schema() for frame in frames]
+        mixed = [name for name in columns if len({schema[name] for schema in schemas}) > 1]
+        for name in mixed:
+            if len({schema[name] == nw.List for schema in schemas}) > 1:
+                raise InputError(Problem(f"'{columns[name]}' is a list in some files only", self.files[0]))
+        return nw.concat(
+            self.engine.compute(frame, {n: as_text(self.engine, f"`{n}`", schema[n]) for n in mixed})
+            for frame, schema in zip(frames, schemas, strict=True)
+        )
+
+    def _read_part(self, shape: Shape, files: Sequence[Path], columns: Mapping[str, str]) -> Frame:
+        names = shape.layout.columns
+        found = {new: find_column(name, names, files[0]) for new, name in columns.items()}
+        if shape.format == "parquet":
+            return self.engine.read_parquet(files, found)
+        if shape.format == "json":
+            return self.engine.read_json(files, found, shape.lists)
+        cells = self.engine.read_delimited(files, shape.layout)
+        # Spreadsheets save an empty row as its separators.
+        cells = cells.filter(~nw.coalesce(cells.columns).is_null())
+        return cells.select(nw.col(f"c{names.index(name)}").alias(new) for new, name in found.items())
+
+
+def open_source(engine: Engine, files: Sequence[Path], spec: ReadSpec, expected: Collection[str]) -> Source:
+    parts: dict[Shape, list[Path]] = {}
+    problems = Problems()
+    for number, path in enumerate(files):
+        with problems.gather():
+            if suffix(path) in TENSORS:
+                converted = engine.folder / f"tensors_{number}.parquet"
+                to_parquet(path, converted, spec.columns)
+                path = converted
+            parts.setdefault(_shape(path, spec, expected), []).append(path)
+    problems.raise_any()
+    return Source(engine, tuple(files), _with_common_fields(parts))
+
+
+def find_files(paths: Sequence[Path], key: Key, others: Collection[Path] = ()) -> list[Path]:
+    """Each file once. Folders and globs leave out the `others`, which the target names for other uses."""
+    found: dict[Path, Path] = {}
+    taken = {path.resolve() for path in others}
+    for path in paths:
+        with accessing(path):
+            files = [path] if path.is_file() else [f for f in _expand(path) if f.resolve() not in taken]
+        if not files:
+            cause = "no data files in" if path.is_dir() else "no such file:"
+            raise InputError(Problem(f"{cause} {path}", key=key))
+        found |= {file.resolve(): file for file in files}
+    if len(found) > MAX_FILES:
+        raise InputError(Problem(f"matches more than the limit of {MAX_FILES:,} files", key=key))
+    return sorted(found.values())
+
+
+def suffix(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def _expand(path: Path) -> list[Path]:
+    # The folder's own name may hold brackets.
+    folder = next(parent for parent in (path, *path.parents) if parent.is_dir())
+    pattern = str(path.relative_to(folder))
+    files = []
+    for name in islice(glob.iglob(pattern, root_dir=folder, recursive=True), MAX_FILES + 1):  # noqa: PTH207
+        match = folder / name
+        if not match.is_dir():
+            files += [] if match.name.startswith("_") else [match]
+            continue
+        for file in islice(match.rglob("*"), 10 * MAX_FILES):
+            hidden = any(part[0] in "._" for part in file.relative_to(match).parts)  # Spark's _SUCCESS
+            if not hidden and suffix(file) in PARQUET + DELIMITED + JSON + TENSORS and file.is_file():
+                files.append(file)
+    return files
+
+
+def _shape(path: Path, spec: ReadSpec, expected: Collection[str]) -> Shape:
+    with accessing(path), path.open("rb") as file:
+        start = file.read(4)
+    if not start:
+        raise InputError(Problem("the file is empty", path))
+    if start == b"PAR1" or suffix(path) in PARQUET:
+        return _parquet_shape(path)
+    if start.startswith(b"\x1f\x8b") and path.suffix != ".gz":
+        raise InputError(Problem("the file is gzipped; its name must end in .gz", path))
+    if start == b"PK\x03\x04":
+        raise InputError(Problem("a zip file or a workbook; unpack it, or save it as CSV", path))
+    if suffix(path) in JSON or start.startswith(b'{"'):
+        return _json_shape(path)
+    if spec.columns:
+        return Shape("delimited", _headerless(path, spec))
+    return Shape("delimited", find_layout(path, expected=expected, delimiter=spec.delimiter))
+
+
+def _parquet_shape(path: Path) -> Shape:
+    try:
+        schema = pq.read_schema(path)
+    except (pa.ArrowException, OSError):
+        raise InputError(Problem("not a Parquet file, or one that is cut off", path)) from None
+    return Shape("parquet", Layout("", 0, tuple(schema.names)), tuple(map(str, schema.types)))
+
+
+def _json_shape(path: Path) -> Shape:
+    fields: dict[str, bool] = {}
+    with accessing(path), open_text(path) as file:
+        for number, line in enumerate(islice(file, JSON_SAMPLE_LINES), 1):
+            try:
+                for name, value in json.loads(line.strip() or "{}").items():
+                    fields[name] = fields.get(name, False) or isinstance(value, list)
+            except (ValueError, AttributeError, RecursionError):
+                cause = "expected one JSON object on each line; is the file cut off?"
+                raise InputError(Problem(cause, path, number)) from None
+    return Shape("json", Layout("", 0, tuple(fields)), lists=frozenset(filter(fields.get, fields)))
+
+
+def _with_common_fields(parts: dict[Shape, list[Path]]) -> dict[Shape, list[Path]]:
+    """JSON leaves out empty fields, so all its files are read with the fields of any."""
+    shapes = [shape for shape in parts if shape.format == "json"]
+    if len(shapes) > 1:
+        fields = tuple(dict.fromkeys(name for shape in shapes for name in shape.layout.columns))
+        common = Shape("json", Layout("", 0, fields), lists=frozenset().union(*(s.lists for s in shapes)))
+        parts[common] = [path for shape in shapes for path in parts.pop(shape)]
+    return parts
+
+
+def _headerless(path: Path, spec: ReadSpec) -> Layout:
+    with accessing(path), open_text(path) as file:
+        sample = list(islice(file, 20))
+    widths = []
+    for delimiter in spec.delimiter or DELIMITERS:
+        line, cells = next(filled_lines((text[:100_000] for text in sample), delimiter), (0, []))
+        if len(cells) == len(spec.columns):
+            has_header = list(map(fold, cells)) == list(map(fold, spec.columns))
+            return Layout(delimiter, line if has_header else 0, spec.columns)
+        widths.append(len(cells))
+    cause = f"`read.columns` names {len(spec.columns)} columns, but the first line has {max(widths)}"
+    raise InputError(Problem(cause, path, 1))

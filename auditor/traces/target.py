@@ -1,0 +1,229 @@
+"""The target file of a trace."""
+
+import os
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, Secret, StringConstraints, model_validator
+
+from auditor.core.records import LocalFile, LocalPath, Record
+
+MAX_TABLES = 2000
+MAX_ROWS = 2**40
+"""Leaves room in 64 bits for the period of a rotating key."""
+
+
+def _as_cell(value: object) -> object:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return "" if value is None else value
+
+
+def _listed(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _as_key(key: object) -> object:
+    if isinstance(key, Secret):
+        return key
+    words = list(key) if isinstance(key, list | tuple) else [key]
+    if len(words) not in (1, 2) or any(isinstance(w, bool) or not isinstance(w, int) for w in words):
+        raise ValueError("expected a whole number, or a pair [k0, k1]")
+    return tuple(words)
+
+
+Cell = Annotated[str, BeforeValidator(_as_cell)]
+"""A value as the trace spells it; '' is the empty cell."""
+Cells = Annotated[tuple[Cell, ...], BeforeValidator(_listed, json_schema_input_type=list[object] | object)]
+Names = Annotated[tuple[str, ...], BeforeValidator(_listed, json_schema_input_type=list[str] | str)]
+Size = Annotated[int, Field(ge=1, le=MAX_ROWS)]
+HashKey = Annotated[Secret[tuple[int, ...]], BeforeValidator(_as_key, json_schema_input_type=int | list[int])]
+TimeFormat = Annotated[str, StringConstraints(pattern=r"^(s|ms|us|ns|excel|(%[YymdbBHIMSfpz]|[ T:/.,_-])+)$")]
+
+
+class HashSpec(Record):
+    """How a raw value becomes a row."""
+
+    scheme: Literal["modulo", "shift", "farmhash", "siphash", "murmur3", "lookup"]
+    size: Size | None = None
+    """The table's number of rows. For `lookup` the default is one more than the file's largest row."""
+    key: HashKey | None = None
+    """For `shift` a number; for `siphash` [k0, k1], or one number that stands for both."""
+    key_env: str | None = None
+    """The environment variable that holds the key."""
+    file: LocalFile | None = None
+    """For `lookup`: a table with the columns value and row."""
+    default: Annotated[int, Field(ge=0, lt=MAX_ROWS)] | None = None
+    """For `lookup`: the row of values that the file does not list."""
+    variant: Literal["sklearn", "spark", "spark_int", "spark_long"] | None = None
+    """For `murmur3`; the default is `sklearn`."""
+    prefix: str = ""
+    """Text put before the value, such as `brand=` for a FeatureHasher."""
+    mask: Cell | None = None
+    """The value that alone gets row 0, as Keras' `mask_value`."""
+    rotate_days: Annotated[float, Field(ge=0.01, le=36500)] | None = None
+    """The secret is replaced by a fresh one after this many days, counted from the first event."""
+
+    @property
+    def keyed(self) -> bool:
+        """The mapping is a secret."""
+        return self.scheme in ("shift", "siphash", "lookup")
+
+    def secret(self) -> tuple[int, ...] | None:
+        """The words of the key, from the file or the environment; None where neither is named."""
+        if self.key_env is None:
+            return None if self.key is None else self.key.get_secret_value()
+        text = os.environ.get(self.key_env, "").strip("[]() \n").replace(",", " ")
+        try:
+            words = tuple(int(word, 16 if "x" in word.lower() else 10) for word in text.split())
+        except ValueError:
+            words = ()
+        if not 1 <= len(words) <= (2 if self.scheme == "siphash" else 1):
+            raise ValueError("the environment variable is not set, or does not hold a key for this scheme")
+        return words
+
+    @model_validator(mode="after")
+    def _fits_scheme(self) -> Self:
+        text_hashes = ("farmhash", "siphash", "murmur3")
+        schemes = {
+            "key": ("shift", "siphash"),
+            "key_env": ("shift", "siphash"),
+            "file": ("lookup",),
+            "default": ("lookup",),
+            "variant": ("murmur3",),
+            "prefix": text_hashes,
+            "mask": text_hashes,
+            "rotate_days": ("shift", "siphash", "lookup"),
+        }
+        for name, allowed in schemes.items():
+            if getattr(self, name) != HashSpec.model_fields[name].default and self.scheme not in allowed:
+                raise ValueError(f"`{name}` belongs to {', '.join(allowed)}, not to {self.scheme}")
+        if (needed := "file" if self.scheme == "lookup" else "size") and getattr(self, needed) is None:
+            raise ValueError(f"{self.scheme} needs `{needed}`")
+        if self.key is not None and self.key_env is not None:
+            raise ValueError("give `key` or `key_env`, not both")
+        if self.scheme == "shift" and self.key is not None and len(self.key.get_secret_value()) != 1:
+            raise ValueError("the key of shift is one number")
+        if self.mask is not None and self.size == 1:
+            raise ValueError("a table with a `mask` needs at least two rows")
+        return self
+
+
+class TableSpec(Record):
+    """An embedding table that says something about the user."""
+
+    role: Literal["static", "dynamic"]
+    """static: who the user is. dynamic: what the user does."""
+    columns: Names = ()
+    """The columns that feed it; the default is the one of its own name."""
+    separator: Annotated[str, StringConstraints(min_length=1)] | None = None
+    """Splits a cell into a list, oldest first."""
+    padding: Cells = ()
+    """A value that is no access."""
+    parse: Literal["hex"] | None = None
+    hash: HashSpec | None = None
+    size: Size | None = None
+    """The number of rows of a table without a hash, where the trace holds rows."""
+    prior: LocalFile | None = None
+    """What the attacker knows: a table with the columns value and count."""
+    protection: Literal["none", "oram", "linear_scan"] = "none"
+    row_bytes: Annotated[int, Field(ge=1, le=2**30)] | None = None
+    merge: dict[Cell, Cells] = {}
+    """For a static table: each new value, with the old ones that it replaces."""
+    keep: Cells | None = None
+    """For a static table: values that are neither here nor in `merge` all share one row."""
+    drop: bool = False
+    """The model no longer reads this table. Its column can still be a sensitive attribute."""
+
+    @model_validator(mode="after")
+    def _fits_role(self) -> Self:
+        if (self.merge or self.keep is not None) and self.role != "static":
+            raise ValueError("`merge` and `keep` belong to static tables")
+        merged = [value for new, old in self.merge.items() for value in {new, *old}]
+        if len(merged) != len(set(merged)):
+            raise ValueError("`merge` names a value in two groups")
+        if self.hash and self.size:
+            raise ValueError("give the size of a hashed table in its `hash`")
+        return self
+
+
+class ReadSpec(Record):
+    """How to read files that do not describe themselves."""
+
+    delimiter: Annotated[str, StringConstraints(pattern=r'^[^"\r\n]$')] | None = None
+    columns: Names = ()
+    """The names of all columns, in order, of a file without a header."""
+    time_format: TimeFormat | None = None
+    """s, ms, us or ns since the epoch, excel for a spreadsheet's days, or a pattern such as '%d/%m/%Y %H:%M'."""
+    table: str | None = None
+    """With one line for each access: the column that names the table. Default: `table`."""
+    value: str | None = None
+    """With one line for each access: the column of what was read. Default: `row`, or `value`."""
+    query: str | None = None
+    """With one line for each access: the column that ties a query's lines together. Default: `query`."""
+    position: str | None = None
+    """With one line for each access: the place in a list, oldest first. Default: `position`."""
+
+
+class ProfileSpec(Record):
+    file: LocalPath
+    user: str | None = None
+    """Its column of user ids; the default is the trace's."""
+    read: ReadSpec = ReadSpec()
+
+
+class HistorySpec(Record):
+    """The table whose last accesses every query of a user reads again."""
+
+    table: str | None = None
+    """The default is the first dynamic table."""
+    when: dict[str, Cells] = {}
+    """Only events with one of these values in each of these columns join the history."""
+    length: Annotated[int, Field(ge=1)] | None = None
+    lists: bool | None = None
+    """True if each line holds the whole history, false if only new events. Default: true for a list."""
+
+
+class Observer(Record):
+    granularity: Literal["row", "page"] = "row"
+    page_bytes: Annotated[int, Field(ge=1, le=2**30)] = 4096
+
+
+class TraceTarget(Record):
+    """A log of the embedding rows that a recommender read."""
+
+    kind: Literal["trace"]
+    name: str | None = None
+    trace: Annotated[
+        tuple[LocalPath, ...],
+        Field(min_length=1),
+        BeforeValidator(_listed, json_schema_input_type=list[str] | str),
+    ]
+    """A file, folder or glob, or a list of them."""
+    read: ReadSpec = ReadSpec()
+    values: Literal["raw", "rows"] | None = None
+    """raw: before hashing. rows: the embedding rows as recorded. Required where a table has a hash."""
+    time: str | None = None
+    user: str | None = None
+    """Ground truth, for scoring."""
+    profiles: ProfileSpec | None = None
+    sensitive: Names = ()
+    tables: Annotated[dict[str, TableSpec], Field(min_length=1, max_length=MAX_TABLES)]
+    history: HistorySpec = HistorySpec()
+    observer: Observer = Observer()
+    sample: bool = False
+    """The trace holds only some of the users."""
+
+    @property
+    def raw(self) -> bool:
+        return self.values == "raw"
+
+    def in_use(self, role: Literal["static", "dynamic"]) -> dict[str, TableSpec]:
+        """The tables of one role that the model reads."""
+        return {name: spec for name, spec in self.tables.items() if spec.role == role and not spec.drop}
+
+    def with_table(self, name: str, changes: dict[str, object]) -> "TraceTarget":
+        """A copy in which some fields of one table differ. They are not validated."""
+        table = self.tables[name].model_copy(update=changes)
+        return self.model_copy(update={"tables": {**self.tables, name: table}})
