@@ -1,6 +1,6 @@
 """A loaded model target."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from auditor.models.features import Rows, Statistics
 from auditor.models.oracle import Victim
+from auditor.models.target import Exposure, ModelTarget
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Model:
     """As deployed: behind the target's `exposure`."""
     bare: Victim
     """The model's own answers, which substitutes are scored against."""
+    exposure: Exposure = field(default_factory=Exposure)
     query_limit: int | None = None
     holdout: Examples | None = None
     training: Examples | None = None
@@ -33,3 +35,9 @@ class Model:
     doubt: str | None = None
     """Why the victim's answers make no sense, which makes every finding inconclusive."""
     files: tuple[Path, ...] = ()
+    target: ModelTarget | None = None
+    """What it was loaded from."""
+    notes: tuple[str, ...] = ()
+    """What loading inferred."""
+    warnings: tuple[str, ...] = ()
+    """What loading left out or filled in."""

@@ -1,0 +1,97 @@
+"""Between tables of raw features and the numeric `Rows` that attacks work on."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from auditor.core.errors import Problems
+from auditor.models.features import Feature, Rows, Statistics
+from auditor.models.sheets import Sheet, positions, read_sheet, spelling
+
+Vocabulary = Mapping[str, tuple[str, ...]]
+"""For each categorical feature: its published categories, then those that only real rows hold."""
+
+_TRUTH = {"true": True, "false": False}
+
+
+def to_rows(frame: pd.DataFrame, statistics: Statistics) -> Rows:
+    """Columns match by name; other columns are ignored."""
+    sheet = read_sheet(frame)
+    return read_rows(sheet, statistics.features, vocabulary_of(statistics.features, [sheet]))
+
+
+def to_frame(rows: Rows, statistics: Statistics, vocabulary: Vocabulary | None = None) -> pd.DataFrame:
+    """Categories come back as text. One that the vocabulary lacks comes back missing."""
+    columns = {}
+    for feature, values in zip(statistics.features, rows.T, strict=True):
+        names = (vocabulary or {}).get(feature.name, feature.categories)
+        columns[feature.name] = look_up(np.array([*names, None], dtype=object), values) if names else values
+    return pd.DataFrame(columns)
+
+
+def look_up(table: NDArray[np.generic], indices: NDArray[np.float64]) -> NDArray[np.generic]:
+    """The table's last entry stands for a missing or unknown category."""
+    last = len(table) - 1
+    return table[np.where((indices >= 0) & (indices < last), indices, last).astype(np.intp)]
+
+
+def as_numbers(categories: Iterable[str]) -> NDArray[np.float64]:
+    """The number that each category spells, or NaN."""
+    spelt = pd.Series([_TRUTH.get(name, name) for name in map(spelling, categories)], dtype=object)
+    return pd.to_numeric(spelt, errors="coerce").to_numpy(dtype=float)
+
+
+def vocabulary_of(features: Sequence[Feature], sheets: Sequence[Sheet]) -> Vocabulary:
+    vocabulary = {}
+    for feature in features:
+        if feature.categories:
+            seen = seen_in(sheets, feature.name)
+            places = positions(seen, feature.categories)
+            unpublished = [name for name, place in zip(seen, places, strict=True) if place < 0]
+            vocabulary[feature.name] = (*feature.categories, *unpublished)
+    return vocabulary
+
+
+def seen_in(sheets: Sequence[Sheet], name: str) -> list[str]:
+    """The distinct values of a column, sorted, so that they do not depend on the order of lines."""
+    return sorted({text for sheet in sheets if sheet.has(name) for text in sheet.texts(name).unique()} - {""})
+
+
+def read_rows(sheet: Sheet, features: Sequence[Feature], vocabulary: Vocabulary) -> Rows:
+    rows, problems = np.empty((len(sheet.cells), len(features))), Problems()
+    for column, feature in enumerate(features):
+        with problems.gather():
+            if feature.categories:
+                index, distinct = pd.factorize(sheet.texts(feature.name))
+                places = positions(distinct, vocabulary[feature.name])
+                rows[:, column] = np.where(places < 0, np.nan, places)[index]
+            else:
+                rows[:, column] = sheet.numbers(feature.name)
+    problems.raise_any()
+    return rows
+
+
+def plausible_rows(features: Sequence[Feature], count: int, rng: np.random.Generator) -> Rows:
+    """Independent draws from the figures, to see how a model behaves where there are no real rows."""
+    return np.column_stack([_draws(feature, count, rng) for feature in features])
+
+
+def _draws(feature: Feature, count: int, rng: np.random.Generator) -> NDArray[np.float64]:
+    if feature.categories:
+        return rng.choice(len(feature.shares), count, p=feature.shares).astype(float)
+    mean, std = moments(feature)
+    if feature.mean is None and feature.std is None:
+        values = mean + std * np.sqrt(3) * rng.uniform(-1, 1, count)
+    else:
+        values = np.clip(rng.normal(mean, std, count), feature.min, feature.max)
+    return values.round() if feature.integer else values
+
+
+def moments(feature: Feature) -> tuple[float, float]:
+    """Mean and standard deviation, guessed from the range where they were not published."""
+    low = feature.min if feature.min is not None else min(0, (feature.max or 1) - 1)
+    high = feature.max if feature.max is not None else max(low + 1, 2 * (feature.mean or 0) - low)
+    mean = (low + high) / 2 if feature.mean is None else feature.mean
+    return mean, abs(high - low) / 12**0.5 if feature.std is None else feature.std

@@ -1,0 +1,128 @@
+"""The target file of a model."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, Self
+
+import pandas as pd
+from pydantic import Field, ValidatorFunctionWrapHandler, WrapValidator, model_validator
+from pydantic_core import core_schema
+
+from auditor.core.records import LocalFile, Record
+
+Predict = Callable[[pd.DataFrame], Any]
+"""Takes raw features; returns labels, probabilities or values, one for each row."""
+
+
+class _FileOr:
+    """A path in a target file and its schema; from Python, also the object that the file would hold."""
+
+    def __init__(self, accepts: Callable[[object], bool]) -> None:
+        self._accepts = accepts
+
+    def __get_pydantic_core_schema__(self, _source: object, handler: Any) -> core_schema.CoreSchema:
+        def validate(value: object, as_file: ValidatorFunctionWrapHandler) -> object:
+            return value if self._accepts(value) else as_file(value)
+
+        schema: core_schema.CoreSchema = handler.generate_schema(
+            Annotated[LocalFile, WrapValidator(validate)]
+        )
+        return schema
+
+
+Table = Annotated[LocalFile | pd.DataFrame, _FileOr(lambda value: isinstance(value, pd.DataFrame))]
+Name = Annotated[
+    str, WrapValidator(lambda value, as_text: as_text(str(value) if type(value) is bool else value))
+]
+"""A category or class; YAML reads an unquoted `true` as a boolean."""
+
+
+class BoundaryNoise(Record):
+    """Randomised labels near the decision boundary (BDPL: Zheng et al., ESORICS 2019)."""
+
+    epsilon: float = Field(gt=0)
+    """The smaller, the nearer to a coin toss the answers in the zone are."""
+    zone: float = Field(gt=0, le=1)
+    """A query is near the boundary when its two highest probabilities differ by less than this."""
+
+
+class Exposure(Record):
+    """What one client of the deployed API gets."""
+
+    output: Literal["probabilities", "label", "value"] | None = None
+    """By default, all that the model gives."""
+    decimals: int | None = Field(None, ge=0, le=15)
+    """Probabilities, or a regressor's values, are rounded to this many decimals."""
+    query_limit: int | None = Field(None, ge=1)
+    """The most queries that one account may ever make."""
+    boundary_noise: BoundaryNoise | None = None
+
+    @model_validator(mode="after")
+    def _noise_needs_labels(self) -> Self:
+        if self.boundary_noise and self.output != "label":
+            raise ValueError("boundary_noise needs 'output: label'; probabilities would give the label away")
+        return self
+
+
+class Input(Record):
+    """How one feature reaches the model, where that happens outside the ONNX graph."""
+
+    feature: str
+    center: float = 0
+    scale: float = Field(1, gt=0)
+    """The model gets (value - center) / scale."""
+    one_hot: tuple[Name, ...] | None = Field(None, min_length=1)
+    """One column for each of these categories; any other category gives zeros."""
+    codes: dict[Name, float] | None = Field(None, min_length=1)
+    """The number that stands for each category."""
+    missing: float | None = None
+    """The value, before scaling, that stands in for a missing one."""
+    tensor: str | None = None
+    """The model's input that takes this feature, where it has several."""
+
+    @model_validator(mode="after")
+    def _one_encoding(self) -> Self:
+        if self.one_hot and self.codes:
+            raise ValueError("give one_hot or codes, not both")
+        return self
+
+    @property
+    def width(self) -> int:
+        return len(self.one_hot) if self.one_hot else 1
+
+
+class ModelOutput(Record):
+    """What the model returns, where neither its graph nor its behaviour settles that."""
+
+    kind: Literal["probabilities", "logits", "label", "value"] | None = None
+    """Raw scores count as logits; `value` is a regressor's."""
+    name: str | None = None
+    """The output that holds the answer, where there are several."""
+    column: int | None = Field(None, ge=0)
+    """The one column of that output to audit, counted from 0."""
+    threshold: float | None = Field(None, gt=0, lt=1)
+    """The probability from which the second of two classes is answered."""
+
+
+class ModelTarget(Record):
+    """A tabular model behind a prediction API. Paths are relative to the target file."""
+
+    kind: Literal["model"] = "model"
+    name: str | None = None
+    model: Annotated[LocalFile | Predict, _FileOr(callable)]
+    """An ONNX file."""
+    statistics: Table
+    """What the public knows of the features."""
+    holdout: Table | None = None
+    """Real rows that the model was not trained on; they score the attacks."""
+    training: Table | None = None
+    """Rows that it was trained on; for membership, attribute inference and DP training."""
+    label: str | None = None
+    """The column of those files that holds the true answer."""
+    sensitive: tuple[str, ...] = ()
+    """Features that attribute inference tries to guess."""
+    exposure: Exposure = Exposure()
+    inputs: tuple[Input, ...] | None = Field(None, min_length=1)
+    """The columns of the model's input, in order."""
+    output: ModelOutput = ModelOutput()
+    classes: tuple[Name, ...] | None = Field(None, min_length=2)
+    """The labels that the model's classes stand for, in the model's order."""
