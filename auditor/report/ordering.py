@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from auditor.core.report import Finding, Report, TargetReport
+from auditor.core.report import Effect, Finding, Report, TargetReport
 
 STATUSES = ("fail", "inconclusive", "known", "waived", "pass", "not_tested")
 SEVERITIES = ("critical", "high", "medium", "low")
@@ -16,7 +16,7 @@ class Section:
     target: TargetReport
     attack: str
     findings: tuple[Finding, ...]
-    anchor: str
+    number: str
 
 
 def sections(report: Report) -> list[Section]:
@@ -26,7 +26,7 @@ def sections(report: Report) -> list[Section]:
             target,
             attack,
             tuple(sorted((f for f in target.findings if f.attack == attack), key=_rank)),
-            f"finding-{t}-{a}",
+            f"{t}.{a}",
         )
         for t, target in enumerate(report.targets, 1)
         for a, attack in enumerate(dict.fromkeys(f.attack for f in target.findings), 1)
@@ -35,6 +35,11 @@ def sections(report: Report) -> list[Section]:
 
 def worst_first(found: Iterable[Section]) -> list[Section]:
     return sorted(found, key=lambda section: _rank(section.findings[0]))
+
+
+def by_status(effects: Iterable[Effect]) -> list[Effect]:
+    """What a mitigation leaves open, then what it closes."""
+    return sorted(effects, key=lambda e: (STATUSES.index(e.status_after), STATUSES.index(e.status_before)))
 
 
 def _rank(finding: Finding) -> tuple[int, int, float]:

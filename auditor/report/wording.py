@@ -124,7 +124,9 @@ def _environment(folder: Path | None) -> Environment:
         "counted": numbers.counted,
         "series": numbers.series,
         "day": numbers.day,
+        "position": charts.position,
         "worst_first": ordering.worst_first,
+        "by_status": ordering.by_status,
     }
     environment.globals |= {
         "words": _words(folder),
@@ -132,6 +134,7 @@ def _environment(folder: Path | None) -> Environment:
         "sections": ordering.sections,
         "line_chart": charts.line_chart,
         "STATUSES": ordering.STATUSES,
+        "BREACHES": ("fail", "known", "waived"),
         "UNDEFINED": Metric(),
     }
     return environment
