@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from auditor.core.measurements import Point
+from auditor.core.measurements import Metric, Point
 from auditor.report.numbers import number
 
 if TYPE_CHECKING:
@@ -39,6 +39,11 @@ def position(value: float, top: float) -> str:
     return f"{100 * min(max(value / top, 0), 1):.1f}%"
 
 
+def diagonal(curve: Sequence[Point]) -> list[Point]:
+    """The line of a guess beside a ROC curve."""
+    return [Point(x=point.x, y=Metric(value=point.x)) for point in curve]
+
+
 def line_chart(
     curves: Mapping[str, Sequence[Point]],
     x_label: str,
@@ -61,7 +66,9 @@ def line_chart(
         _label_x(axes, steps, x_label, x_unit)
         _label_y(axes, y_unit, mark)
         if rows:
-            axes.legend(loc="lower left", bbox_to_anchor=(-0.11, 1), ncols=2, frameon=False, labelspacing=0.25)
+            axes.legend(
+                loc="lower left", bbox_to_anchor=(-0.11, 1), ncols=2, frameon=False, labelspacing=0.25
+            )
         image = io.StringIO()
         figure.savefig(image, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
     # Matplotlib measures with the font that it ships, so that the image is the same on every machine.

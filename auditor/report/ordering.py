@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from auditor.core.report import Effect, Finding, Report, TargetReport
+from auditor.core.report import Effect, Finding, Report, Rule, TargetReport
 
 STATUSES = ("fail", "inconclusive", "known", "waived", "pass", "not_tested")
 SEVERITIES = ("critical", "high", "medium", "low")
@@ -42,15 +42,16 @@ def by_status(effects: Iterable[Effect]) -> list[Effect]:
     return sorted(effects, key=lambda e: (STATUSES.index(e.status_after), STATUSES.index(e.status_before)))
 
 
+def limit(rule: Rule) -> float:
+    return (rule.min if rule.max is None else rule.max) or 0
+
+
 def _rank(finding: Finding) -> tuple[int, int, float]:
     status = STATUSES.index(finding.status)
     if not finding.checks:
         return status, len(SEVERITIES), 0
     rule, measured = finding.checks[0].rule, finding.checks[0].measured
-    excesses = []
+    excess = 0.0
     if measured and measured.value is not None:
-        if rule.max is not None:
-            excesses.append((measured.value - rule.max) / (abs(rule.max) or 1))
-        if rule.min is not None:
-            excesses.append((rule.min - measured.value) / (abs(rule.min) or 1))
-    return status, SEVERITIES.index(rule.severity), -max(excesses, default=0)
+        excess = (measured.value - limit(rule)) / (abs(limit(rule)) or 1) * (-1 if rule.max is None else 1)
+    return status, SEVERITIES.index(rule.severity), -excess

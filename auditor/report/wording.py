@@ -101,7 +101,7 @@ class _Loader(BaseLoader):
         name = template.removeprefix("built-in/")
         for folder in self._folders if name == template else [BUILT_IN]:
             path = folder.joinpath(*split_template_path(name))
-            if path.is_file() and path.resolve().is_relative_to(folder.resolve()):
+            if path.is_file() and (folder is BUILT_IN or path.resolve().is_relative_to(folder.resolve())):
                 return read_text(path, max_bytes=MAX_BYTES), str(path), None
         raise TemplateNotFound(template)
 
@@ -124,6 +124,7 @@ def _environment(folder: Path | None) -> Environment:
         "counted": numbers.counted,
         "series": numbers.series,
         "day": numbers.day,
+        "limit": ordering.limit,
         "position": charts.position,
         "worst_first": ordering.worst_first,
         "by_status": ordering.by_status,
@@ -132,6 +133,7 @@ def _environment(folder: Path | None) -> Environment:
         "words": _words(folder),
         "attack_wording": attack_wording,
         "sections": ordering.sections,
+        "diagonal": charts.diagonal,
         "line_chart": charts.line_chart,
         "STATUSES": ordering.STATUSES,
         "BREACHES": ("fail", "known", "waived"),

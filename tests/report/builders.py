@@ -7,15 +7,22 @@ from auditor.core.measurements import Metric
 from auditor.core.report import (
     Attacker,
     Check,
+    Cover,
     Coverage,
+    Effect,
     Finding,
     Location,
+    MitigationResult,
     Overview,
+    Plan,
     Provenance,
     Report,
     Rule,
+    Step,
     TargetReport,
+    Trial,
     Waiver,
+    WaiverUse,
 )
 
 RULES = {
@@ -30,6 +37,7 @@ RULES = {
 WAIVER = Waiver(
     attack="hash_inversion", reason="Public catalogue", approved_by="DPO", expires=date(2027, 6, 30)
 )
+HOSTILE = "</title><blink onload='x'>\"&amp; {{ 7*7 }} {% if %} *a* |`[b](c)` ]]> Данные 数据"
 
 
 def about(value, margin=0.02):
@@ -38,10 +46,10 @@ def about(value, margin=0.02):
 
 def finding(attack="extraction", status="fail", measured=None, *, check=None, **fields):
     rule, measured = RULES[attack], measured or about(0.93)
-    judged = {"waiver": WAIVER if status == "waived" else None} | (check or {})
+    judged = {"measured": measured, "waiver": WAIVER if status == "waived" else None} | (check or {})
     defaults = {
         "metrics": {rule.metric: measured},
-        "checks": [Check(rule=rule, status=status, measured=measured, **judged)],
+        "checks": [Check(rule=rule, status=status, **judged)],
         "location": Location(file="targets/my target.yaml", line=7, column=3, end_column=8),
     }
     return Finding(attack=attack, status=status, **defaults | fields)
@@ -74,3 +82,55 @@ def report(*targets, **fields):
         ),
     }
     return Report(targets=targets, **defaults | fields)
+
+
+def every_status():
+    findings = (
+        finding(),
+        finding("membership", "inconclusive", about(0.6), check={"reason": "More rows would decide it."}),
+        finding(
+            "reidentification",
+            "known",
+            subject="item",
+            check={"change": "unchanged", "previous": about(0.92)},
+        ),
+        finding("hash_inversion", "waived", subject="brand"),
+        finding("identification", "pass", Metric(value=12)),
+        finding("attribute_inference", "not_tested", missing="Add `sensitive`.", check={"measured": None}),
+    )
+    audited = report(target(*findings), waivers=[WaiverUse(waiver=WAIVER, status="applied")])
+    compared = audited.provenance.model_copy(update={"baseline_created": datetime(2026, 12, 1, tzinfo=UTC)})
+    return audited.model_copy(update={"provenance": compared})
+
+
+def effect(attack="extraction", after=0.5, status="pass", subject=None):
+    figures = {"metric": RULES[attack].metric, "before": about(0.93), "after": about(after)}
+    return Effect(attack=attack, subject=subject, status_before="fail", status_after=status, **figures)
+
+
+def named_everywhere(name):
+    """A report with this text in each place that a user can fill."""
+    waiver = WAIVER.model_copy(update=dict.fromkeys(("subject", "target", "reason", "approved_by"), name))
+    effects = [effect("hash_inversion", subject=name)]
+    findings = [finding(attack, subject=name, notes=[name], relies_on=[name]) for attack in RULES]
+    findings.append(finding("hash_inversion", "waived", subject="other", check={"waiver": waiver}))
+    audited = target(
+        *findings,
+        name=name,
+        overview=Overview(facts={"label": name}, tables={"tables": [{"table": name}]}, warnings=[name]),
+        mitigations=[
+            MitigationResult(
+                name="oblivious_access",
+                attacks=["hash_inversion"],
+                trials=[Trial(label=name, effects=effects, passes=True)],
+            )
+        ],
+        plan=Plan(
+            passes=True,
+            steps=[Step(mitigation="oblivious_access", label=name, command=name)],
+            lines=name,
+            effects=effects,
+        ),
+    )
+    uses = [WaiverUse(waiver=waiver, status="applied")]
+    return report(audited, policy=name, waivers=uses, cover=Cover(client=name, author=name))
