@@ -11,7 +11,7 @@ from auditor.models.oracle import Victim
 from auditor.models.target import Exposure, ModelTarget
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Examples:
     """Real rows, in an order that does not depend on their file's."""
 

@@ -1,0 +1,5 @@
+"""Whether the model is fed as it was trained."""
+
+
+def find_doubt(model, predictor, reading, graph, orders):
+    return None
