@@ -38,12 +38,12 @@ def mended(
     rows: Rows, refused: NDArray[np.bool_], features: Sequence[Feature], name: str
 ) -> tuple[Rows, NDArray[np.bool_], str | None]:
     """Rows with typical values in the refused cells, which of them to keep, and a sentence on that."""
-    affected = refused.any(axis=1)
+    affected = np.asarray(refused.any(axis=1))
     if not affected.any():
         return rows, ~affected, None
-    typical = [np.argmax(f.shares) if f.categories else moments(f)[0] for f in features]
-    columns = ", ".join(f.name for f, hit in zip(features, refused.any(axis=0), strict=True) if hit)
-    cause = f"{affected.sum():,} {name} rows have a missing value or a category that the model does not take ({columns})"
+    typical = [float(np.argmax(f.shares)) if f.categories else moments(f)[0] for f in features]
+    columns = ", ".join(f.name for f, hit in zip(features, refused.sum(axis=0), strict=True) if hit)
+    cause = f"{affected.sum():,} {name} rows have a gap or a category that the model refuses ({columns})"
     if affected.mean() <= MAX_LEFT_OUT:
         return rows, ~affected, f"{cause}, and were left out."
     filled = np.where(refused, typical, rows)
@@ -62,7 +62,7 @@ def _hashes(examples: Examples) -> NDArray[np.uint64]:
     frame = pd.DataFrame(examples.rows.astype(np.float32) + 0).assign(
         label=0 if examples.labels is None else examples.labels
     )
-    return pd.util.hash_pandas_object(frame, index=False).to_numpy()
+    return pd.util.hash_pandas_object(frame, index=False).to_numpy(np.uint64)
 
 
 def check_overlap(training: Examples, holdout: Examples) -> str | None:

@@ -42,7 +42,7 @@ def _check(api: Api, exposure: Exposure) -> None:
     gives = {"probabilities": "class probabilities", "label": "labels alone", "value": "a regressor's values"}
     possible = {None, api.output, "label" if api.classes else None}
     if exposure.output not in possible:
-        cause = f"the model gives {gives[api.output]}, so its API cannot give {gives[exposure.output or api.output]}"
+        cause = f"the model gives {gives[api.output]}, so its API cannot give that"
         raise InputError(
             Problem(f"{cause}; if that reading is wrong, set output.kind", key=("exposure", "output"))
         )

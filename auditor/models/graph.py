@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import onnx
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from numpy.typing import NDArray
 from onnx import external_data_helper, helper, numpy_helper
 
@@ -17,11 +17,27 @@ from auditor.core.files import accessing
 
 MAX_BYTES = 2_000_000_000
 
+RESHAPING = {
+    "Cast",
+    "Concat",
+    "Constant",
+    "Flatten",
+    "Gather",
+    "Identity",
+    "Reshape",
+    "Slice",
+    "Squeeze",
+    "Unsqueeze",
+}
 # An output that is made by these alone repeats the input, as in ML.NET's exports.
-_PREPARING = frozenset(
-    "Cast Concat Constant FeatureVectorizer Flatten Identity Imputer LabelEncoder Normalizer OneHotEncoder "
-    "ReduceSum Reshape Scaler Squeeze Unsqueeze".split()
-)
+PREPARING = RESHAPING | {
+    "FeatureVectorizer",
+    "Imputer",
+    "LabelEncoder",
+    "Normalizer",
+    "OneHotEncoder",
+    "Scaler",
+}
 
 
 @dataclass(frozen=True)
@@ -88,7 +104,7 @@ def read_graph(path: Path) -> Graph:
     graph = proto.graph
     class_lists = _class_lists(graph)
     keys = _replace_maps(graph)
-    answers = [o.name for o in graph.output if {n.op_type for n in _ancestors(graph, [o.name])} - _PREPARING]
+    answers = [o.name for o in graph.output if {n.op_type for n in _ancestors(graph, [o.name])} - PREPARING]
     if not answers:
         raise InputError(Problem("the graph only prepares its inputs; export it with the predictor", path))
     del graph.output[:], graph.value_info[:]  # declared shapes are often wrong

@@ -1,6 +1,7 @@
 """Matching the labels of real rows to the model's classes."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -32,7 +33,7 @@ def stated_classes(classes: tuple[str, ...], stated: tuple[str, ...]) -> tuple[s
 
 
 def inferred_classes(
-    classes: tuple[str, ...], labels: NDArray[np.str_], predictions: NDArray[np.int64]
+    classes: tuple[str, ...], labels: NDArray[Any], predictions: NDArray[np.int64]
 ) -> tuple[str, ...]:
     """Names for classes that the model only numbers, where the rows' labels are not those numbers."""
     names = distinct_labels(pd.unique(labels).tolist())
@@ -54,7 +55,7 @@ def inferred_classes(
     )
 
 
-def label_indices(labels: NDArray[np.str_], classes: Sequence[str]) -> NDArray[np.int64]:
+def label_indices(labels: NDArray[Any], classes: Sequence[str]) -> NDArray[np.int64]:
     index, distinct = pd.factorize(labels)
     return positions(distinct, classes)[index]
 
@@ -62,7 +63,7 @@ def label_indices(labels: NDArray[np.str_], classes: Sequence[str]) -> NDArray[n
 def check_labels(indices: NDArray[np.int64], classes: Sequence[str], name: str) -> str | None:
     strange = int((indices < 0).sum())
     listing = ", ".join(classes[:10]) + (", ..." if len(classes) > 10 else "")
-    found = f"{strange:,} of the {len(indices):,} {name} rows have no label, or none of the model's classes ({listing})"
+    found = f"{strange:,} of the {len(indices):,} {name} rows name none of the model's classes ({listing})"
     if strange > len(indices) / 5:
         raise InputError(
             Problem(f"{found}; check this column, or name the classes under `classes`", key=("label",))

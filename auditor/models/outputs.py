@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from auditor.core.documents import suggestion
 from auditor.core.errors import InputError, Problem
+from auditor.models.graph import RESHAPING
 from auditor.models.oracle import Answers, Api
 from auditor.models.predictor import Predictor
 from auditor.models.runtime import Arrays, Refused
@@ -20,7 +21,6 @@ MAX_CLASSES = 1000
 SLACK = 2e-3
 """A forest's probabilities fall just outside 0 to 1, and half-precision ones barely add up."""
 
-_RESHAPING = {"Cast", "Concat", "Flatten", "Gather", "Identity", "Reshape", "Slice", "Squeeze", "Unsqueeze"}
 _REGRESSORS = {"LinearRegressor", "SVMRegressor", "TreeEnsembleRegressor"}
 
 
@@ -182,7 +182,7 @@ def _is_label(output: NDArray[Any], operators: Sequence[str], truths: Sequence[s
 
 
 def _last_step(operators: Sequence[str]) -> str | None:
-    return next((name for name in reversed(operators) if name not in {*_RESHAPING, "Constant"}), None)
+    return next((name for name in reversed(operators) if name not in RESHAPING), None)
 
 
 def _in_unit_range(values: NDArray[np.float64]) -> bool:

@@ -53,8 +53,11 @@ def overview(model: Model) -> Overview:
 
 def _classes(classes: tuple[str, ...], answers: Answers, scored: Examples) -> tuple[Facts, ...]:
     return tuple(
-        {"class": name, "predicted_share": _share(answers.predictions == index)}
-        | ({} if scored.labels is None else {"true_share": _share(scored.labels == index)})
+        {
+            "class": name,
+            "predicted_share": _share(answers.predictions == index),
+            **({} if scored.labels is None else {"true_share": _share(scored.labels == index)}),
+        }
         for index, name in enumerate(classes)
     )
 

@@ -27,6 +27,10 @@ class Column:
     tensor: str
     measured: bool
     """It holds a number as such, and no category."""
+    positional: bool = False
+    """Only its place among the columns of its tensor says which feature it is."""
+    center: float = 0
+    scale: float = 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,11 +59,7 @@ def onnx_predictor(
         with problems.gather():
             encoders.append(_encoder(each, statistics.features[places[each.input.feature]], vocabulary))
     problems.raise_any()
-    columns = tuple(
-        Column(each.input.feature, each.tensor.name, each.input.feature not in vocabulary)
-        for each in wires
-        for _ in range(each.input.width)
-    )
+    columns = tuple(_column(each, vocabulary) for each in wires for _ in range(each.input.width))
     spans = {t: [at for at, column in enumerate(columns) if column.tensor == t.name] for t in graph.inputs}
     spellings = {name: _spelt_for(graph, categories) for name, categories in vocabulary.items()}
 
@@ -95,6 +95,14 @@ def onnx_predictor(
     )
 
 
+def _column(wire: Wire, vocabulary: Vocabulary) -> Column:
+    entry, tensor = wire.input, wire.tensor
+    positional = tensor.dtype.kind != "O" and not tensor.keys and tensor.width != 1
+    return Column(
+        entry.feature, tensor.name, entry.feature not in vocabulary, positional, entry.center, entry.scale
+    )
+
+
 def _encoder(wire: Wire, feature: Feature, vocabulary: Vocabulary) -> Callable[[Matrix], Matrix]:
     entry, categories = wire.input, vocabulary.get(feature.name, ())
     if wire.tensor.dtype.kind == "O":
@@ -113,7 +121,7 @@ def _encoder(wire: Wire, feature: Feature, vocabulary: Vocabulary) -> Callable[[
     else:
         table = np.append(as_numbers(categories), np.nan)
     if np.isnan(table[: len(feature.categories)]).any() and not entry.codes:
-        cause = f"'{feature.name}' is text, but the model takes a number; give its `codes` or `one_hot` under `inputs`"
+        cause = f"'{feature.name}' is text, but the model takes numbers; encode it under `inputs`"
         raise InputError(Problem(cause, key=("statistics",)))
 
     def encode(values: Matrix) -> Matrix:

@@ -1,6 +1,7 @@
 """Between tables of raw features and the numeric `Rows` that attacks work on."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -31,7 +32,7 @@ def to_frame(rows: Rows, statistics: Statistics, vocabulary: Vocabulary | None =
     return pd.DataFrame(columns)
 
 
-def look_up(table: NDArray[np.generic], indices: NDArray[np.float64]) -> NDArray[np.generic]:
+def look_up(table: NDArray[Any], indices: NDArray[np.float64]) -> NDArray[Any]:
     """The table's last entry stands for a missing or unknown category."""
     last = len(table) - 1
     return table[np.where((indices >= 0) & (indices < last), indices, last).astype(np.intp)]
@@ -80,7 +81,7 @@ def plausible_rows(features: Sequence[Feature], count: int, rng: np.random.Gener
 
 def _draws(feature: Feature, count: int, rng: np.random.Generator) -> NDArray[np.float64]:
     if feature.categories:
-        return rng.choice(len(feature.shares), count, p=feature.shares).astype(float)
+        return np.asarray(rng.choice(len(feature.shares), count, p=feature.shares), dtype=float)
     mean, std = moments(feature)
     if feature.mean is None and feature.std is None:
         values = mean + std * np.sqrt(3) * rng.uniform(-1, 1, count)

@@ -100,7 +100,7 @@ class Sheet:
 
     @cached_property
     def _marks(self) -> set[str]:
-        """The decimal mark that the other columns show; failing that, the one that goes with the separator."""
+        """The decimal mark that the other columns show; failing that, the one usual for the separator."""
         sample = pd.Series(self.cells.head(1000).to_numpy().ravel()).astype(str).drop_duplicates()
         return _decimal_marks(_plain(sample)) or (set() if self.delimiter == ";" else {"."})
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Sequence
 from io import StringIO
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -52,7 +53,7 @@ def is_identifier(sheet: Sheet, name: str) -> bool:
 def summarise(
     sheet: Sheet, names: Sequence[str], *, categorical: Collection[str] = (), classes: str | None = None
 ) -> Statistics:
-    columns: dict[str, NDArray[np.float64] | pd.Categorical] = {}
+    columns: dict[str, Any] = {}
     problems = Problems()
     for name in names:
         with problems.gather():

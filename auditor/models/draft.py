@@ -1,0 +1,211 @@
+"""A first target file for a model, from its graph and a table of rows."""
+
+import json
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from auditor.core.errors import InputError, Problem
+from auditor.models.features import Feature, Statistics
+from auditor.models.graph import Graph, read_graph
+from auditor.models.sheets import Sheet, read_sheet
+from auditor.models.summary import feature_columns, is_identifier, summarise, to_csv
+from auditor.models.wiring import plain_name
+
+_LABELS = ("label", "target", "class", "y", "outcome")
+_SENSITIVE = {
+    "age",
+    "disability",
+    "ethnicity",
+    "gender",
+    "maritalstatus",
+    "nationality",
+    "race",
+    "religion",
+    "sex",
+}
+
+
+@dataclass(frozen=True)
+class Guess:
+    """Which columns the model takes, and which holds the true answer."""
+
+    features: list[str]
+    label: str | None = None
+    inputs: list[str] = field(default_factory=list)
+    """The lines of `inputs`, where the model seems to take encoded categories."""
+
+
+def draft(
+    model: Path,
+    *,
+    data: Path | None = None,
+    training: Path | None = None,
+    holdout: Path | None = None,
+    label: str | None = None,
+    out: Path = Path(),
+) -> dict[Path, bytes]:
+    """The files to write. `data` only scores extraction: nothing says that the model was not trained on it."""
+    if data and (training or holdout):
+        raise InputError(Problem("give either --data, or --training and --holdout"))
+    graph, source = read_graph(model), data or training or holdout
+    lines = [
+        "# A draft: check each guess, then run `auditor check` on this file.",
+        "kind: model",
+        f"name: {_quoted(model.stem)}  # guess: the model's file name",
+        f"model: {_relative(model, out)}",
+    ]
+    if source:
+        sheet = read_sheet(source, expected=[*_input_names(graph), *filter(None, [label])])
+        guess = _guess(graph, sheet, str(sheet.column(label).name) if label else None)
+        statistics = summarise(sheet, guess.features, categorical=_text_columns(graph, sheet))
+        origin = f"guess: the public knows these figures, computed from {_quoted(source.name)}"
+        if len(_matched(graph, sheet)) < len(guess.features) and not guess.inputs:
+            lines.append(
+                "# guess: the model takes the features unscaled, in the order of the statistics' lines"
+            )
+    else:
+        guess, statistics = Guess([], label), _blank_statistics(graph)
+        origin = "to fill in: the published figures of each feature, in the model's order"
+    lines.append(f"statistics: statistics.csv  # {origin}")
+    if scored := data or holdout:
+        lines.append(f"holdout: {_relative(scored, out)}" + ("  # only scores extraction" if data else ""))
+    if training:
+        lines.append(f"training: {_relative(training, out)}")
+    else:
+        lines.append(
+            "# training: training.csv  # to test membership; holdout must then hold none of its rows"
+        )
+    if guess.label:
+        lines.append(
+            f"label: {_quoted(guess.label)}"
+            + ("" if label else "  # guess: a column that the model does not take")
+        )
+    else:
+        lines.append(
+            "# label: outcome  # the column of true answers; it shows whether the model is fed rightly"
+        )
+    if sensitive := [name for name in guess.features if plain_name(name) in _SENSITIVE]:
+        lines.append(f"{'' if training else '# '}sensitive: {_listed(sensitive)}  # guess: from their names")
+    lines += [
+        *guess.inputs,
+        "# guess: clients get all that the model gives, as often as they like. If they do not:",
+        "# exposure:",
+        "#   output: label",
+        "#   query_limit: 1000",
+    ]
+    return {
+        out / "target.yaml": "\n".join([*lines, ""]).encode(),
+        out / "statistics.csv": to_csv(statistics).encode(),
+    }
+
+
+def _input_names(graph: Graph) -> list[str]:
+    """What may be names of features."""
+    names = [key.partition("=")[0] for tensor in graph.inputs for key in tensor.keys]
+    return list(dict.fromkeys([*names, *(tensor.name for tensor in graph.inputs if tensor.width == 1)]))
+
+
+def _matched(graph: Graph, sheet: Sheet) -> list[str]:
+    wanted = set(map(plain_name, _input_names(graph)))
+    return [column for column in sheet.columns if plain_name(column) in wanted]
+
+
+def _text_columns(graph: Graph, sheet: Sheet) -> list[str]:
+    names = {tensor.name for tensor in graph.inputs if tensor.dtype.kind == "O"}
+    names |= {key.partition("=")[0] for tensor in graph.inputs for key in tensor.keys if "=" in key}
+    wanted = set(map(plain_name, names))
+    return [column for column in sheet.columns if plain_name(column) in wanted]
+
+
+def _guess(graph: Graph, sheet: Sheet, label: str | None) -> Guess:
+    columns, matched = feature_columns(sheet, label), _matched(graph, sheet)
+    if all(tensor.keys or tensor.width == 1 for tensor in graph.inputs) and (
+        matched or len(graph.inputs) > 1
+    ):
+        for name in _input_names(graph):
+            if plain_name(name) not in map(plain_name, matched):
+                sheet.column(name)  # raises, with the nearest name
+        spare = [name for name in columns if name not in matched and not _is_key(sheet, name)]
+        return Guess(matched, label or _named_label(spare) or (spare[0] if len(spare) == 1 else None))
+    width = sum(tensor.width or 0 for tensor in graph.inputs)
+    columns = [name for name in columns if not is_identifier(sheet, name)]
+    unkeyed = [name for name in columns if not _is_key(sheet, name)]
+    answers = [label] if label else [named] if (named := _named_label(columns)) else [None, *columns[-1:]]
+    for kept in (unkeyed, columns):
+        for answer in answers:
+            if guess := _fitting(graph, sheet, [name for name in kept if name != answer], answer, width):
+                return guess
+    raise sheet.error(
+        f"the model takes {width:,} columns, which these {len(columns):,} do not make, even one-hot encoded; "
+        "give a file with just its features and the --label, or none, and add `inputs` to the draft"
+    )
+
+
+def _fitting(graph: Graph, sheet: Sheet, names: list[str], label: str | None, width: int) -> Guess | None:
+    """The features as they are, or encoded as pandas and scikit-learn do by default."""
+    texts = {name: sorted(set(sheet.texts(name)) - {""}) for name in names if not sheet.is_numeric(name)}
+    plain = not texts or any(tensor.dtype.kind == "O" for tensor in graph.inputs)
+    if width in (0, len(names)) and plain:
+        return Guess(names, label)
+    if width == len(names):
+        how = "categories are numbered in sorted order"
+        codes = {
+            n: ", ".join(f"{_quoted(c)}: {code}" for code, c in enumerate(own)) for n, own in texts.items()
+        }
+        endings = {name: f", codes: {{{listing}}}" for name, listing in codes.items()}
+        entries = [f"{{feature: {_quoted(name)}{endings.get(name, '')}}}" for name in names]
+    elif (dropped := len(names) + sum(len(own) - 1 for own in texts.values()) - width) in (0, len(texts)):
+        how = "the numbers come first, then one column for each category, as from pandas.get_dummies"
+        entries = [f"{{feature: {_quoted(name)}}}" for name in names if name not in texts]
+        hot = {name: own[bool(dropped) :] for name, own in texts.items()}
+        entries += [
+            f"{{feature: {_quoted(name)}, one_hot: {_listed(own)}}}" for name, own in hot.items() if own
+        ]
+    else:
+        return None
+    heading = [
+        f"# guess: {how}.",
+        "# Add `center` and `scale` where a number is scaled outside the model.",
+        "inputs:",
+    ]
+    return Guess(names, label, [*heading, *(f"  - {entry}" for entry in entries)])
+
+
+def _named_label(columns: Sequence[str]) -> str | None:
+    return next((column for name in _LABELS for column in columns if plain_name(column) == name), None)
+
+
+def _is_key(sheet: Sheet, name: str) -> bool:
+    named = re.search(r"(?i:^(id|index|row.?number)$|[\W_]id$)|[a-z]I[dD]$", name)
+    return bool(named and sheet.column(name).is_unique) or is_identifier(sheet, name)
+
+
+def _blank_statistics(graph: Graph) -> Statistics:
+    names: list[str] = []
+    for tensor in graph.inputs:
+        numbered = [f"{tensor.name}_{place + 1}" for place in range(min(tensor.width or 1, 5000))]
+        names += [key.partition("=")[0] for key in tensor.keys] or (
+            [tensor.name] if tensor.width == 1 else numbered
+        )
+    return Statistics(tuple(map(Feature, dict.fromkeys(names))))
+
+
+def _quoted(text: str) -> str:
+    """As YAML, in which it stays one piece of text whatever it holds."""
+    harmless = re.fullmatch(r"(\.\./)*[^\W\d_][\w./-]*", text) and text.lower() not in (
+        "true",
+        "false",
+        "null",
+    )
+    return text if harmless else json.dumps(text, ensure_ascii=not text.isprintable())
+
+
+def _listed(texts: Sequence[str]) -> str:
+    return f"[{', '.join(map(_quoted, texts))}]"
+
+
+def _relative(path: Path, folder: Path) -> str:
+    return _quoted(Path(os.path.relpath(path.parent.resolve() / path.name, folder.resolve())).as_posix())
