@@ -17,6 +17,7 @@ import pyarrow as pa
 
 from auditor.core.errors import InputError, Problem
 from auditor.core.tables import Layout
+from auditor.traces.engine import DISK_FULL, OUT_OF_MEMORY
 
 if TYPE_CHECKING:
     from auditor.traces.engine import Columns, Frame, Function
@@ -37,7 +38,7 @@ MACROS = {
 FUNCTIONS: dict[Function, str] = {
     "each": "list_transform({0}, lambda x: {1})",
     "list": "[{0}]",
-    "gather": "list_transform(list_sort(list({{'p': {1}, 'v': {0}}}) FILTER ({0} IS NOT NULL)), lambda x: x.v)",
+    "gather": "[x.v FOR x IN list_sort(list({{'p': {1}, 'v': {0}}}) FILTER ({0} IS NOT NULL))]",
     "split": "string_split({0}, {1})",
     "utf8": "decode({0})",
     "micros": "epoch_us({0})",
@@ -82,11 +83,13 @@ class DuckEngine:
 
     def compute(self, frame: Frame, columns: Columns) -> Frame:
         kept = {name: f"`{name}`" for name in frame.columns}
-        return nw.from_native(frame.to_native().project(_select({**kept, **columns})))
+        lines: duckdb.DuckDBPyRelation = frame.to_native()
+        return nw.from_native(lines.project(_select({**kept, **columns})))
 
     def aggregate(self, frame: Frame, by: Sequence[str], columns: Columns) -> Frame:
         selected = _select({**{name: f"`{name}`" for name in by}, **columns})
-        return nw.from_native(frame.to_native().aggregate(selected, ", ".join(map(_quoted, by))))
+        lines: duckdb.DuckDBPyRelation = frame.to_native()
+        return nw.from_native(lines.aggregate(selected, ", ".join(map(_quoted, by))))
 
     def explode(self, frame: Frame, column: str) -> Frame:
         items = f"CASE WHEN len(`{column}`) > 0 THEN `{column}` ELSE [NULL] END"
@@ -100,8 +103,11 @@ class DuckEngine:
         return f"epoch_us(try_strptime({text}, '{pattern}'))"
 
     def read_parquet(self, files: Sequence[Path], columns: Columns) -> Frame:
+        # Parquet's statistics leave NaN out, and without `can_have_nan` DuckDB concludes that there is none.
+        paths = ", ".join("'" + path.replace("'", "''") + "'" for path in _literal(files))
+        scan = f"FROM read_parquet([{paths}], hive_partitioning = false, can_have_nan = true)"
         with _explaining(self.folder):
-            return _renamed(self._connection.read_parquet(_literal(files), hive_partitioning=False), columns)
+            return _renamed(self._connection.sql(scan), columns)
 
     def read_delimited(self, files: Sequence[Path], layout: Layout) -> Frame:
         with _explaining(self.folder):
@@ -180,9 +186,9 @@ def _explaining(folder: Path) -> Iterator[None]:
 def _problem(error: Exception, folder: Path) -> Problem | None:
     text = str(error)
     if re.search("No space left|max_temp_directory_size|quota exceeded|File too large", text):
-        return Problem(f"the disk of {folder.parent} is full; set TMPDIR to a folder with more room")
+        return Problem(DISK_FULL.format(folder.parent))
     if isinstance(error, duckdb.OutOfMemoryException):
-        return Problem("the audit ran out of memory; raise --memory-limit")
+        return Problem(OUT_OF_MEMORY)
     if not isinstance(error, duckdb.Error):
         return None
     named = re.search(r"""^\s*file = (.+)$|[fF]ile:? ["'](.+?)["']""", text, re.MULTILINE)
@@ -198,6 +204,6 @@ def _problem(error: Exception, folder: Path) -> Problem | None:
         "Maximum line size": f"a line is longer than the limit of {MAX_LINE_BYTES // 10**6} MB",
         "CSV (Error|Parser)": "not a well-formed table; do its lines all end in the same way?",
         "JSON": "expected one JSON object on each line, with the same kinds of fields; is the file cut off?",
-        "(?i)gzip|parquet|thrift|snappy|zstd": "a file of the trace is damaged or cut off",
+        "(?i)gzip|parquet|thrift|snappy|zstd": "a file is damaged or cut off",
     }
     return next((Problem(cause, file, line) for sign, cause in causes.items() if re.search(sign, text)), None)

@@ -110,7 +110,7 @@ def _with_row(engine: Engine, recorded: Recorded, view: View, cells: Frame, voca
     """By an expression where there is one, which spares every scan a join."""
     if table_row := "`value`" if view.protected else _table_row_sql(recorded, view):
         return engine.compute(cells, {"row": _row_sql(recorded, view, table_row)})
-    keys = [name for name in ("value", "period") if name in vocabulary.columns]
+    keys = ["value", "period"] if "period" in vocabulary.columns else ["value"]
     return cells.join(vocabulary.select(*keys, "row"), on=keys, how="left")
 
 

@@ -45,7 +45,7 @@ def side_files(target: TraceTarget) -> list[Path]:
 
 def contradictions(target: TraceTarget) -> Iterator[Problem]:
     if target.values is None and any(spec.hash for spec in target.tables.values()):
-        cause = "a table has a hash, so say what the trace holds: `values: raw` (before hashing) or `values: rows`"
+        cause = "a table has a hash, so say what the trace holds: `raw` (values before hashing) or `rows`"
         yield Problem(cause, key=("values",))
     if target.profiles and not target.user:
         yield Problem("profiles join the trace by its `user` column; name one", key=("profiles",))

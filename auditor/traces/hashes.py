@@ -112,4 +112,4 @@ def _look_up(spec: HashSpec, values: pa.Array, period: int, lookup: pa.Table) ->
         real = used != UNLISTED
         used[real] = np.random.default_rng(period).permutation(used[real])
         rows = used[which]
-    return rows[places]
+    return np.take(rows, places)

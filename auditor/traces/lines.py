@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 LARGE_BYTES = 200_000_000
 """Parsed files past this size are kept compressed on disk, and leave the memory to the attacks."""
+BRACKETED = r"^ *\[[^\]\[]*\] *$"
 PLAIN = TableSpec(role="static")
 
 
@@ -50,6 +51,11 @@ def is_large(source: Source) -> bool:
 
 def read_lines(source: Source, spec: ReadSpec, fields: Mapping[str, Field], *, long: bool = False) -> Frame:
     """One column for each field, of Int64 or String or a list of either. The field `time` is of times."""
+    with source.blamed():
+        return _read_lines(source, spec, fields, long=long)
+
+
+def _read_lines(source: Source, spec: ReadSpec, fields: Mapping[str, Field], *, long: bool) -> Frame:
     engine, large = source.engine, is_large(source)
     cells = {f"{name}_{i}": (column, f) for name, f in fields.items() for i, column in enumerate(f.columns)}
     if long:
@@ -131,15 +137,12 @@ def _split(engine: Engine, raw: Frame, tables: Mapping[str, TableSpec]) -> Frame
     texts = [name for name, dtype in raw.collect_schema().items() if name in tables and dtype == nw.String]
     if not texts:
         return raw
-    bracketed = {
-        name: f"min(cast(rlike(`{name}`, '^ *\\[[^][]*\\] *$') AS int))".replace("[^][]", r"[^\]\[]")
-        for name in texts
-    }
+    bracketed = {name: f"min(cast(rlike(`{name}`, '{BRACKETED}') AS int))" for name in texts}
     listed = engine.collect(engine.aggregate(raw.head(SAMPLE_LINES), [], bracketed)).to_pylist()[0]
     lists = {}
     for name in texts:
         separator = tables[name].separator
-        if listed[name] and tables[name].role == "dynamic" or listed[name] and separator:
+        if listed[name] and (separator or tables[name].role == "dynamic"):
             inside = f"replace(trim(BOTH '[] ' FROM `{name}`), chr(10), '')"
             glue = (
                 f"if(contains({inside}, ','), ',', ' ')" if separator is None else literal(engine, separator)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import narwhals as nw
+import pyarrow as pa
 
 from auditor.core.errors import InputError, Problem, Problems
 from auditor.core.kinds import Settings
@@ -48,7 +49,8 @@ def _observe(engine: Engine, recorded: Recorded, target: TraceTarget, before: Tr
         else {}
     )
     unchanged = {name for name, view in views.items() if view == old.get(name)}
-    problems, tables, static_values = Problems(), {}, {}
+    problems, tables = Problems(), {}
+    static_values: dict[str, pa.Table] = {}
     for name, view in views.items():
         with problems.gather():
             if before and name in unchanged:

@@ -76,4 +76,4 @@ def _notes(trace: Trace) -> Iterator[str]:
 
 def _warnings(trace: Trace) -> Iterator[str]:
     if trace.users_without_profile * 2 > trace.users:
-        yield "Most users of the trace have no profile. The findings on profiles cover only those who have one."
+        yield "Most users of the trace have no profile. Findings on profiles cover only those who have one."

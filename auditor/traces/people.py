@@ -57,7 +57,7 @@ def flattened(engine: Engine, frame: Frame, traits: Sequence[str]) -> Frame:
     """With each list among the traits as one text."""
     schema = frame.collect_schema()
     joined = {
-        name: f"nullif(array_join(array_sort({as_text(engine, f'`{name}`', schema[name])}), chr({ord(GLUE)})), '')"
+        name: f"nullif(array_join(array_sort({as_text(engine, name, schema[name])}), '{GLUE}'), '')"
         for name in traits
         if schema[name] == nw.List
     }

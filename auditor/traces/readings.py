@@ -68,7 +68,7 @@ def _choose(engine: Engine, frame: Frame, columns: Mapping[str, Column]) -> dict
             problems.add(
                 replace(column.failure, message=f"{column.failure.message} (cells that do not: {fewest:,})")
             )
-        elif fitting[0].rival in (reading.name for reading in fitting):
+        elif fitting[0].rival in [reading.name for reading in fitting]:
             cause = f"these times could be {fitting[0].name} or {fitting[0].rival}; set `read.time_format`"
             problems.add(replace(column.failure, message=cause))
         else:

@@ -112,6 +112,7 @@ def accesses_of(engine: Engine, lines: Frame, column: str) -> Frame:
 
 def _open(engine: Engine, target: TraceTarget, fields: Mapping[str, Field]) -> tuple[Source, Source | None]:
     expected = [column for field in fields.values() for column in field.columns]
+    expected += [target.read.table or "table", target.read.value or "row", "value", "query"]
     problems, others, profiles = Problems(), side_files(target), None
     if spec := target.profiles:
         with problems.gather():
@@ -222,7 +223,7 @@ def _counts(engine: Engine, lines: Frame, column: str) -> Frame:
 
 
 def _in_order(target: TraceTarget, source: Source) -> bool:
-    """Unless the target says, a list is the history; several columns, or lines in no order, are new events."""
+    """Unless the target says, a list is the history; several columns, or unordered lines, are events."""
     if target.history.lists is not None:
         return target.history.lists
     if is_long(source, target.read):

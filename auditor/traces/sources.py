@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import glob
+import gzip
 import json
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+import os
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -78,6 +81,20 @@ class Source:
             self.engine.compute(frame, {n: as_text(self.engine, f"`{n}`", schema[n]) for n in mixed})
             for frame, schema in zip(frames, schemas, strict=True)
         )
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Names the file of a problem that has no place. The engines do not say which gzip is cut off."""
+        try:
+            yield
+        except InputError as error:
+            if error.problems[0].file or error.problems[0].key or "cut off" not in str(error):
+                raise
+            for path in (path for path in self.files if path.suffix == ".gz"):
+                with accessing(path), gzip.open(path) as file:
+                    file.seek(0, os.SEEK_END)
+            file_named = self.files[0] if len(self.files) == 1 else None
+            raise InputError(replace(error.problems[0], file=file_named)) from None
 
     def _read_part(self, shape: Shape, files: Sequence[Path], columns: Mapping[str, str]) -> Frame:
         names = shape.layout.columns

@@ -155,7 +155,7 @@ class ReadSpec(Record):
     columns: Names = ()
     """The names of all columns, in order, of a file without a header."""
     time_format: TimeFormat | None = None
-    """s, ms, us or ns since the epoch, excel for a spreadsheet's days, or a pattern such as '%d/%m/%Y %H:%M'."""
+    """s, ms, us or ns since the epoch, excel (days), or a pattern such as '%d/%m/%Y %H:%M'."""
     table: str | None = None
     """With one line for each access: the column that names the table. Default: `table`."""
     value: str | None = None

@@ -71,11 +71,9 @@ def _excel(number: str) -> Reading:
 
 def _compact(engine: Engine, number: str) -> list[Reading]:
     """Dates written as one number, such as 20170131, from 1990 to 2050."""
-    digits = f"cast(try_cast({number} AS bigint) AS string)"
+    whole = f"cast(try_cast({number} AS bigint) AS string)"
     return [
-        _parsed(
-            f"CASE WHEN {number} BETWEEN 1990e{n - 4} AND 2050e{n - 4} THEN {engine.parse_time(digits, p)} END"
-        )
+        _parsed(f"if({number} BETWEEN 1990e{n - 4} AND 2050e{n - 4}, {engine.parse_time(whole, p)}, NULL)")
         for n, p in COMPACT.items()
     ]
 

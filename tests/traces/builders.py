@@ -21,7 +21,7 @@ def target_in(folder, target):
 def loaded(columns, target, *, files=None, settings=None):
     """A trace of these columns; `files` holds the columns of further Parquet files, by name.
 
-    with loaded({"user": [1], "item": [7]}, {"user": "user", "tables": {"item": {"role": "dynamic"}}}) as trace
+    For example: `with loaded({"item": [7]}, {"tables": {"item": {"role": "dynamic"}}}) as trace`.
     """
     with TemporaryDirectory() as folder:
         for name, content in {"trace.parquet": columns, **(files or {})}.items():

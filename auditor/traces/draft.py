@@ -1,0 +1,137 @@
+"""A first target file for a trace, with each guess marked."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import narwhals as nw
+import pyarrow as pa
+
+from auditor.core.errors import InputError, Problem
+from auditor.core.kinds import Settings
+from auditor.core.tables import fold
+from auditor.traces.engine import Engine, open_engine
+from auditor.traces.guesses import (
+    ACTION,
+    USER,
+    Guess,
+    guess_table,
+    is_sensitive,
+    missing_header,
+    named,
+    time_column,
+)
+from auditor.traces.ids import as_text
+from auditor.traces.lines import is_long
+from auditor.traces.sources import find_files, open_source
+from auditor.traces.target import MAX_TABLES, ReadSpec
+
+if TYPE_CHECKING:
+    from auditor.traces.sources import Source
+
+SAMPLE_LINES = 100_000
+
+
+def draft(path: Path, out: Path, profiles: Path | None = None) -> dict[Path, bytes]:
+    """The files to write into `out` for a trace's file, folder or glob, and for a table of its users."""
+    with open_engine(Settings()) as engine:
+        source, read = _open(engine, path)
+        sample = _sample(source)
+        user, time = named(USER, sample.column_names), time_column(sample)
+        if read.columns and time and time != read.columns[0]:
+            user = read.columns[0]
+        if is_long(source, read):
+            tables = dict.fromkeys(_table_names(source), Guess("dynamic", "static, if users keep one value"))
+        else:
+            tables = {c: guess_table(sample, c, user) for c in sample.column_names if c not in (user, time)}
+        text = [
+            "# A draft. Check each line marked as a guess, then run: auditor run target.yaml",
+            "kind: trace",
+            f"trace: {_relative(path, out)}",
+            *_reading(read, user, time),
+        ]
+        if profiles:
+            people = _sample(_open(engine, profiles)[0])
+            owner = named(re.escape(fold(user or "")), people.column_names) or named(
+                USER, people.column_names
+            )
+            owner = owner or people.column_names[0]
+            text.append(f"profiles: {{file: {_relative(profiles, out)}, user: {_quoted(owner)}}}  # guess")
+            traits = [column for column in people.column_names if column != owner and not source.has(column)]
+            tables |= dict.fromkeys(traits, Guess("static", "a column of the profiles"))
+    if not any(guess.role for guess in tables.values()):
+        raise InputError(Problem("no column looks like the ids of an embedding table", path))
+    text += _tables(tables, named(ACTION, sample.column_names) if user and time else None)
+    return {out / "target.yaml": "\n".join([*text, ""]).encode()}
+
+
+def _open(engine: Engine, path: Path) -> tuple[Source, ReadSpec]:
+    files = find_files([path], ())[:1]
+    source = open_source(engine, files, ReadSpec(), ())
+    if next(iter(source.parts)).format != "delimited" or not (columns := missing_header(files[0])):
+        return source, ReadSpec()
+    read = ReadSpec(columns=columns)
+    return open_source(engine, files, read, ()), read
+
+
+def _sample(source: Source) -> pa.Table:
+    columns = {
+        f"c{n}": name for n, name in enumerate(source.columns) if name and source.columns.count(name) == 1
+    }
+    if not columns:
+        raise InputError(Problem("the file has no named columns", source.files[0]))
+    frame = source.read(columns).head(SAMPLE_LINES)
+    schema = frame.collect_schema()
+    texts = {c: as_text(source.engine, c, t) for c, t in schema.items() if t == nw.Binary or t.is_float()}
+    sample = source.engine.collect(source.engine.compute(frame, texts))
+    if not len(sample):
+        raise InputError(Problem("the file has no lines of data", source.files[0]))
+    return sample.rename_columns(list(columns.values()))
+
+
+def _table_names(source: Source) -> list[str]:
+    names = source.read({"name": "table"}).select(nw.col("name").cast(nw.String).str.strip_chars())
+    return sorted(source.engine.collect(names.drop_nulls().unique().head(MAX_TABLES))["name"].to_pylist())
+
+
+def _reading(read: ReadSpec, user: str | None, time: str | None) -> Iterator[str]:
+    if read.columns:
+        yield f"read: {{columns: [{', '.join(read.columns)}]}}  # guess: the file has no header"
+    yield f"user: {_quoted(user)}  # guess" if user else "# user: COLUMN  # most attacks need it, for scoring"
+    yield f"time: {_quoted(time)}  # guess" if time else "# time: COLUMN  # re-identification needs it"
+
+
+def _tables(tables: dict[str, Guess], action: str | None) -> Iterator[str]:
+    sensitive = [_quoted(name) for name, guess in tables.items() if guess.role and is_sensitive(name)]
+    if sensitive:
+        yield f"sensitive: [{', '.join(sensitive)}]  # guess, from their names"
+    else:
+        yield "# sensitive: [COLUMN]  # what an observer must not learn of a user"
+    yield "# If the model hashes a column, say `values: raw` and give its table a `hash`, such as"
+    yield "# {scheme: farmhash, size: 1000000}. Without one, each value is a row of its own."
+    yield "tables:  # keep those that the model has"
+    for name, guess in tables.items():
+        fields = [f"role: {guess.role or 'dynamic'}"]
+        fields += [f"separator: {json.dumps(guess.separator)}"] if guess.separator else []
+        fields += ["parse: hex"] if guess.hexadecimal else []
+        yield f"  {'' if guess.role else '# '}{_quoted(name)}: {{{', '.join(fields)}}}  # guess: {guess.reason}"
+    if action:
+        yield f"# history: {{when: {{{_quoted(action)}: VALUE}}}}  # if only some events join a user's history"
+
+
+def _relative(path: Path, out: Path) -> str:
+    return _quoted(Path(os.path.relpath(path.resolve(), out.resolve())).as_posix())
+
+
+def _quoted(text: str) -> str:
+    plain = re.fullmatch(r"[A-Za-z_][\w./-]*|\.\./[\w./-]*", text) and text.lower() not in (
+        "null",
+        "true",
+        "false",
+    )
+    return text if plain else json.dumps(text, ensure_ascii=not text.isprintable())

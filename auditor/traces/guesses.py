@@ -1,0 +1,110 @@
+"""Guessing from a trace's first lines what its columns are."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from auditor.core.files import accessing
+from auditor.core.tables import filled_lines, find_layout, fold, open_text
+
+USER = r"(user|customer|household|member|account|visitor|client|shopper|person|device|u)(id|key|no|number)?"
+TIME = r".*(timestamp|datetime)|(event|invoice|order|transaction|request|click)?(time|date)|ts|t|createdat"
+ACTION = r"btag|action|event|behaviou?r|(event|behaviou?r|action)type"
+NOT_A_TABLE = (
+    r"label|target|y|click(ed)?|(non)?clk|rating|.*(price|quantity|amount|description)|index|unnamed.*"
+    r"|(query|session|request|invoice|order|basket|transaction|event)(id|no|number)?|i[0-9]+"
+)
+SENSITIVE = "age|gender|sex|income|salary|race|ethnic(ity)?|religion|marital|health|disability|nationality"
+CRITEO = ("label", *(f"I{n}" for n in range(1, 14)), *(f"C{n}" for n in range(1, 27)))
+FEW_VALUES = 100
+
+
+@dataclass(frozen=True)
+class Guess:
+    role: str | None
+    """None for a column that is probably no table."""
+    reason: str
+    separator: str | None = None
+    hexadecimal: bool = False
+
+
+def named(pattern: str, columns: list[str]) -> str | None:
+    return next((column for column in columns if re.fullmatch(pattern, fold(column))), None)
+
+
+def is_sensitive(column: str) -> bool:
+    words = re.findall("[A-Z]?[a-z]+|[A-Z]+", column)
+    return any(re.fullmatch(SENSITIVE, word.lower()) for word in words)
+
+
+def missing_header(path: Path) -> tuple[str, ...]:
+    """Names for the columns of a delimited file whose first line is data; none if it has a header."""
+    layout = find_layout(path)
+    numbers = [cell for cell in layout.columns if re.fullmatch(r"-?[0-9][0-9.:/ -]*|[0-9a-f]{8,}", cell)]
+    if len(numbers) * 3 < len(layout.columns):
+        return ()
+    with accessing(path), open_text(path) as file:
+        width = len(next(filled_lines(islice(file, layout.skip), layout.delimiter))[1])
+    if layout.delimiter == "\t" and width in (len(CRITEO), len(CRITEO) - 1):  # test files have no label
+        return CRITEO[-width:]
+    return tuple(f"column_{number}" for number in range(1, width + 1))
+
+
+def time_column(sample: pa.Table) -> str | None:
+    """By its name, else by its type, else by values that look like dates or like epoch times since 2001."""
+    dates = r"1[0-9]{9}([0-9]{3})?([.][0-9]+)?|[0-9]{1,4}[-/.][0-9]{1,2}[-/.][0-9]{2,4}([ T].*)?"
+    typed = (name for name in sample.column_names if pa.types.is_temporal(sample[name].type))
+    dated = (name for name in sample.column_names if _share(sample[name], dates) > 0.99)
+    return named(TIME, sample.column_names) or next(typed, None) or next(dated, None)
+
+
+def guess_table(sample: pa.Table, column: str, user: str | None) -> Guess:
+    cells = sample[column]
+    if pa.types.is_nested(cells.type):
+        entries = getattr(cells.type, "value_type", cells.type)
+        if pa.types.is_floating(entries) or pa.types.is_nested(entries) or not len(pc.list_flatten(cells)):
+            return Guess(None, "it holds no ids")
+        return Guess("dynamic", "a list, oldest first")
+    if cells.null_count == len(cells):
+        return Guess(None, "it is empty")
+    if named(f"{NOT_A_TABLE}|{ACTION}", [column]):
+        return Guess(None, "its name suggests no embedding table")
+    if _share(cells, r"-?[0-9]+[.,][0-9]*[1-9][0-9]*") > 0.1 and _share(cells, "[^,]*,.*,.*") == 0:
+        return Guess(None, "it holds fractions, not ids")
+    if _share(cells, r"\[.*\]") == 1:
+        return Guess("dynamic", "a list, oldest first")
+    for separator in "|^;, ":
+        entry = "[^ |]+" if separator == "|" else "[A-Za-z_]*[0-9][0-9A-Za-z_]*"
+        glue = re.escape(separator) if separator != " " else " "
+        if _share(cells, f"{entry}({glue}{entry})*") == 1 and _share(cells, f".*{glue}.*") > 0:
+            return Guess("dynamic", "a list in one cell, oldest first", separator)
+    hexadecimal = _share(cells, "[0-9a-f]{8}") == 1 and _share(cells, "[0-9]+") < 1
+    return Guess(*_role(sample, column, user), hexadecimal=hexadecimal)
+
+
+def _role(sample: pa.Table, column: str, user: str | None) -> tuple[str, str]:
+    texts = pc.cast(sample[column], pa.string())
+    if user:
+        pairs = pa.table({"user": sample[user], "value": texts}).drop_null()
+        users = pairs.group_by("user").aggregate([("value", "count"), ("value", "count_distinct")])
+        returning = users.filter(pc.greater(users["value_count"], 1))["value_count_distinct"]
+        if len(returning):
+            steady = pc.mean(pc.equal(returning, 1)).as_py() > 0.9
+            return ("static", "users keep one value") if steady else ("dynamic", "it varies for one user")
+    if is_sensitive(column) or (user and pc.count_distinct(texts).as_py() <= FEW_VALUES):
+        return "static", "it looks like a trait of the user"
+    return "dynamic", "nothing shows that users keep one value"
+
+
+def _share(cells: pa.ChunkedArray, pattern: str) -> float:
+    """Of the filled cells, the share that match."""
+    if pa.types.is_nested(cells.type):
+        return 0
+    texts = pc.utf8_trim_whitespace(pc.cast(cells.slice(0, 5000), pa.string()))
+    return float(pc.mean(pc.match_substring_regex(texts, f"^({pattern})$")).as_py() or 0)

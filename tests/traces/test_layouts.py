@@ -1,0 +1,126 @@
+import gzip
+import io
+import os
+
+import pandas as pd
+import pytest
+
+from auditor.core.errors import InputError
+from auditor.traces import readings
+from tests.traces.builders import lines, loaded
+from tests.traces.layouts import TABLES, TARGET, WRITERS, dated, events, one_line_an_access, seen
+
+ITEM = {"tables": {"item": {"role": "dynamic"}}}
+TIMED = {"user": "user", "time": "time", **ITEM}
+
+
+@pytest.fixture(scope="module")
+def clean(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("clean")
+    events().to_parquet(folder / "clean.parquet")
+    return seen(folder, "clean.parquet")
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_every_layout_and_order_gives_the_same_frames(name, clean, tmp_path):
+    WRITERS[name](events().sample(frac=1, random_state=1), tmp_path / name)
+    assert seen(tmp_path, name) == clean
+
+
+def test_a_glob_leaves_out_the_profiles_beside_it(clean, tmp_path):
+    all_lines = events()
+    for number in range(2):
+        all_lines[number::2].drop(columns="age").to_csv(tmp_path / f"{number}.csv")
+    all_lines[["user", "age"]].dropna(subset="user").to_csv(tmp_path / "p.csv", header=["userid", "age "])
+    found = seen(tmp_path, "*.csv", {**TARGET, "profiles": {"file": "p.csv", "user": "userid"}})
+    assert found["profiles"] == [line for line in clean["profiles"] if line[0] is not None]
+    assert found["accesses item"] == clean["accesses item"]
+
+
+def test_queries_without_user_or_time_do_not_depend_on_layout_or_order(tmp_path):
+    anonymous, target = events()[list(TABLES)], {"values": "raw", "tables": TABLES}
+    anonymous.to_csv(tmp_path / "wide.tsv", sep="\t", header=False, index=False)
+    one_line_an_access(anonymous[::-1], tmp_path / "long.csv")
+    wide = seen(tmp_path, "wide.tsv", {**target, "read": {"columns": list(TABLES)}})
+    assert wide == seen(tmp_path, "long.csv", target)
+    assert len({access[2] for access in wide["accesses item"]}) == len(anonymous)
+
+
+def test_lists_in_every_form(tmp_path):
+    table = pd.DataFrame({"user": [1, 1, 2], "time": [1, 2, 3], "item": [[0, 9, 4], [9, 4, 5], []]})
+    table.to_parquet(tmp_path / "a.parquet")
+    table.to_csv(tmp_path / "pandas.csv")
+    table.to_json(tmp_path / "a.jsonl", orient="records", lines=True)
+    (tmp_path / "cell.csv").write_text("user,time,item\n1,1,0|9|4\n1,2,9| 4|5.0|\n2,3,\n")
+    (tmp_path / "wide.csv").write_text("user,time,a,b,c\n1,1,0,9,4\n1,2,9,4,5\n2,3,,0,\n")
+    long = ["1,1,item,4,2", "1,1,item,9,1", "1,2,item,5,10", "1,2,item,9,8", "1,2,item,4,9", "2,3,other,1,0"]
+    (tmp_path / "long.csv").write_text("\n".join(["user,time,table,row,position", *long]))
+    forms = {"a.parquet": {}, "pandas.csv": {}, "a.jsonl": {}, "long.csv": {}}
+    forms |= {"cell.csv": {"separator": "|"}, "wide.csv": {"columns": ["a", "b", "c"]}}
+    for name, fields in forms.items():
+        target = {**TIMED, "tables": {"item": {"role": "dynamic", "padding": 0, **fields}}}
+        found = seen(tmp_path, name, {**target, "history": {"lists": True} if name == "wide.csv" else {}})
+        by_age = [(time // 10**6, age, row) for _, time, _, age, row in found["lists item"]]
+        assert by_age == [(1, 0, 4), (1, 1, 9), (2, 0, 5), (2, 1, 4), (2, 2, 9)], name
+        assert found["counts"] == (3, 2, 0, 0), name
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["17850.0", " 17850", "17850,00", "NA", "-4"], [-4, 17850]),
+        (["007", "7", "7.0", "NA", "\\N"], ["007", "7", "NA"]),
+        (["12.000", "12", "1,5"], ["1.5", "12", "12.000"]),
+        ([str(2**64 - 1), str(2**64 - 2)], [str(2**64 - 2), str(2**64 - 1)]),
+        ([1.0, float("nan"), 2.5], ["1", "2.5"]),
+    ],
+)
+def test_the_rule_for_ids(cells, values):
+    with loaded({"item": cells}, ITEM) as trace:
+        assert lines(trace, trace.dynamic["item"].vocabulary, "value") == [(value,) for value in values]
+
+
+def test_late_lines_decide_types_and_the_order_of_dates(tmp_path, monkeypatch):
+    monkeypatch.setattr(readings, "SAMPLE_LINES", 2)
+    (tmp_path / "a.csv").write_text("user,time,item\n1,1/2/2020,7\n1,2/2/2020,8\n1,13/2/2020,007\n")
+    (tmp_path / "b.csv").write_text("user,time,item\n1,2020-02-01,7\n1,2020-02-02,8\n1,2020-02-13,007\n")
+    found = seen(tmp_path, "a.csv", TIMED)
+    assert found == seen(tmp_path, "b.csv", TIMED)
+    assert [value for value, *_ in found["vocabulary item"]] == ["007", "7", "8"]
+
+
+def test_ambiguous_dates_need_the_option(tmp_path):
+    table = pd.DataFrame({"user": [1], "time": [1_580_515_200], "item": [1]})
+    dated(table, "%d/%m/%Y").to_csv(tmp_path / "a.csv")
+    with pytest.raises(InputError, match=r"day first.*month first.*time_format"):
+        seen(tmp_path, "a.csv", TIMED)
+    found = seen(tmp_path, "a.csv", {**TIMED, "read": {"time_format": "%d/%m/%Y"}})
+    assert found["accesses item"][0][1] == 1_580_515_200 * 10**6
+
+
+def _save(path, content):
+    import torch
+
+    buffer = io.BytesIO()
+    torch.save(content, buffer)
+    path.write_bytes(gzip.compress(buffer.getvalue()))
+
+
+def test_tensor_file_equals_its_lists(tmp_path):
+    from torch import tensor
+
+    _save(tmp_path / "a.pt.gz", (tensor([5, 6, 7, 1, 2]), tensor([0, 2, 3, 3, 5]), tensor([[2, 1], [0, 2]])))
+    pd.DataFrame({"table_0": [[7], [5, 6]], "table_1": [[1, 2], []]}).to_parquet(tmp_path / "a.parquet")
+    target = {"tables": {"table_0": {"role": "dynamic"}, "table_1": {"role": "dynamic"}}}
+    assert seen(tmp_path, "a.pt.gz", target) == seen(tmp_path, "a.parquet", target)
+
+
+def test_pickled_code_is_not_run(tmp_path):
+    class MakesFolder:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    _save(tmp_path / "a.pt.gz", MakesFolder())
+    with pytest.raises(InputError, match="three plain tensors"):
+        seen(tmp_path, "a.pt.gz", ITEM)
+    assert not (tmp_path / "ran").exists()

@@ -1,0 +1,58 @@
+"""Spark gives what DuckDB gives. One session serves all tests, as its start is slow."""
+
+import hashlib
+import shutil
+
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+from auditor.core.errors import InputError
+from auditor.core.kinds import Settings
+from auditor.traces.engine import floor_div, open_engine, seeded_hash
+from tests.traces.layouts import TARGET, WRITERS, events, seen
+
+pytest.importorskip("pyspark")
+pytestmark = [
+    pytest.mark.skipif(not shutil.which("java"), reason="Spark needs Java"),
+    pytest.mark.xdist_group("spark"),
+]
+
+
+@pytest.fixture(scope="module")
+def spark():
+    with open_engine(Settings(engine="spark", memory_limit=2**30)) as engine:
+        yield engine
+
+
+def test_hashes_and_division_are_exact(spark):
+    numbers = [-7, 2**62 + 1]
+    digests = [int(hashlib.md5(f"3:{number}".encode()).hexdigest()[:15], 16) for number in numbers]
+    with open_engine(Settings()) as duckdb:
+        for engine in (duckdb, spark):
+            frame = seeded_hash(engine, engine.from_arrow(pa.table({"user": numbers})), "user", 3)
+            found = engine.collect(engine.compute(frame, {"third": floor_div("`user`", 3)}).sort("user"))
+            assert found.to_pydict() == {"user": numbers, "hash": digests, "third": [n // 3 for n in numbers]}
+
+
+@pytest.mark.parametrize("name", ["spreadsheet.csv", "nanos.parquet", "long.csv"])
+def test_layouts(name, spark, tmp_path):
+    WRITERS[name](events(), tmp_path / name)
+    assert seen(tmp_path, name, engine="spark") == seen(tmp_path, name)
+
+
+@pytest.mark.parametrize("named", [{"user": "user", "time": "time"}, {}])
+def test_lists(named, spark, tmp_path):
+    columns = {"user": [1, 1, 2], "time": ["2020-01-01", "2020-01-02T01:00+01:00", "2020-01-03 10:00:00.5"]}
+    columns |= {"item": [[0, 9, 4], [9, 4, 5], []], "tags": ["ff.0a", None, "0a"]}
+    pd.DataFrame(columns).to_json(tmp_path / "a.jsonl", orient="records", lines=True)
+    tags = {"role": "static", "separator": ".", "parse": "hex"}
+    target = {**named, "tables": {"item": {"role": "dynamic", "padding": 0}, "tags": tags}}
+    assert seen(tmp_path, "a.jsonl", target, "spark") == seen(tmp_path, "a.jsonl", target)
+
+
+def test_a_cut_off_file_is_refused_without_quoting_it(spark, tmp_path):
+    (tmp_path / "a.csv").write_text(events().to_csv(index=False) + "private,1")
+    with pytest.raises(InputError, match=r"a\.csv: .*cut off") as caught:
+        seen(tmp_path, "a.csv", TARGET, "spark")
+    assert "private,1" not in str(caught.value)
