@@ -76,7 +76,11 @@ def population(trace: Trace, profiles: Frame) -> Population:
     else:
         profiles, weight = profiles.drop_nulls("user"), nw.len()
         lines = trace.engine.collect(profiles.select(nw.len()))[0][0].as_py()
-        if lines > trace.users - trace.users_without_profile:
+        everyone_once = lines == trace.users and not trace.users_without_profile
+        if (
+            not everyone_once
+            and lines > trace.engine.collect(profiles.select(nw.col("user").n_unique()))[0][0].as_py()
+        ):
             return Population(profiles.select("user", *columns))
     return Population(trace.engine.cache(profiles.group_by(*columns).agg(k=weight.cast(nw.Int64))))
 
@@ -106,6 +110,7 @@ def identify(trace: Trace, settings: Settings) -> list[Measurement]:
     }
     curve = tuple(Point(x=k, y=Metric(value=count)) for k, count in enumerate(at_most, 1))
     counted = trace.target.user is not None
+    left_out = trace.users - users if counted else 0
     doubt = "A sample without users bounds k from neither side. Name the trace's `user` column."
     return [
         Measurement(
@@ -115,10 +120,10 @@ def identify(trace: Trace, settings: Settings) -> list[Measurement]:
             facts={
                 "users": users if counted else None,
                 "tables": len(columns),
-                "left_out": trace.users_without_profile,
+                "left_out": left_out,
             },
             tables=tables,
-            notes=tuple(_notes(trace, people)),
+            notes=tuple(_notes(trace, people, left_out)),
             doubt=doubt if trace.target.sample and not counted else None,
         )
     ]
@@ -165,7 +170,7 @@ def _singling_out(trace: Trace, people: Population, buckets: int) -> dict[str, t
     return {"tables": worst_first(list(singles.values())), "pairs": worst_first(pairs)}
 
 
-def _notes(trace: Trace, people: Population) -> Iterator[str]:
+def _notes(trace: Trace, people: Population, left_out: int) -> Iterator[str]:
     if trace.target.user is None:
         yield (
             "The target names no user column, so events were counted. That bounds k from above: it can breach a "
@@ -175,8 +180,8 @@ def _notes(trace: Trace, people: Population) -> Iterator[str]:
         yield f"{trace.events_without_user:,} events have no user and were left out."
     if trace.target.sample:
         yield "The trace holds only some of the users, so each bucket's k is a lower bound."
-    if trace.users_without_profile:
-        yield f"{trace.users_without_profile:,} users have no profile and were left out."
+    if left_out:
+        yield f"{left_out:,} users have no profile and were left out."
     if people.by_user:
         yield "Some users' profiles change. They count in each bucket that they appear in."
 

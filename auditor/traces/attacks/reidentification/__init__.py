@@ -58,7 +58,6 @@ def _measure(trace: Trace, history: History, settings: Settings) -> Measurement:
     best = scores[strongest]
     facts: Facts = {
         **strategies[strongest].facts,
-        "sightings": best.sightings,
         "linkable_users": best.linkable_users,
         "sampled_share": sampling.key_share,
         "protected": table.spec.protection != "none",
@@ -115,6 +114,7 @@ def _strategy(scored: Score, length: int, strategies: int, constant: bool) -> St
         metrics["advantage"] = Metric(value=0.0)
     facts: Facts = {
         "key_length": length,
+        "sightings": scored.sightings,
         "threshold_seconds": THRESHOLDS[scored.best],
         "baseline_f1": scored.baseline().value,
     }

@@ -1,0 +1,118 @@
+"""A secret hash, and replacing its key. Both hide which value a row stands for; neither hides who reads it."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import narwhals as nw
+
+from auditor.core.kinds import Candidate, Mitigation, Settings
+from auditor.core.measurements import Metric
+from auditor.core.report import Finding
+from auditor.traces.dynamic import DAY, MAX_PERIODS
+from auditor.traces.mitigations.changes import all_tables, changed, listed
+from auditor.traces.target import HashSpec
+from auditor.traces.trace import Dynamic, Trace
+
+ROWS_PER_VALUE = 10
+"""For a table that had no size. About a tenth of the values then share a row."""
+MANY_VALUES = 50
+"""Fewer values than this are told apart by their frequencies, whatever the hash."""
+
+
+def _keyed(trace: Trace, findings: Sequence[Finding], settings: Settings) -> Iterator[Candidate[Trace]]:
+    tables = {name: table for name, table in _exposed(trace, findings).items() if not _is_secret(table)}
+    tables = {name: table for name, table in tables.items() if _values(trace, table) >= MANY_VALUES} or tables
+    if tables:
+        yield _rehashed(
+            trace, tables, f"SipHash with a secret key for {listed(list(tables))}", None, settings
+        )
+
+
+def _rotated(trace: Trace, findings: Sequence[Finding], settings: Settings) -> Iterator[Candidate[Trace]]:
+    days = _rotation_days(trace)
+    tables = {
+        name: table
+        for name, table in _exposed(trace, findings).items()
+        if name in trace.dynamic and not (table.spec.hash and table.spec.hash.rotate_days)
+    }
+    if tables and days:
+        label = f"A new secret key each {'week' if days == 7 else 'day'} for {listed(list(tables))}"
+        yield _rehashed(trace, tables, label, days, settings)
+
+
+def _rehashed(
+    trace: Trace, tables: dict[str, Dynamic], label: str, days: int | None, settings: Settings
+) -> Candidate[Trace]:
+    changes: dict[str, dict[str, object]] = {}
+    lines: dict[str, dict[str, Any]] = {}
+    values = sharing = 0
+    for name, table in tables.items():
+        old, count = table.spec.hash, _values(trace, table)
+        fields: dict[str, Any] = {"rotate_days": days} if days else {}
+        if old and _is_secret(table):
+            new = old.model_copy(update=fields)
+        else:
+            size = (old.size if old else table.spec.size) or ROWS_PER_VALUE * count
+            fields = {"scheme": "siphash", "size": size, **fields}
+            kept = old.model_dump(include={"prefix", "mask", "rotate_days"}) if old else {}
+            # Any key measures as well as the real one, which only the deployment should know.
+            stand_in = settings.rng("keyed_hashing", name).integers(2**63, size=2).tolist()
+            new = HashSpec.model_validate({**kept, **fields, "key": stand_in})
+            fields["key_env"] = re.sub(r"\W|^(?=\d)", "_", name, flags=re.ASCII).upper() + "_HASH_KEY"
+            fields |= {field: None for field in ("key", "variant") if old and getattr(old, field) is not None}
+        changes[name] = {"hash": new, "size": None}
+        lines[name] = {"hash": fields} | ({"size": None} if table.spec.size else {})
+        if new.size and not old:  # a table that was hashed keeps its size, and so its collisions
+            sharing += round(count * (1 - (1 - 1 / new.size) ** (count - 1)))
+        values += count
+    cost = {"values_sharing_a_row": Metric(value=sharing / values, estimate=True)} if sharing else {}
+    return Candidate(
+        label=label,
+        apply=partial(changed, changes=changes, raw=True),
+        lines=({} if trace.target.raw else {"values": "raw"}) | {"tables": lines},
+        cost=cost | {"table_rebuilds_per_year": Metric(value=round(365 / days) if days else 0)},
+    )
+
+
+def _exposed(trace: Trace, findings: Sequence[Finding]) -> dict[str, Dynamic]:
+    subjects = {finding.subject for finding in findings}
+    return {name: table for name, table in all_tables(trace).items() if name in subjects}
+
+
+def _is_secret(table: Dynamic) -> bool:
+    """A shift has a key too, but a few dozen accesses give it away."""
+    return table.spec.hash is not None and table.spec.hash.scheme in ("siphash", "lookup")
+
+
+def _values(trace: Trace, table: Dynamic) -> int:
+    return int(trace.engine.collect(table.vocabulary.select(nw.col("value").n_unique()))[0][0].as_py())
+
+
+def _rotation_days(trace: Trace) -> int | None:
+    """A week, or a day where the trace would not hold several weeks."""
+    first, last = trace.recorded.span or (0, 0)
+    return next((days for days in (7, 1) if 3 <= (last - first) / DAY / days < MAX_PERIODS), None)
+
+
+def _without_raw_values(trace: Trace) -> str | None:
+    if trace.target.raw or not any(spec.hash for spec in trace.target.tables.values()):
+        return None
+    return "The trace holds hashed rows. Record the raw values to measure another hash."
+
+
+def _without_periods(trace: Trace) -> str | None:
+    if _rotation_days(trace) is None:
+        return "Rotation is measured on a trace whose `time` column spans three days or more."
+    return _without_raw_values(trace)
+
+
+KEYED_HASHING = Mitigation(
+    "keyed_hashing",
+    ("hash_inversion",),
+    _keyed,
+    unmeasurable=_without_raw_values,
+    side_effects=("identification", "reidentification"),
+)
+KEY_ROTATION = Mitigation("key_rotation", ("hash_inversion",), _rotated, unmeasurable=_without_periods)
