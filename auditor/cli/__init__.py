@@ -1,1 +1,50 @@
 """Commands and terminal output."""
+
+import signal
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from auditor.cli import audits, inputs
+from auditor.cli.terminal import guarded
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in (
+    audits.run,
+    audits.demo,
+    inputs.init,
+    inputs.stats,
+    inputs.check,
+    audits.render,
+    inputs.harden,
+    inputs.schema,
+):
+    app.command()(guarded(command))
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"privacy-auditor {version('privacy-auditor')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Test your own tabular models and embedding access traces for privacy leaks.
+
+    Exit codes: 0 pass, 1 a rule is breached, 2 the audit could not run, 3 undecided.
+    """
+
+
+def main() -> None:
+    # A cancelled CI job unwinds like Ctrl-C, which removes temporary trace data.
+    for name in ("SIGTERM", "SIGHUP"):
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
+            signal.signal(getattr(signal, name), lambda number, _frame: sys.exit(128 + number))
+    app()

@@ -10,8 +10,9 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
+from ruamel.yaml.error import YAMLError
 
 from auditor.core.errors import InputError, Key, Problem
 from auditor.core.files import read_text
@@ -44,28 +45,26 @@ class Document:
         node: Any = self.content
         place = (1, 1, 2)
         for part in key:
-            in_map = isinstance(node, CommentedMap) and part in (node.lc.data or {})
-            in_list = isinstance(node, CommentedSeq) and isinstance(part, int) and part < len(node)
-            if isinstance(node, CommentedSeq) and part in node and not in_list:
-                part, in_list = node.index(part), True
-            if in_map or in_list:
-                line, column = node.lc.data[part][:2]
+            listed = isinstance(node, CommentedSeq) and isinstance(part, str) and part in node
+            entry = node.index(part) if listed else part
+            if isinstance(node, CommentedMap | CommentedSeq) and entry in (node.lc.data or {}):
+                line, column = node.lc.data[entry][:2]
                 place = (line + 1, column + 1, column + 1 + len(str(part)))
-                node = node[part]
+                node = node[entry]
         return place
 
     @contextmanager
-    def locating(self) -> Iterator[None]:
-        """Gives this file's name and line to the problems that know only their key."""
+    def locating(self, key: Key = ()) -> Iterator[None]:
+        """Gives this file's name and line to the problems that know only their key, or else lie at `key`."""
         try:
             yield
         except InputError as error:
-            raise InputError(*map(self._located, error.problems)) from None
+            raise InputError(*(self._located(problem, key) for problem in error.problems)) from None
 
-    def _located(self, problem: Problem) -> Problem:
+    def _located(self, problem: Problem, key: Key) -> Problem:
         if problem.file or not self.path:
             return problem
-        return replace(problem, file=self.path, line=self.place(problem.key)[0])
+        return replace(problem, file=self.path, line=self.place(problem.key or key)[0])
 
 
 def read_document(path: Path) -> Document:

@@ -50,3 +50,10 @@ def write_files(contents: Mapping[Path, bytes], *, overwrite: bool) -> None:
         for draft in drafts.values():
             if draft.exists():
                 draft.unlink()
+
+
+def shown_path(path: Path) -> str:
+    """Relative to the repository that the command runs in, as code scanning wants it; never a home folder."""
+    here, path = Path.cwd(), Path(os.path.abspath(path))  # noqa: PTH100  links stay as the user named them
+    root = next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
+    return path.relative_to(root if path.is_relative_to(root) else path.parent.parent).as_posix()

@@ -1,18 +1,21 @@
 """What a kind of target (model or trace) offers to the audit: loading, attacks and mitigations."""
 
+from __future__ import annotations
+
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Generic, Literal, TypeVar
-
-import numpy as np
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
 from auditor.core.errors import Key
 from auditor.core.measurements import Facts, Measurement, Metrics
 from auditor.core.records import Record
 from auditor.core.report import Finding, Overview
+
+if TYPE_CHECKING:
+    import numpy as np
 
 Target = TypeVar("Target", bound=Record)
 Loaded = TypeVar("Loaded")
@@ -34,6 +37,8 @@ class Settings:
 
     def rng(self, *purpose: object) -> np.random.Generator:
         """A stream for one purpose, so that no result depends on what else ran."""
+        import numpy as np
+
         return np.random.default_rng([self.seed, zlib.crc32("\0".join(map(str, purpose)).encode())])
 
 
@@ -80,6 +85,8 @@ class Mitigation(Generic[Loaded]):
     """Why it cannot be measured on this target, and what would enable it."""
     side_effects: tuple[str, ...] = ()
     """Attacks that it changes, for better or worse, and is no cure for."""
+    compare_all: bool = False
+    """Go on measuring after the first setting that passes."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,5 +99,7 @@ class Kind(Generic[Target, Loaded]):
     key_of: Callable[[Measurement], Key]
     """The place in the target file that a measurement is about."""
     attacks: tuple[Attack[Loaded], ...]
+    comparisons: tuple[str, ...] = ()
+    """The names that `Settings.compare` may hold."""
     controls: Callable[[Loaded], Iterable[Control[Loaded]]]
     mitigations: tuple[Mitigation[Loaded], ...]

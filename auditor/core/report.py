@@ -1,13 +1,19 @@
 """The report: all that `report.json` holds, and all that a renderer may show."""
 
 from datetime import date, datetime
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import JsonValue, StringConstraints
+from pydantic import AfterValidator, Field, JsonValue, PlainSerializer, StringConstraints, model_validator
 
 from auditor.core.measurements import Facts, Measurement, Metric, Metrics
 from auditor.core.records import Record
 
+Number = Annotated[
+    float,
+    AfterValidator(lambda number: int(number) if number.is_integer() else number),
+    PlainSerializer(lambda number: number),
+]
+Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Severity = Literal["low", "medium", "high", "critical"]
 Status = Literal["pass", "fail", "inconclusive", "waived", "known", "not_tested"]
 Verdict = Literal["pass", "fail", "inconclusive"]
@@ -17,7 +23,7 @@ class Location(Record):
     """A place in a target file. Lines and columns count from 1."""
 
     file: str
-    """Relative to the root of the repository that holds it, else to the working directory."""
+    """Relative to the root of the repository that the audit ran in, else to its working directory."""
     line: int
     column: int
     end_column: int
@@ -28,14 +34,20 @@ class Rule(Record):
     metric: str
     subject: str | None = None
     """A table or attribute. Without one, the rule holds for all that have no rule of their own."""
-    max: int | float | None = None
-    min: int | float | None = None
+    max: Number | None = None
+    min: Number | None = None
     severity: Severity = "medium"
     required: bool = False
     """If the attack applies to a target but lacks its input, the rule is inconclusive."""
-    tolerance: int | float = 0
+    tolerance: float = Field(default=0, ge=0)
     """How far a known breach may worsen against the baseline."""
     rationale: str | None = None
+
+    @model_validator(mode="after")
+    def _one_limit(self) -> Self:
+        if (self.max is None) == (self.min is None):
+            raise ValueError("a rule needs either max or min")
+        return self
 
 
 class Waiver(Record):
@@ -43,10 +55,10 @@ class Waiver(Record):
     subject: str | None = None
     target: str | None = None
     metric: str | None = None
-    up_to: int | float | None = None
+    up_to: Number | None = None
     """The worst value that is still waived."""
-    reason: str
-    approved_by: str
+    reason: Text
+    approved_by: Text
     expires: date
     """The last day on which the waiver holds, in UTC."""
 
@@ -162,8 +174,9 @@ class WaiverUse(Record):
 
 
 class Attacker(Record):
-    queries: int = 1000
-    accounts: int = 1
+    queries: int = Field(default=1000, ge=1, le=1_000_000)
+    accounts: int = Field(default=1, ge=1)
+    """The budget is at most this many times the target's query limit."""
 
 
 class Cover(Record):

@@ -1,0 +1,101 @@
+"""Attacks on one target, judged by the policy."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from typing import Any
+
+from auditor.core.files import shown_path
+from auditor.core.kinds import Settings
+from auditor.core.measurements import Measurement
+from auditor.core.report import Check, Finding, Location
+from auditor.policy.policy import Policy
+from auditor.policy.rules import WORST_FIRST, absent_subjects, excess, judge
+from auditor.policy.waivers import waive
+from auditor.targets import Target
+
+LEFT_OUT = "This attack was left out of the run with --only."
+
+
+@dataclass(frozen=True)
+class Assessment:
+    target: Target
+    policy: Policy
+    settings: Settings
+    today: date
+
+    def run(self, loaded: Any, attack: str, settings: Settings) -> list[Finding]:
+        measure = next(known.run for known in self.target.kind.attacks if known.name == attack)
+        measurements = list(measure(loaded, settings))
+        return self._judged(measurements + absent_subjects(measurements, self.policy.rules))
+
+    def findings(self, loaded: Any, only: Collection[str] | None) -> list[Finding]:
+        findings = []
+        for attack in self.target.kind.attacks:
+            if only is None or attack.name in only:
+                self.settings.progress(attack.name.replace("_", " "))
+                findings += self.run(loaded, attack.name, self.settings)
+            else:
+                findings += self._left_out(attack.name)
+        return [self._located(finding) for finding in self._with_reliance(loaded, findings)]
+
+    def rerun(self, loaded: Any, attack: str) -> list[Finding]:
+        """A narrow pass must hold under a second seed too, as it must when the user next runs the audit."""
+        findings = self._briefly(loaded, attack, self.settings)
+        if not any(_narrow(check) for finding in findings for check in finding.checks):
+            return findings
+        again = self._briefly(loaded, attack, replace(self.settings, seed=self.settings.seed + 1))
+        return [
+            min(pair, key=lambda f: WORST_FIRST.index(f.status)) for pair in zip(findings, again, strict=True)
+        ]
+
+    def _briefly(self, loaded: Any, attack: str, settings: Settings) -> list[Finding]:
+        # A brief run gives an attack's first metric; a rule on another needs the full one.
+        first = next(known.metrics[0] for known in self.target.kind.attacks if known.name == attack)
+        brief = all(rule.metric == first for rule in self.policy.rules if rule.attack == attack)
+        return self.run(loaded, attack, replace(settings, brief=brief, compare=frozenset()))
+
+    def _judged(self, measurements: Sequence[Measurement]) -> list[Finding]:
+        findings = (judge(measurement, self.policy.rules) for measurement in measurements)
+        return [waive(finding, self.target.name, self.policy.waivers, self.today) for finding in findings]
+
+    def _left_out(self, attack: str) -> list[Finding]:
+        subjects = dict.fromkeys(
+            [None, *(rule.subject for rule in self.policy.rules if rule.attack == attack)]
+        )
+        return self._judged(
+            [Measurement(attack=attack, subject=s, missing=LEFT_OUT, applies=False) for s in subjects]
+        )
+
+    def _with_reliance(self, loaded: Any, findings: Sequence[Finding]) -> list[Finding]:
+        """Marks the findings that would not pass without a control that the target only declares."""
+        marked = {(finding.attack, finding.subject): finding for finding in findings}
+        passing = {finding.attack for finding in findings if finding.status == "pass"}
+        for control in self.target.kind.controls(loaded):
+            for attack in filter(passing.__contains__, control.attacks):
+                self.settings.progress(f"{attack.replace('_', ' ')} without {control.name}")
+                for bare in self._briefly(control.without, attack, self.settings):
+                    finding = marked.get((attack, bare.subject))
+                    if finding and finding.status == "pass" and bare.status not in ("pass", "not_tested"):
+                        reliance = {
+                            "relies_on": (*finding.relies_on, control.name),
+                            "without_controls": bare.metrics,
+                        }
+                        marked[attack, bare.subject] = finding.model_copy(update=reliance)
+        return list(marked.values())
+
+    def _located(self, finding: Finding) -> Finding:
+        document = self.target.document
+        if document.path is None:
+            return finding
+        line, column, end = document.place(self.target.kind.key_of(finding))
+        location = Location(file=shown_path(document.path), line=line, column=column, end_column=end)
+        return finding.model_copy(update={"location": location})
+
+
+def _narrow(check: Check) -> bool:
+    """It passes, by less than the width of its interval."""
+    if check.status != "pass" or check.measured is None:
+        return False
+    least, most = excess(check.rule, check.measured)
+    return -most < most - least

@@ -1,0 +1,161 @@
+"""From targets and a policy to a report: the one place that knows the order of steps."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Literal
+
+from auditor.assessment import LEFT_OUT, Assessment
+from auditor.core.documents import suggestion
+from auditor.core.errors import InputError, Problem, Problems
+from auditor.core.kinds import Settings
+from auditor.core.records import Record
+from auditor.core.report import Cover, TargetReport
+from auditor.policy.baseline import compare, require_same_attacker
+from auditor.policy.policy import PolicySource, load_policy
+from auditor.policy.verdict import coverage, outcome, verdict
+from auditor.policy.waivers import waiver_uses
+from auditor.provenance import provenance
+from auditor.remediation import remediate
+from auditor.report.stored import Report, read_report
+from auditor.targets import Target, TargetSource, kinds, known_metrics, read_target
+
+Targets = TargetSource | Iterable[TargetSource]
+
+
+def audit(
+    targets: Targets,
+    policy: PolicySource = "default",
+    *,
+    seed: int = 0,
+    only: Collection[str] | None = None,
+    compare_with: Collection[str] = (),
+    mitigations: bool = True,
+    baseline: str | Path | Report | None = None,
+    engine: Literal["duckdb", "spark"] = "duckdb",
+    memory_limit: int | None = None,
+    cover: Cover | None = None,
+    progress: Callable[[str], None] = lambda _step: None,
+) -> Report:
+    """Attacks the targets and holds the results against the policy. Bad input raises `InputError`.
+
+    A target is a path, a dict with a target file's keys, a `ModelTarget` or a `TraceTarget`. `only` names
+    the attacks to run, `compare_with` the strategies that run on request, and `memory_limit` is in bytes.
+    """
+    created = datetime.now(UTC).replace(microsecond=0)
+    problems = Problems()
+    parsed = _read_all(targets, problems)
+    _check_options(problems, seed, only, compare_with)
+    with problems.gather():
+        rules, policy_files = load_policy(policy, known_metrics())
+    problems.raise_any()
+    earlier = read_report(baseline) if isinstance(baseline, str | Path) else baseline
+    baseline_file = Path(baseline) if isinstance(baseline, str | Path) else None
+    if earlier:
+        require_same_attacker(earlier, rules.attacker, baseline_file)
+
+    settings = Settings(
+        seed=seed,
+        queries=rules.attacker.queries,
+        accounts=rules.attacker.accounts,
+        compare=frozenset(compare_with),
+        engine=engine,
+        memory_limit=memory_limit,
+    )
+    reports, files = [], []
+    for target in parsed:
+        announcing = replace(settings, progress=_prefixed(progress, target.name))
+        report, read = _audit_target(
+            Assessment(target, rules, announcing, created.date()), only, mitigations, earlier
+        )
+        reports.append(report)
+        files += [target.document.path, *read]
+
+    chosen = [r.findings for r in reports if any(finding.missing != LEFT_OUT for finding in r.findings)]
+    overall, exit_code = outcome(chosen or [()], rules)
+    inputs = filter(None, (*files, *policy_files, baseline_file))
+    return Report(
+        verdict=overall,
+        exit_code=exit_code,
+        policy=str(rules.name),
+        attacker=rules.attacker,
+        coverage=coverage([finding for report in reports for finding in report.findings]),
+        targets=tuple(reports),
+        waivers=tuple(waiver_uses(rules.waivers, reports, created.date())),
+        cover=cover or Cover(),
+        provenance=provenance(inputs, rules, settings, created, earlier),
+    )
+
+
+def check(targets: Targets, policy: PolicySource = "default") -> dict[str, tuple[str, ...]]:
+    """Loads the targets without attacking, and gives each one's warnings. `InputError` has every problem."""
+    problems, warnings = Problems(), {}
+    for target in _read_all(targets, problems):
+        with (
+            problems.gather(),
+            target.document.locating(),
+            target.kind.load(target.spec, Settings()) as loaded,
+        ):
+            warnings[target.name] = target.kind.overview(loaded).warnings
+    with problems.gather():
+        load_policy(policy, known_metrics())
+    problems.raise_any()
+    return warnings
+
+
+def _audit_target(
+    assessment: Assessment, only: Collection[str] | None, mitigations: bool, baseline: Report | None
+) -> tuple[TargetReport, list[Path]]:
+    target, settings = assessment.target, assessment.settings
+    settings.progress("loading")
+    with target.document.locating(), target.kind.load(target.spec, settings) as loaded:
+        overview = target.kind.overview(loaded)
+        findings = assessment.findings(loaded, only)
+        if baseline:
+            findings = [compare(finding, target.name, baseline) for finding in findings]
+        results, plan = (
+            remediate(loaded, findings, target.kind.mitigations, assessment.rerun, settings)
+            if mitigations
+            else ((), None)
+        )
+        report = TargetReport(
+            name=target.name,
+            kind=target.spec.kind,
+            verdict=verdict(findings),
+            overview=overview,
+            findings=tuple(findings),
+            mitigations=results,
+            plan=plan,
+        )
+        return report, list(target.kind.files(loaded))
+
+
+def _read_all(sources: Targets, problems: Problems) -> list[Target]:
+    listed = [sources] if isinstance(sources, str | Path | Mapping | Record) else list(sources)
+    if not listed:
+        raise InputError(Problem("there is no target to audit"))
+    targets: list[Target] = []
+    for source in listed:
+        with problems.gather():
+            targets.append(read_target(source, targets))
+    return targets
+
+
+def _check_options(
+    problems: Problems, seed: int, only: Collection[str] | None, compared: Collection[str]
+) -> None:
+    if not 0 <= seed < 2**63 - 1:
+        problems.add(Problem("the seed must be a whole number from 0 up, of at most 18 digits"))
+    comparisons = [name for kind in kinds().values() for name in kind.comparisons]
+    for what, names, known in (
+        ("attack", only or (), list(known_metrics())),
+        ("comparison", compared, comparisons),
+    ):
+        for name in names:
+            if name not in known:
+                problems.add(Problem(f"unknown {what} '{name}'; {suggestion(name, known)}"))
+
+
+def _prefixed(progress: Callable[[str], None], name: str) -> Callable[[str], None]:
+    return lambda step: progress(f"{name}: {step}")

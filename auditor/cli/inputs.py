@@ -1,0 +1,91 @@
+"""The commands that make or check an audit's inputs."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from auditor.audit import check as check_targets
+from auditor.cli import options, terminal
+from auditor.core.errors import InputError, Problem
+from auditor.core.files import write_files
+from auditor.core.kinds import Settings
+from auditor.policy.policy import Policy
+from auditor.report.stored import Report
+from auditor.targets import read_target, target_schema
+
+
+def init(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="An ONNX model, or a trace's file or folder.")],
+    data: Annotated[
+        Path | None,
+        typer.Option(metavar="CSV", help="Rows like those the model sees, or a trace's profiles."),
+    ] = None,
+    training: Annotated[Path | None, typer.Option(metavar="CSV", help="Rows it was trained on.")] = None,
+    holdout: Annotated[Path | None, typer.Option(metavar="CSV", help="Rows it was not trained on.")] = None,
+    label: options.Label = None,
+    out: options.Out = Path(),
+) -> None:
+    """Draft target.yaml for a model or a trace. Nothing is overwritten."""
+    if file.suffix.lower() == ".onnx" or any((training, holdout, label)):
+        from auditor.models.draft import draft as draft_model
+
+        files = draft_model(file, data=data, training=training, holdout=holdout, label=label, out=out)
+    else:
+        from auditor.traces.draft import draft as draft_trace
+
+        files = draft_trace(file, out, profiles=data)
+    _write_new(files)
+    terminal.say(f"Review the guesses marked in it, then run: auditor run {out / 'target.yaml'}")
+
+
+def stats(
+    table: Annotated[Path, typer.Argument(metavar="CSV")],
+    label: options.Label = None,
+    out: Annotated[Path, typer.Option(metavar="FILE|DIR", help="Where to write.")] = Path("statistics.csv"),
+) -> None:
+    """Write the statistics of a table, as a model target needs them."""
+    from auditor.models.summary import statistics_csv
+
+    file = out if out.suffix and not out.is_dir() else out / "statistics.csv"
+    _write_new({file: statistics_csv(table, label).encode()})
+
+
+def check(targets: options.Targets, policy: options.PolicyName = "default") -> None:
+    """Validate targets and the policy without attacking, and list every problem."""
+    for name, warnings in check_targets(targets, policy).items():
+        terminal.say((name, "bold"), ": ready to audit")
+        for warning in warnings:
+            terminal.say("  ", ("warning: ", "yellow"), warning)
+
+
+def harden(
+    target: Annotated[Path, typer.Argument(metavar="TARGET", help="A model target with training rows.")],
+    epsilon: Annotated[float, typer.Option(help="The privacy budget: smaller protects more.")],
+    out: options.Out = Path("hardened"),
+) -> None:
+    """Train a differentially private network on the target's training rows, with its own target.yaml."""
+    from auditor.models.mitigations.harden import harden as train
+
+    source = read_target(target)
+    with source.document.locating(), terminal.progress() as step:
+        if source.spec.kind != "model":
+            raise InputError(Problem("only a model can be trained again", key=("kind",)))
+        with source.kind.load(source.spec, Settings()) as model:
+            step("training")
+            files, summary = train(model, name=source.name, epsilon=epsilon, out=out)
+    _write_new(files)
+    terminal.say(summary)
+
+
+def schema(of: Annotated[Literal["target", "policy", "report"], typer.Argument()]) -> None:
+    """Print the JSON Schema of a target, a policy or report.json."""
+    make = {"target": target_schema, "policy": Policy.model_json_schema, "report": Report.model_json_schema}
+    typer.echo(json.dumps(make[of](), indent=2))
+
+
+def _write_new(files: dict[Path, bytes]) -> None:
+    write_files(files, overwrite=False)
+    for path in files:
+        terminal.say(f"Wrote {path}")

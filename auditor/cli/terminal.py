@@ -1,0 +1,109 @@
+"""What the commands print. Results go to standard output; progress and errors to standard error."""
+
+import os
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import wraps
+from pathlib import Path
+
+import typer
+from rich.console import Console
+from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+from rich.text import Text
+
+from auditor.core.errors import InputError
+from auditor.core.report import Report, TargetReport
+from auditor.policy.rules import WORST_FIRST
+from auditor.report import Written
+from auditor.report.wording import Wording, printable
+
+COLOURS = {"fail": "red", "inconclusive": "yellow", "known": "yellow", "pass": "green"}
+
+
+def say(*parts: str | tuple[str, str], error: bool = False) -> None:
+    """Each part is text, or text with a style. Nothing in it is read as markup."""
+    styled = [(part, "") if isinstance(part, str) else part for part in parts]
+    Console(stderr=error, soft_wrap=True).print(
+        Text.assemble(*((printable(t), style) for t, style in styled))
+    )
+
+
+def guarded(command: Callable[..., None]) -> Callable[..., None]:
+    """Whatever goes wrong exits with 2: Python's own 1 would read as a breached rule."""
+
+    @wraps(command)
+    def run(*args: object, **kwargs: object) -> None:
+        try:
+            command(*args, **kwargs)
+        except typer.Exit:
+            raise
+        except InputError as error:
+            for problem in error.problems:
+                say(("error: ", "bold red"), str(problem), error=True)
+            raise typer.Exit(2) from None
+        except Exception as error:
+            _report_fault(error)
+            raise typer.Exit(2) from None
+
+    return run
+
+
+def _report_fault(error: Exception) -> None:
+    if os.environ.get("AUDITOR_DEBUG"):
+        traceback.print_exception(error)
+        return
+    # A library's message may quote a user id or a row, so only its kind and place are shown.
+    frames = traceback.extract_tb(error.__traceback__)
+    last = [frame for frame in frames if Path(frame.filename).is_relative_to(Path(__file__).parents[1])][-1]
+    place = f"{type(error).__name__} at {Path(last.filename).name}:{last.lineno}"
+    advice = "AUDITOR_DEBUG=1 shows the details, which may quote your data"
+    say(("error: ", "bold red"), f"a fault in privacy-auditor ({place}); {advice}", error=True)
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str], None]]:
+    """One line that names the current step, and only on a terminal."""
+    columns = SpinnerColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+    with Progress(
+        *columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
+    ) as bar:
+        task = bar.add_task("starting")
+        yield lambda step: bar.update(task, description=printable(step))
+
+
+def summarise(report: Report) -> None:
+    wording = Wording()
+    for target in report.targets:
+        _summarise_target(target, wording)
+    for use in report.waivers:
+        if use.status != "applied":
+            about = " ".join(filter(None, (use.waiver.attack, use.waiver.subject)))
+            say(("warning: ", "yellow"), f"the waiver for {about} is {use.status}")
+    say((f"{report.verdict.upper()}: ", f"bold {COLOURS[report.verdict]}"), wording.say("verdict", report))
+
+
+def _summarise_target(target: TargetReport, wording: Wording) -> None:
+    say((target.name, "bold"))
+    for warning in target.overview.warnings:
+        say("  ", ("warning: ", "yellow"), warning)
+    for finding in sorted(target.findings, key=lambda finding: WORST_FIRST.index(finding.status)):
+        label = finding.status.replace("_", " ").upper()
+        say("  ", (f"{label:<13}", COLOURS.get(finding.status, "dim")), wording.say("headline", finding))
+    if target.plan:
+        steps = "; ".join(step.label for step in target.plan.steps)
+        say(
+            "  ",
+            (f"{'PLAN':<13}", "cyan"),
+            f"{steps}. " if steps else "",
+            wording.say("plan_outcome", target.plan),
+        )
+    say("")
+
+
+def list_written(written: Written) -> None:
+    for path in written.paths:
+        say(f"Wrote {path}")
+    if written.message:
+        say(("warning: ", "yellow"), written.message, error=True)

@@ -1,0 +1,116 @@
+"""Attribute inference: whether being in the training data makes a sensitive feature easier to guess.
+
+The attacker knows a person's other features and label, tries each value of the sensitive one, and weighs how
+well the model then fits the label against what is usual for such people (Fredrikson et al., CCS 2015).
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from auditor.core.intervals import MIN_SCORED, Floats, advantage, interval, share_draws
+from auditor.core.kinds import Attack, Settings
+from auditor.core.measurements import Measurement
+from auditor.models.attacks.people import People, log_odds, missing_input, pool, too_few
+from auditor.models.model import Model
+from auditor.models.oracle import Victim
+
+NAME = "attribute_inference"
+MAX_VALUES = 20
+BANDS = 4
+TRUST = (0.25, 0.5, 1, 2, 4, 8, 32)
+"""Weights that the attacker may give the model against the prior."""
+
+Groups = NDArray[np.intp]
+
+
+def measure(model: Model, settings: Settings) -> list[Measurement]:
+    if not model.sensitive:
+        return [Measurement(attack=NAME, missing="Add `sensitive` to the target: the features to guess.")]
+    if missing := missing_input(model):
+        return [Measurement(attack=NAME, subject=name, missing=missing) for name in model.sensitive]
+    return [_measure_one(name, model, pool(model, settings), settings) for name in model.sensitive]
+
+
+def _measure_one(name: str, model: Model, people: People, settings: Settings) -> Measurement:
+    column = [feature.name for feature in people.features].index(name)
+    groups, tries = _groups(people, column)
+    if len(tries) < 2:
+        few = f"Fewer than two of its values have {MIN_SCORED} rows in both files. Add rows."
+        return Measurement(attack=NAME, subject=name, doubt=too_few(people) or few, facts=people.facts)
+    truth = (groups[:, None] == np.arange(len(tries))).astype(float)
+    forest, linear = people.guess(f"feature {name}", truth, hidden=column, leaf=5)
+    # Dividing by each group's share makes the guess aim at balanced accuracy.
+    prior = np.log(((forest + linear) / 2).clip(0.002) / truth.mean(axis=0))
+    evidence = np.column_stack([_evidence(people, model.victim, column, values) for values in tries])
+    right = _guesses(prior, evidence, groups, people.member) == groups
+
+    rng = settings.rng(NAME, name)
+    (members, member_draws), (others, other_draws) = (
+        _balanced_accuracy(right[side], groups[side], rng) for side in (people.member, ~people.member)
+    )
+    return Measurement(
+        attack=NAME,
+        subject=name,
+        metrics={
+            "advantage": interval(advantage(members, others), advantage(member_draws, other_draws)),
+            "balanced_accuracy": interval(members, member_draws),
+        },
+        baseline={"balanced_accuracy": interval(others, other_draws)},
+        facts=people.facts | {"groups": len(tries)},
+        doubt=model.doubt,
+    )
+
+
+def _groups(people: People, column: int) -> tuple[Groups, list[Floats]]:
+    """Each person's group (-1 if none), and the values to try for each. Rare values share a group."""
+    values = people.rows[:, column]
+    known = np.isfinite(values)
+    if not people.features[column].categories and len(np.unique(values[known])) > MAX_VALUES:
+        bands = np.searchsorted(np.quantile(values[known], np.arange(1, BANDS) / BANDS), values).astype(float)
+    else:
+        bands = values
+
+    def scorable(group: NDArray[np.bool_]) -> bool:
+        return bool(min(group[people.member].sum(), group[~people.member].sum()) >= MIN_SCORED)
+
+    names, sizes = np.unique(bands[known], return_counts=True)
+    commonest = (known & (bands == name) for name in names[np.argsort(-sizes, kind="stable")[:MAX_VALUES]])
+    chosen = list(filter(scorable, commonest))
+    rest = known & ~np.any(chosen, axis=0)
+    chosen += [rest] if scorable(rest) else []
+    groups = np.full(len(values), -1)
+    for index, group in enumerate(chosen):
+        groups[group] = index
+    return groups, [
+        np.unique(np.quantile(values[g], np.linspace(0.1, 0.9, 5), method="lower")) for g in chosen
+    ]
+
+
+def _evidence(people: People, victim: Victim, column: int, values: Floats) -> Floats:
+    rows, fits = people.rows.copy(), []
+    for value in values:
+        rows[:, column] = value
+        fits.append(people.closeness(victim.answer(rows)))
+    best = np.max(fits, axis=0)
+    # The likelihood, and a little of the log-odds, which still differ where the model is all but certain.
+    return np.asarray(np.log(best.clip(0.01)) + 0.1 * log_odds(best, 1e-6))
+
+
+def _guesses(prior: Floats, evidence: Floats, groups: Groups, member: NDArray[np.bool_]) -> Groups:
+    """Each half of the people is attacked with the weight that did best on the members of the other."""
+    options = np.array([(prior + trust * evidence).argmax(axis=1) for trust in TRUST])
+    weights = member * (groups >= 0) / np.bincount(groups + 1)[groups + 1]
+    first = np.arange(len(groups)) % 2 == 0
+    for_first, for_second = (options[((options == groups) @ (weights * h)).argmax()] for h in (~first, first))
+    return np.asarray(np.where(first, for_first, for_second))
+
+
+def _balanced_accuracy(
+    right: NDArray[np.bool_], groups: Groups, rng: np.random.Generator
+) -> tuple[float, Floats]:
+    scored = groups >= 0
+    hits, totals = np.bincount(groups[scored], right[scored]), np.bincount(groups[scored])
+    return float((hits / totals).mean()), share_draws(hits, totals, rng).mean(axis=1)
+
+
+ATTRIBUTE_INFERENCE: Attack[Model] = Attack(NAME, ("advantage",), measure)

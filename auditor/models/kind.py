@@ -1,0 +1,39 @@
+"""All that the audit needs of model targets."""
+
+from auditor.core.errors import Key
+from auditor.core.kinds import Kind
+from auditor.core.measurements import Measurement
+from auditor.models.attacks.attribute_inference import ATTRIBUTE_INFERENCE
+from auditor.models.attacks.extraction import COMPARISONS, EXTRACTION
+from auditor.models.attacks.membership import MEMBERSHIP
+from auditor.models.load import load
+from auditor.models.mitigations import outputs
+from auditor.models.mitigations.dp_training import DP_TRAINING
+from auditor.models.overview import overview
+from auditor.models.target import ModelTarget
+
+
+def _key_of(measurement: Measurement) -> Key:
+    if measurement.subject:
+        return ("sensitive", measurement.subject)
+    return ("training",) if measurement.attack == "membership" else ("model",)
+
+
+MODEL = Kind(
+    target=ModelTarget,
+    load=load,
+    files=lambda model: model.files,
+    overview=overview,
+    key_of=_key_of,
+    attacks=(EXTRACTION, MEMBERSHIP, ATTRIBUTE_INFERENCE),
+    comparisons=COMPARISONS,
+    controls=outputs.controls,
+    # The query limit comes last, as the one that passes depends on all that was chosen before it.
+    mitigations=(
+        outputs.ROUNDING,
+        outputs.LABELS_ONLY,
+        outputs.NOISY_BOUNDARY,
+        DP_TRAINING,
+        outputs.QUERY_LIMIT,
+    ),
+)

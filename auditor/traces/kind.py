@@ -1,0 +1,33 @@
+"""All that the audit needs of trace targets."""
+
+from auditor.core.errors import Key
+from auditor.core.kinds import Kind
+from auditor.core.measurements import Measurement
+from auditor.traces.attacks.hash_inversion import HASH_INVERSION
+from auditor.traces.attacks.identification import IDENTIFICATION
+from auditor.traces.attacks.reidentification import REIDENTIFICATION
+from auditor.traces.attacks.sensitive_attribute import SENSITIVE_ATTRIBUTE
+from auditor.traces.load import load
+from auditor.traces.mitigations.controls import controls
+from auditor.traces.mitigations.generalisation import GENERALISATION
+from auditor.traces.mitigations.hashing import KEY_ROTATION, KEYED_HASHING
+from auditor.traces.mitigations.oblivious import OBLIVIOUS_ACCESS
+from auditor.traces.overview import overview
+from auditor.traces.target import TraceTarget
+
+
+def _key_of(measurement: Measurement) -> Key:
+    section = "sensitive" if measurement.attack == SENSITIVE_ATTRIBUTE.name else "tables"
+    return (section, measurement.subject) if measurement.subject else (section,)
+
+
+TRACE = Kind(
+    target=TraceTarget,
+    load=load,
+    files=lambda trace: trace.files,
+    overview=overview,
+    key_of=_key_of,
+    attacks=(IDENTIFICATION, SENSITIVE_ATTRIBUTE, REIDENTIFICATION, HASH_INVERSION),
+    controls=controls,
+    mitigations=(GENERALISATION, KEYED_HASHING, KEY_ROTATION, OBLIVIOUS_ACCESS),
+)

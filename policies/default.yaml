@@ -1,0 +1,59 @@
+name: default
+attacker: {queries: 1000, accounts: 1}
+on_inconclusive: block
+rules:
+  - attack: extraction
+    metric: kappa
+    max: 0.8
+    severity: high
+    required: true
+    tolerance: 0.02
+    rationale: >-
+      Above 0.8, a copy agrees with the model almost perfectly on the usual scale for kappa.
+      No authority sets a limit; this one is the tool's own.
+  - attack: membership
+    metric: auc
+    max: 0.6
+    severity: high
+    tolerance: 0.02
+    rationale: >-
+      Guessing scores 0.5. Above 0.6, the model's answers clearly tell who was in its training data.
+      No authority sets a limit; this one is the tool's own.
+  - attack: attribute_inference
+    metric: advantage
+    max: 0.1
+    severity: medium
+    tolerance: 0.02
+    rationale: >-
+      Being in the training data should not remove more than a tenth of an attacker's errors about a person.
+      No authority sets a limit; this one is the tool's own.
+  - attack: identification
+    metric: min_k
+    min: 5
+    severity: critical
+    required: true
+    rationale: >-
+      Everyone should look the same as at least four other people.
+      The limit is the tool's own; health data is commonly held to 11.
+  - attack: sensitive_attribute
+    metric: advantage
+    max: 0.2
+    severity: high
+    tolerance: 0.02
+    rationale: &fifth >-
+      Watching the accesses should not remove more than a fifth of an attacker's errors.
+      No authority sets a limit; this one is the tool's own.
+  - attack: reidentification
+    metric: advantage
+    max: 0.2
+    severity: high
+    required: true
+    tolerance: 0.02
+    rationale: *fifth
+  - attack: hash_inversion
+    metric: advantage
+    max: 0.2
+    severity: medium
+    required: true
+    tolerance: 0.02
+    rationale: *fifth

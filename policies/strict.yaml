@@ -1,0 +1,62 @@
+name: strict
+attacker: {queries: 5000, accounts: 1}
+on_inconclusive: block
+rules:
+  - attack: extraction
+    metric: kappa
+    max: 0.6
+    severity: high
+    required: true
+    tolerance: 0.01
+    rationale: >-
+      Above 0.6, a copy agrees with the model substantially on the usual scale for kappa.
+      No authority sets a limit; this one is the tool's own.
+  - attack: membership
+    metric: auc
+    max: 0.55
+    severity: high
+    required: true
+    tolerance: 0.01
+    rationale: >-
+      Guessing scores 0.5, and an attacker should do little better.
+      No authority sets a limit; this one is the tool's own.
+  - attack: attribute_inference
+    metric: advantage
+    max: 0.05
+    severity: medium
+    tolerance: 0.01
+    rationale: >-
+      Being in the training data should not remove more than a twentieth of an attacker's errors about a
+      person. No authority sets a limit; this one is the tool's own.
+  - attack: identification
+    metric: min_k
+    min: 11
+    severity: critical
+    required: true
+    rationale: >-
+      The US Centers for Medicare & Medicaid Services allow no cell under 11 people in released health data.
+  - attack: sensitive_attribute
+    metric: advantage
+    max: 0.1
+    severity: high
+    required: true
+    tolerance: 0.01
+    rationale: >-
+      Watching the accesses should not remove more than a tenth of an attacker's errors.
+      No authority sets a limit; this one is the tool's own.
+  - attack: reidentification
+    metric: advantage
+    max: 0.09
+    severity: high
+    required: true
+    tolerance: 0.01
+    rationale: &health >-
+      EMA Policy 0070 and Health Canada use 0.09 for the risk of re-identification in health data.
+      Applying that figure to this metric is the tool's own choice.
+  - attack: hash_inversion
+    metric: advantage
+    max: 0.09
+    severity: medium
+    required: true
+    tolerance: 0.01
+    rationale: *health
