@@ -1,0 +1,217 @@
+"""One measurement for each table."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import partial
+
+import narwhals as nw
+import numpy as np
+
+from auditor.core.errors import InputError, Problem
+from auditor.core.intervals import MIN_SCORED
+from auditor.core.kinds import Settings
+from auditor.core.measurements import Facts, Measurement, Metric, Metrics, Point, Strategy
+from auditor.traces.attacks.hash_inversion import rounds, shift
+from auditor.traces.attacks.hash_inversion.estimate import estimate, within_ceiling
+from auditor.traces.attacks.hash_inversion.ground import Ground, Split, ground_of, split
+from auditor.traces.attacks.hash_inversion.guesses import TOP
+from auditor.traces.attacks.hash_inversion.rounds import Outcomes
+from auditor.traces.attacks.hash_inversion.wording import NEEDS_PRIOR, notes, too_few
+from auditor.traces.attacks.sampling import once
+from auditor.traces.trace import Dynamic, Trace
+
+NAME = "hash_inversion"
+MATCHED_ITEMS = 2000
+"""The commonest rows and values that co-occurrence matches. More than three keyed tables share the time."""
+
+
+@dataclass(frozen=True)
+class Result:
+    outcomes: dict[str, Outcomes]
+    facts: Facts
+    effort: Mapping[str, Metric] = field(default_factory=dict)
+    doubt: str | None = None
+
+
+def measure(trace: Trace, settings: Settings) -> list[Measurement]:
+    tables = {**trace.static_reads, **trace.dynamic}
+    if not tables:
+        return [Measurement(attack=NAME, missing="The model reads no table.", applies=False)]
+    keyed = sum(_is_keyed(table) for table in trace.dynamic.values())
+    limit = round(MATCHED_ITEMS * min(1, (3 / max(keyed, 1)) ** 0.5))
+    found = []
+    for name in (name for name in trace.target.tables if name in tables):
+        # A mitigation leaves most tables as they were, and their results with them.
+        attack = partial(_table, trace, name, tables[name], limit, settings)
+        found.append(once(tables[name], (NAME, settings.seed, limit, settings.brief), attack))
+    return found
+
+
+def _is_keyed(table: Dynamic) -> bool:
+    return table.spec.hash is not None and table.spec.hash.keyed
+
+
+def _table(trace: Trace, name: str, table: Dynamic, limit: int, settings: Settings) -> Measurement:
+    spec, rng = table.spec, settings.rng(NAME, name)
+    hides_values = spec.hash is not None and not trace.target.raw
+    by_value = table.vocabulary.group_by("value").agg(nw.col("count").sum().cast(nw.Int64))
+    sizes = by_value.select(
+        values=nw.len(), most=nw.col("count").max(), all=nw.col("count").sum().cast(nw.Int64)
+    )
+    values, most, accesses = trace.engine.collect(sizes).to_pylist()[0].values()
+    rows = trace.engine.collect(table.vocabulary.select(nw.col("row").n_unique()))[0][0].as_py()
+    facts: Facts = {
+        "scheme": spec.hash.scheme if spec.hash else None,
+        "keyed": _is_keyed(table),
+        "protected": spec.protection != "none",
+        "values": None if hides_values else values,
+        "rows": rows,
+        "accesses": accesses or 0,
+        "periods": table.periods,
+    }
+    commonest = Metric(value=most / accesses if accesses and not hides_values else None)
+    if rows <= 1 or values <= 1:
+        return _certain(name, {"advantage": Metric(value=0.0), "top1": commonest}, commonest, facts)
+    if hides_values and table.prior is None:
+        return Measurement(attack=NAME, subject=name, missing=NEEDS_PRIOR, facts=facts)
+    if rows == values and not _is_keyed(table) and not hides_values:
+        return _certain(
+            name, dict.fromkeys(("advantage", "top1", "top5"), Metric(value=1.0)), commonest, facts
+        )
+    settings.progress(f"Inverting the hash of {name}")
+    result = (_of_rows if hides_values else _of_values)(trace, name, table, limit, settings)
+    return _measurement(name, result, facts | result.facts, rng, brief=settings.brief)
+
+
+def _certain(name: str, metrics: Metrics, commonest: Metric, facts: Facts) -> Measurement:
+    """Where each row has one value, or there is one row, nothing needs estimating."""
+    return Measurement(
+        attack=NAME,
+        subject=name,
+        metrics=metrics,
+        strategies={"known_hash": Strategy(metrics=metrics)},
+        strongest="known_hash",
+        baseline={"top1": commonest},
+        facts=facts,
+        notes=notes(facts),
+    )
+
+
+def _of_values(trace: Trace, name: str, table: Dynamic, limit: int, settings: Settings) -> Result:
+    ground, rng = ground_of(trace, table, settings.seed), partial(settings.rng, NAME, name)
+    splits = [split(ground, rng("split", repeat)) for repeat in range(rounds.REPEATS)]
+    facts = _sampling(ground) | {"prior": "learnt" if ground.stated is None else "file"}
+    if not all(half.scored.any() and half.clues.prior.any() for half in splits):
+        return Result({}, facts, doubt=too_few(ground.split_by))
+    outcomes, effort = {"known_hash": rounds.ceiling_rounds(splits, rng("known_hash"))}, {}
+    if _is_keyed(table):
+        public = rounds.shifted(table, ground.values)
+        outcomes |= rounds.count_rounds(splits, public, rng("counts"))
+        if not _has_key(outcomes):
+            matched, more = _matched(splits, public, limit, rng("cooccurrence"))
+            outcomes, facts = outcomes | matched, facts | more
+        if public and not settings.brief:
+            key = public.key(ground.table_row)
+            effort = rounds.key_effort(splits[0].clues, public, key, outcomes, rng("effort"))
+    doubt = None if np.median([half.others() for half in splits]) >= MIN_SCORED else too_few(ground.split_by)
+    return Result(outcomes, facts, effort, doubt)
+
+
+def _of_rows(trace: Trace, name: str, table: Dynamic, limit: int, settings: Settings) -> Result:
+    rng = partial(settings.rng, NAME, name)
+    ground = ground_of(trace, table, settings.seed) if _is_keyed(table) else None
+    try:
+        found = estimate(table, ground, rng("estimate"))
+    except ValueError as error:
+        raise InputError(Problem(str(error), key=("tables", name, "prior"))) from None
+    outcomes, effort = found.outcomes, {}
+    facts: Facts = {"prior": "file", "estimate": True, "simulated": found.simulated}
+    if ground and not _has_key(outcomes):
+        splits = [split(ground, rng("split", repeat)) for repeat in range(rounds.REPEATS)]
+        if all(half.scored.any() and half.known.any() for half in splits):
+            matched, more = _matched(splits, None, limit, rng("cooccurrence"))
+            outcomes = outcomes | {s: within_ceiling(o, outcomes["known_hash"]) for s, o in matched.items()}
+            facts |= _sampling(ground) | more
+    if found.public and found.key is not None and not settings.brief:
+        effort = rounds.key_effort(found.clues, found.public, found.key, outcomes, rng("effort"))
+    return Result(outcomes, facts, effort, None if found.has_enough else too_few("prior"))
+
+
+def _sampling(ground: Ground) -> Facts:
+    share = 1.0 if ground.complete else float(ground.count.sum() / ground.totals.sum())
+    return {"split_by": ground.split_by, "sampled_share": share}
+
+
+def _has_key(outcomes: Mapping[str, Outcomes]) -> bool:
+    """The key gives all that there is to get."""
+    return any(found.keys_found and all(found.keys_found) for found in outcomes.values())
+
+
+def _matched(
+    splits: list[Split], public: rounds.Shifted | None, limit: int, rng: np.random.Generator
+) -> tuple[dict[str, Outcomes], Facts]:
+    """Co-occurrence, where there is any; `reach` is the share of the table that our limits left open to it."""
+    ground = splits[0].ground
+    cut_short = not ground.complete or (public is not None and public.size > shift.MAX_SIZE)
+    if not ground.together():
+        return {}, {"reach": 0.0 if cut_short else 1.0}
+    outcomes, reach = rounds.cooccurrence_rounds(splits, public, limit, rng)
+    facts: Facts = {"cooccurrence": ground.together(), "timed": ground.time is not None, "matched": limit}
+    return {"cooccurrence": outcomes}, facts | {"reach": 0.0 if cut_short else reach}
+
+
+def _measurement(
+    name: str, result: Result, facts: Facts, rng: np.random.Generator, *, brief: bool
+) -> Measurement:
+    if not result.outcomes:
+        undefined = {"advantage": Metric(), "top1": Metric()}
+        return Measurement(attack=NAME, subject=name, metrics=undefined, facts=facts, doubt=result.doubt)
+    deciding = [s for s in result.outcomes if s != "known_hash" or not facts["keyed"]]
+    metrics = {s: o.metrics(rng, len(deciding) if s in deciding else 1) for s, o in result.outcomes.items()}
+    # Of equals the later, which needs fewer accesses.
+    strongest = max(reversed(deciding), key=lambda s: metrics[s]["advantage"].value or 0)
+    if (reach := float(facts.get("reach", 1) or 0)) < 1:
+        metrics[strongest] = _beyond_reach(metrics[strongest], metrics["known_hash"], reach)
+    for strategy, effort in result.effort.items():
+        metrics[strategy]["accesses_to_key"] = effort
+    if facts.get("estimate"):
+        exact = () if facts["simulated"] else ("key_recovered", "accesses_to_key")
+        metrics = {
+            strategy: {k: m.model_copy(update={"estimate": k not in exact}) for k, m in found.items()}
+            for strategy, found in metrics.items()
+        }
+    of_key = {
+        k: m for s in deciding for k, m in metrics[s].items() if k in ("key_recovered", "accesses_to_key")
+    }
+    best = result.outcomes[strongest]
+    baseline = best.share(0, rng)
+    return Measurement(
+        attack=NAME,
+        subject=name,
+        metrics=of_key | metrics[strongest],
+        strategies={
+            s: Strategy(metrics=m, decides=s in deciding)
+            for s, m in metrics.items()
+            if s in deciding or not brief
+        },
+        strongest=strongest,
+        baseline={"top1": baseline},
+        curves={} if brief else {"top_k": tuple(Point(x=k, y=best.share(k, rng)) for k in range(1, TOP + 1))},
+        facts=facts,
+        notes=notes(facts),
+        doubt=result.doubt,
+    )
+
+
+def _beyond_reach(metrics: Metrics, ceiling: Metrics, reach: float) -> Metrics:
+    """Raises the upper bounds, so that no table passes because of a limit that only this tool has.
+
+    Rare values are harder to match than common ones, so those left out would do no better than those tried.
+    Where most were left out, the matching itself suffers, and only the ceiling is a safe bound.
+    """
+    raised = dict(metrics)
+    for name in ("advantage", "top1", "top5"):
+        high, most = metrics[name].high or 0.0, ceiling[name].high or 0.0
+        bound = min(high / reach, most) if reach >= 0.5 else most
+        raised[name] = Metric(value=metrics[name].value, low=metrics[name].low, high=max(high, bound))
+    return raised

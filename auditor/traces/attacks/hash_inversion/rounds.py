@@ -1,0 +1,155 @@
+"""Running the strategies on several splits of a table's accesses, and scoring them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from auditor.core.intervals import Floats, advantage, repeated
+from auditor.core.measurements import Metric, Metrics
+from auditor.traces.attacks.hash_inversion import shift
+from auditor.traces.attacks.hash_inversion.cooccurrence import Matching, match
+from auditor.traces.attacks.hash_inversion.ground import UNSEEN, Split, places_of
+from auditor.traces.attacks.hash_inversion.guesses import Clues, by_hash, by_rank
+from auditor.traces.attacks.sampling import Ints
+from auditor.traces.hashes import hash_values
+from auditor.traces.target import HashSpec
+from auditor.traces.trace import Dynamic
+
+REPEATS = 5
+SLOW_REPEATS = 3
+"""Co-occurrence stops after this many repeats if they agree within AGREEMENT."""
+AGREEMENT = 0.04
+KEY_STRATEGIES = {"frequency": False, "likelihood": True}
+"""Whether each takes the logarithm of the prior."""
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """What one strategy achieved in each repeat."""
+
+    shares: list[Floats] = field(default_factory=list)
+    """As `Split.score` gives them."""
+    keys_found: list[bool] = field(default_factory=list)
+
+    def share(self, column: int, rng: np.random.Generator, choices: int = 1) -> Metric:
+        """Column 0 is the baseline, and column k is top k."""
+        return _mean(np.array(self.shares)[..., column], rng, choices)
+
+    def metrics(self, rng: np.random.Generator, choices: int = 1) -> Metrics:
+        shares = np.array(self.shares)
+        gain = _mean(np.nan_to_num(advantage(shares[..., 1], shares[..., 0])), rng, choices)
+        found = {"advantage": gain, "top1": self.share(1, rng, choices), "top5": self.share(5, rng, choices)}
+        if self.keys_found:
+            found["key_recovered"] = Metric(value=int(np.mean(self.keys_found) >= 0.5))
+        return found
+
+
+@dataclass(frozen=True)
+class Shifted:
+    """What is public about a `shift` hash."""
+
+    places: Ints
+    """For each value, its row under a key of 0."""
+    size: int
+    rows_per_page: float
+
+    def template(self, prior: Floats, strategy: str) -> shift.Template:
+        logarithm = KEY_STRATEGIES[strategy]
+        return shift.template(self.places, prior, self.size, self.rows_per_page, logarithm=logarithm)
+
+    def guesses(self, clues: Clues, key: int) -> Ints:
+        return by_hash(clues, shift.rows_under(key, self.places, self.size, self.rows_per_page))
+
+    def key(self, table_row: Ints) -> int:
+        """The true key, for scoring."""
+        value = np.argmax(table_row != UNSEEN)
+        return int((table_row[value] - self.places[value]) % self.size)
+
+
+def shifted(table: Dynamic, values: pa.Array) -> Shifted | None:
+    spec = table.spec.hash
+    if spec is None or spec.scheme != "shift" or spec.size is None:
+        return None
+    return Shifted(
+        hash_values(HashSpec(scheme="modulo", size=spec.size), values), spec.size, table.rows_per_page
+    )
+
+
+def from_counts(
+    clues: Clues, public: Shifted | None, rng: np.random.Generator
+) -> dict[str, tuple[Ints, int | None]]:
+    """The guesses of each strategy that needs frequencies alone, with the key that it believes in."""
+    found: dict[str, tuple[Ints, int | None]] = {}
+    if public:
+        for name in KEY_STRATEGIES:
+            key = shift.best_key(public.template(clues.prior, name), clues.rows, clues.counts, rng)
+            found[name] = public.guesses(clues, key), key
+    return found | {"rank": (by_rank(clues, rng), None)}
+
+
+def count_rounds(
+    splits: Sequence[Split], public: Shifted | None, rng: np.random.Generator
+) -> dict[str, Outcomes]:
+    found: dict[str, Outcomes] = {}
+    for half in splits:
+        for name, (guesses, key) in from_counts(half.clues, public, rng).items():
+            outcomes = found.setdefault(name, Outcomes())
+            outcomes.shares.append(half.score(guesses, rng))
+            if public and key is not None:
+                outcomes.keys_found.append(key == public.key(half.ground.table_row))
+    return found
+
+
+def ceiling_rounds(splits: Sequence[Split], rng: np.random.Generator) -> Outcomes:
+    return Outcomes([half.score(by_hash(half.clues, half.ground.row), rng) for half in splits])
+
+
+def cooccurrence_rounds(
+    splits: Sequence[Split], public: Shifted | None, limit: int, rng: np.random.Generator
+) -> tuple[Outcomes, float]:
+    """Also gives the share of what the hash itself would reveal that lay within the `limit` on items."""
+    outcomes, reach = Outcomes(), []
+    for half in splits:
+        matching = match(*half.logs(), limit, rng)
+        guesses = by_rank(half.clues, rng)
+        guesses[matching.rows] = matching.guesses
+        if public and public.rows_per_page == 1:
+            rows, places = half.clues.rows[matching.rows], public.places[matching.guesses[:, 0]]
+            key = shift.agreed_key(rows, places, public.size)
+            guesses = guesses if key is None else public.guesses(half.clues, key)
+            outcomes.keys_found.append(key == public.key(half.ground.table_row))
+        outcomes.shares.append(half.score(guesses, rng))
+        reach.append(_reach(half, matching) if matching.truncated else 1.0)
+        if len(reach) == SLOW_REPEATS and np.ptp([shares[0, 1] for shares in outcomes.shares]) < AGREEMENT:
+            break
+    return outcomes, float(np.mean(reach))
+
+
+def key_effort(
+    clues: Clues, public: Shifted, key: int, outcomes: Mapping[str, Outcomes], rng: np.random.Generator
+) -> dict[str, Metric]:
+    """`accesses_to_key`. Where all observed accesses do not give the key, their number is a lower bound."""
+    found = {}
+    for name in KEY_STRATEGIES:
+        if not any(outcomes[name].keys_found):
+            found[name] = Metric(low=int(clues.counts.sum()))
+        else:
+            needed = shift.accesses_to_key(
+                public.template(clues.prior, name), clues.rows, clues.counts, key, rng
+            )
+            found[name] = Metric(value=needed)
+    return found
+
+
+def _reach(half: Split, matching: Matching) -> float:
+    row = half.ground.row
+    revealed = half.counts * (places_of(by_hash(half.clues, row), half.clues, row) < 1)
+    within = np.isin(row[matching.values], half.clues.rows[matching.rows])
+    return float(revealed[matching.values[within]].sum() / max(revealed.sum(), 1))
+
+
+def _mean(outcomes: Floats, rng: np.random.Generator, choices: int) -> Metric:
+    found = repeated(outcomes, rng, choices=choices)
+    return Metric(value=found.value, low=max(found.low or 0.0, 0.0), high=found.high)

@@ -1,0 +1,168 @@
+"""One seeded sample of users, with their accesses, that all learning attacks share."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import narwhals as nw
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from auditor.traces.engine import seeded_hash
+
+if TYPE_CHECKING:
+    from auditor.traces.trace import Dynamic, Frame, Trace
+
+Ints = NDArray[np.int64]
+T = TypeVar("T")
+
+MAX_ACCESSES = 2_000_000
+"""Of one table. More than four tables share four times as many, down to a fifth of this each."""
+MAX_USERS = 100_000
+MIN_USERS = 2000
+"""With fewer users than this in the sample, long histories are thinned instead."""
+MAX_GROUPS = 24
+USERS_PER_GROUP = 300
+"""A group that the sample would miss is topped up to about this many users."""
+
+HASHES = 2**60
+_PRIME = 2**31 - 1
+_remembered: dict[int, dict[Hashable, Any]] = {}
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """The sampled users. In Python a user is known by the seeded hash of their id, called `unit`."""
+
+    rate: float
+    """The sample holds every user whose hash is below this share of all hashes."""
+    groups: Mapping[str, pa.Table]
+    """For each sensitive attribute: unit, group; sorted by unit, with small groups topped up."""
+    added: Ints
+    """The users who top groups up."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Accesses of one table, sorted by unit, query and row. Without users, a unit is a query."""
+
+    unit: Ints
+    query: Ints
+    time: Ints
+    row: Ints
+    count: Ints
+    value: pa.Array
+    complete: bool
+
+
+def cohort(trace: Trace, seed: int) -> Cohort:
+    return once(trace, ("cohort", seed), lambda: _cohort(trace, seed))
+
+
+def reads(trace: Trace, table: Dynamic, seed: int) -> pa.Table:
+    """user, unit, reads: how many accesses each sampled user made, before any thinning."""
+    by_user = table.accesses.drop_nulls("user").group_by("user").agg(nw.len().alias("reads"))
+    return once(table.accesses, ("reads", seed), lambda: trace.engine.collect(sampled(trace, by_user, seed)))
+
+
+def sample(trace: Trace, table: Dynamic, seed: int) -> Sample:
+    return once(table.accesses, ("sample", seed), lambda: _sample(trace, table, seed))
+
+
+def sampled(trace: Trace, by_user: Frame, seed: int) -> Frame:
+    """The lines of the sampled users, with their `unit`."""
+    users = cohort(trace, seed)
+    hashed = seeded_hash(trace.engine, by_user, "user", seed, "unit")
+    drawn = hashed.filter(nw.col("unit") < int(users.rate * HASHES))
+    if not len(users.added):
+        return drawn
+    added = trace.engine.from_arrow(pa.table({"unit": users.added}))
+    return nw.concat([drawn, hashed.join(added, on="unit", how="semi")])
+
+
+def size_of(trace: Trace, table: Dynamic) -> int:
+    """The number of accesses."""
+    total = table.vocabulary.select(nw.col("count").sum().cast(nw.Int64))
+    return once(table.vocabulary, "size", lambda: trace.engine.collect(total)["count"][0].as_py() or 0)
+
+
+def scrambled(number: str, seed: int) -> str:
+    """SQL for a seeded draw from 0 to 1 for each number, at a fraction of the cost of md5."""
+    mixed = f"pmod(pmod({number}, {_PRIME}) * 1583458089 + {(seed * 48271 + 16807) % _PRIME}, {_PRIME})"
+    return f"(pmod({mixed} * ({mixed} + 784588716), {_PRIME}) / cast({_PRIME} AS double))"
+
+
+def integers(column: pa.ChunkedArray) -> Ints:
+    return np.asarray(column.cast(pa.int64()).fill_null(0))
+
+
+def once(owner: object, key: Hashable, compute: Callable[[], T]) -> T:
+    """Remembers a result for as long as the trace or frame that it was computed from lives."""
+    if id(owner) not in _remembered:
+        weakref.finalize(owner, _remembered.pop, id(owner))
+    results = _remembered.setdefault(id(owner), {})
+    if key not in results:
+        results[key] = compute()
+    result: T = results[key]
+    return result
+
+
+def _budget(trace: Trace) -> int:
+    return max(4 * MAX_ACCESSES // max(len(trace.target.tables), 4), MAX_ACCESSES // 5)
+
+
+def _cohort(trace: Trace, seed: int) -> Cohort:
+    accesses = max([trace.events, 1, *(size_of(trace, table) for table in trace.dynamic.values())])
+    users = max(trace.users, 1)
+    rate = min(1, MAX_USERS / users, max(_budget(trace) / accesses, MIN_USERS / users))
+    groups = {name: _labels(trace, frame, rate, seed) for name, frame in trace.groups.items()}
+    units = np.concatenate([np.zeros(0, np.int64), *(integers(known["unit"]) for known in groups.values())])
+    return Cohort(rate, groups, np.unique(units[units >= int(rate * HASHES)]))
+
+
+def _labels(trace: Trace, groups: Frame, rate: float, seed: int) -> pa.Table:
+    hashed = seeded_hash(trace.engine, groups, "user", seed, "unit")
+    if rate < 1:
+        sizes = groups.group_by("group").agg(nw.len().alias("size"))
+        largest = sizes.sort("size", "group", descending=True).head(MAX_GROUPS)
+        tops_up = nw.col("unit") / float(HASHES) * nw.col("size") < USERS_PER_GROUP
+        hashed = hashed.join(largest, on="group", how="left").filter(
+            (nw.col("unit") < int(rate * HASHES)) | tops_up
+        )
+    return trace.engine.collect(hashed.select("unit", "group")).sort_by("unit")
+
+
+def _sample(trace: Trace, table: Dynamic, seed: int) -> Sample:
+    engine, budget = trace.engine, _budget(trace)
+    if trace.users:
+        users = reads(trace, table, seed)
+        kept = _kept_shares(integers(users["reads"]), budget)
+        complete = cohort(trace, seed).rate == 1 and bool(np.all(kept == 1))
+        chosen = engine.from_arrow(users.drop_columns("reads").append_column("kept", pa.array(kept)))
+        lines = table.accesses.join(chosen, on="user")
+        if np.any(kept < 1):
+            # By access and not by query, since a single query may hold most of a user's accesses.
+            draw = scrambled(f"(pmod(`query`, {_PRIME}) + pmod(`row`, {_PRIME}) * 69621)", seed)
+            lines = engine.compute(lines, {"draw": draw}).filter(nw.col("draw") < nw.col("kept"))
+    else:
+        rate = budget / max(size_of(trace, table), 1)
+        complete = rate >= 1
+        lines = engine.compute(table.accesses, {"unit": "`query`", "draw": scrambled("`query`", seed)})
+        lines = lines if complete else lines.filter(nw.col("draw") < rate)
+    counted = lines.group_by("unit", "query", "time", "row", "value").agg(nw.len().alias("count"))
+    found = engine.collect(counted.sort("unit", "query", "row", "value"))
+    unit, query, time, row, count = (integers(found[c]) for c in ("unit", "query", "time", "row", "count"))
+    return Sample(unit, query, time, row, count, found["value"].combine_chunks(), complete)
+
+
+def _kept_shares(counts: Ints, budget: int) -> NDArray[np.float64]:
+    """Cuts the longest histories to one length, the greatest at which all fit the budget."""
+    if counts.sum() <= budget:
+        return np.ones(len(counts))
+    rising = np.sort(counts)
+    shorter, others = np.cumsum(rising) - rising, np.arange(len(rising), 0, -1)
+    return np.minimum(1, np.max((budget - shorter) / others) / counts)

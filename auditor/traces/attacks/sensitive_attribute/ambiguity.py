@@ -1,0 +1,120 @@
+"""The paper's measure: for each row, 1 minus the largest share of its accesses that one group made."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import narwhals as nw
+import numpy as np
+
+from auditor.core.intervals import Floats, ratio
+from auditor.core.measurements import Metric, Metrics, Point
+from auditor.traces.attacks.sampling import scrambled, size_of
+from auditor.traces.engine import Engine, seeded_hash
+
+if TYPE_CHECKING:
+    from auditor.traces.trace import Dynamic, Frame, Trace
+
+STEPS = 20
+EXACT_UP_TO = 25_000_000
+"""Accesses, in all tables together. Beyond it rows are sampled, each with all of its accesses."""
+SAMPLED_ACCESSES = 4_000_000
+MIN_ROWS = 2000
+
+
+@dataclass(frozen=True)
+class Ambiguity:
+    """Sums over rows, which add up across tables."""
+
+    rows: Floats
+    """How many have an ambiguity of 0, of up to 1/STEPS, of up to 2/STEPS, and so on."""
+    total: float
+    sampled: bool = False
+
+    def __add__(self, other: Ambiguity) -> Ambiguity:
+        return Ambiguity(self.rows + other.rows, self.total + other.total, self.sampled or other.sampled)
+
+    def metrics(self) -> Metrics:
+        mean, zero = ratio([self.total, self.rows[0]], self.rows.sum())
+        return {
+            "mean_ambiguity": Metric(value=mean, estimate=self.sampled),
+            "zero_ambiguity_share": Metric(value=zero, estimate=self.sampled),
+        }
+
+    def curve(self) -> tuple[Point, ...]:
+        """The share of rows whose ambiguity is at most x."""
+        shares = ratio(np.cumsum(self.rows), self.rows.sum())
+        return tuple(Point(x=step / STEPS, y=Metric(value=share)) for step, share in enumerate(shares))
+
+
+def ambiguity(engine: Engine, accesses: Frame, groups: Frame) -> Ambiguity:
+    """`accesses` has user and row, `groups` user and group. Exact."""
+    cells = accesses.select("user", "row").join(groups, on="user").group_by("row", "group").agg(n=nw.len())
+    rows = cells.group_by("row").agg(most=nw.col("n").max(), reads=nw.col("n").sum().cast(nw.Int64))
+    rows = engine.compute(
+        rows,
+        {
+            "step": f"div((`reads` - `most`) * {STEPS} + `reads` - 1, `reads`)",
+            "ambiguity": "cast(`reads` - `most` AS double) / `reads`",
+        },
+    )
+    found = engine.collect(rows.group_by("step").agg(nw.col("ambiguity").sum(), rows=nw.len())).sort_by(
+        "step"
+    )
+    counts = np.bincount(np.asarray(found["step"], np.int64), np.asarray(found["rows"], float), STEPS + 1)
+    return Ambiguity(counts.astype(float), float(np.sum(np.asarray(found["ambiguity"], float))))
+
+
+def with_control(
+    trace: Trace, groups: Mapping[str, Frame], seed: int
+) -> dict[str, dict[str, list[Ambiguity]]]:
+    """For each grouping and visible dynamic table: the ambiguity, and the same with the groups shuffled."""
+    engine = trace.engine
+    visible = {name: table for name, table in trace.dynamic.items() if table.spec.protection == "none"}
+    if not visible:
+        return {}
+    accesses = sum(size_of(trace, table) for table in visible.values())
+    found: dict[str, dict[str, list[Ambiguity]]] = {name: {} for name in groups}
+    with engine.scope():
+        dealt = {name: engine.cache(_dealt(engine, frame, seed)) for name, frame in groups.items()}
+        for table_name, table in visible.items():
+            rate = 1 if accesses <= EXACT_UP_TO else _row_rate(engine, table, accesses)
+            with engine.scope():
+                lines = table.accesses if rate >= 1 else _some_rows(engine, table, rate, seed)
+                for name, users in dealt.items():
+                    both = (users.select("user", group=nw.col(column)) for column in ("group", "shuffled"))
+                    results = (ambiguity(engine, lines, grouping) for grouping in both)
+                    found[name][table_name] = [Ambiguity(r.rows, r.total, rate < 1) for r in results]
+    return found
+
+
+def buckets(trace: Trace) -> Frame | None:
+    """Each user's commonest combination of static rows, as a group."""
+    if trace.profiles is None or not trace.static:
+        return None
+    columns = list(trace.static.values())
+    lines = trace.profiles.drop_nulls("user").with_columns(rarity=-nw.col("events"))
+    lines = lines.with_columns(place=nw.col("events").cum_count().over("user", order_by=["rarity", *columns]))
+    return lines.filter(nw.col("place") == 1).select("user", group=nw.concat_str(columns, separator=","))
+
+
+def _dealt(engine: Engine, groups: Frame, seed: int) -> Frame:
+    """user, group, shuffled: groups as numbers, and the same numbers dealt out among the users at random."""
+    named = groups.select("group").unique().with_row_index("number", order_by="group")
+    numbered = groups.join(named, on="group")
+    users = seeded_hash(engine, numbered, "user", seed).with_row_index("place", order_by="hash")
+    deck = numbered.select(shuffled=nw.col("number")).with_row_index("place", order_by="shuffled")
+    return users.join(deck, on="place").select("user", "shuffled", group=nw.col("number"))
+
+
+def _row_rate(engine: Engine, table: Dynamic, accesses: int) -> float:
+    rows: int = engine.collect(table.vocabulary.select(nw.col("row").n_unique()))["row"][0].as_py()
+    return max(SAMPLED_ACCESSES / accesses, MIN_ROWS / max(rows, 1))
+
+
+def _some_rows(engine: Engine, table: Dynamic, rate: float, seed: int) -> Frame:
+    rows = engine.compute(table.vocabulary.select("row").unique(), {"draw": scrambled("`row`", seed)})
+    chosen = engine.cache(rows.filter(nw.col("draw") < rate).select("row"))
+    return engine.cache(table.accesses.select("user", "row").join(chosen, on="row"), large=True)

@@ -1,0 +1,110 @@
+"""What the observer saw of the sampled users, tied together by user and stripped of everything else."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import narwhals as nw
+import numpy as np
+
+from auditor.core.kinds import Settings
+from auditor.traces.attacks import sampling
+from auditor.traces.attacks.sampling import Ints, integers
+from auditor.traces.attacks.sensitive_attribute.features import (
+    Evidence,
+    Matrix,
+    combinations_of,
+    evidence,
+    read_counts,
+    tally,
+)
+from auditor.traces.trace import Trace
+
+MAX_PROFILES = 500_000
+
+
+@dataclass(frozen=True)
+class Accesses:
+    """Those of one table, sorted by user and time."""
+
+    user: Ints
+    row: Ints
+    count: Ints
+    before: Ints
+    """How many accesses the user had made by then."""
+
+
+@dataclass(frozen=True)
+class Observations:
+    users: int
+    tables: Sequence[Accesses]
+    """The dynamic tables that are not protected."""
+    reads: Sequence[Ints]
+    """For every dynamic table, each user's number of accesses."""
+    profile: Mapping[str, Evidence]
+    thinned: bool
+
+    def tallies(self, first: int | None = None) -> list[Matrix]:
+        """How often each user read each row: in all, or among their `first` accesses to each table."""
+        found = []
+        for table in self.tables:
+            count = table.count if first is None else np.clip(first - table.before, 0, table.count)
+            seen = count > 0
+            found.append(tally(table.user[seen], table.row[seen], count[seen], self.users))
+        return found
+
+    def history(
+        self, tallies: Sequence[Matrix], rng: np.random.Generator, first: int | None = None
+    ) -> dict[str, Evidence]:
+        counts = [read_counts(reads if first is None else np.minimum(reads, first)) for reads in self.reads]
+        return {name: evidence(parts, rng) for name, parts in (("rows", tallies), ("reads", counts)) if parts}
+
+
+def observe(trace: Trace, units: Ints, settings: Settings) -> Observations:
+    """Users are numbered by their place in `units`, which is sorted."""
+    tables, reads, thinned = [], [], False
+    for table in trace.dynamic.values():
+        counted = sampling.reads(trace, table, settings.seed)
+        user, known = _places(units, integers(counted["unit"]))
+        reads.append(np.bincount(user, integers(counted["reads"])[known], len(units)).astype(np.int64))
+        if table.spec.protection == "none":
+            tables.append(_accesses(sampling.sample(trace, table, settings.seed), units, settings))
+            thinned |= bool(tables[-1].count.sum() < reads[-1].sum())
+    return Observations(len(units), tables, reads, _profile(trace, units, settings), thinned)
+
+
+def _places(units: Ints, wanted: Ints) -> tuple[Ints, np.typing.NDArray[np.bool_]]:
+    place = np.minimum(np.searchsorted(units, wanted), len(units) - 1)
+    known = units[place] == wanted
+    return place[known], known
+
+
+def _accesses(sample: sampling.Sample, units: Ints, settings: Settings) -> Accesses:
+    user, known = _places(units, sample.unit)
+    query, row, count = sample.query[known], sample.row[known], sample.count[known]
+    # Within a query, the order of rows would put the same ones first for every user.
+    queries = np.cumsum((np.diff(user, prepend=-1) != 0) | (np.diff(query, prepend=0) != 0))
+    order = np.argsort(queries + settings.rng("order in a query").random(len(user)), kind="stable")
+    row, count = row[order], count[order]
+    earlier = np.cumsum(count) - count
+    return Accesses(user, row, count, earlier - earlier[np.searchsorted(user, user)])
+
+
+def _profile(trace: Trace, units: Ints, settings: Settings) -> dict[str, Evidence]:
+    visible = list(trace.static.values())
+    if trace.profiles is None:
+        return {}
+    lines = sampling.sampled(trace, trace.profiles.drop_nulls("user"), settings.seed)
+    # Where a static table changes all the time, each user's commonest profiles stand for the rest.
+    place = nw.col("events").cum_count().over("unit", order_by=["rarity", *visible])
+    lines = lines.with_columns(rarity=-nw.col("events")).with_columns(place=place)
+    lines = lines.filter(nw.col("place") <= max(MAX_PROFILES // len(units), 1))
+    found = trace.engine.collect(lines.select("unit", *visible))
+    user, known = _places(units, integers(found["unit"]))
+    rows = [row for column in visible if len(np.unique(row := integers(found[column])[known])) > 1]
+    if not rows:
+        return {}
+    rng = settings.rng("profile")
+    kinds = {"static": evidence([tally(user, row, None, len(units)) for row in rows], rng)}
+    if len(rows) > 1:
+        kinds["buckets"] = evidence(combinations_of(user, rows, len(units)), rng)
+    return kinds
