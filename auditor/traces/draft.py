@@ -119,9 +119,10 @@ def _tables(tables: dict[str, Guess], action: str | None) -> Iterator[str]:
         fields = [f"role: {guess.role or 'dynamic'}"]
         fields += [f"separator: {json.dumps(guess.separator)}"] if guess.separator else []
         fields += ["parse: hex"] if guess.hexadecimal else []
-        yield f"  {'' if guess.role else '# '}{_quoted(name)}: {{{', '.join(fields)}}}  # guess: {guess.reason}"
+        line = f"{_quoted(name)}: {{{', '.join(fields)}}}  # guess: {guess.reason}"
+        yield f"  {line}" if guess.role else f"  # {line}"
     if action:
-        yield f"# history: {{when: {{{_quoted(action)}: VALUE}}}}  # if only some events join a user's history"
+        yield f"# history: {{when: {{{_quoted(action)}: VALUE}}}}  # if only some events join the history"
 
 
 def _relative(path: Path, out: Path) -> str:

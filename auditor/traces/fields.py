@@ -26,7 +26,7 @@ def fields_of(target: TraceTarget) -> dict[str, Field]:
     for number, name in enumerate(target.sensitive):
         table = target.tables.get(name, TableSpec(role="static"))
         plain = TableSpec(role="static", padding=table.padding)
-        fields[f"table_group{number}"] = Field(table.columns[:1] or (name,), ("sensitive", number), plain)
+        fields[f"group{number}"] = Field(table.columns[:1] or (name,), ("sensitive", number), plain)
     for number, name in enumerate(target.history.when):
         fields[f"when{number}"] = Field((name,), ("history", "when", name))
     return fields
@@ -67,7 +67,7 @@ def _table_contradictions(target: TraceTarget, name: str, spec: TableSpec) -> It
     if spec.hash.rotate_days and not target.time:
         yield Problem("rotation needs the trace's `time` column", key=(*key, "rotate_days"))
     try:
-        if spec.hash.secret() is None and target.raw and spec.hash.scheme in ("shift", "siphash"):
+        if spec.hash.secret() is None and target.values == "raw" and spec.hash.scheme in ("shift", "siphash"):
             yield Problem(f"hashing raw values with {spec.hash.scheme} needs `key` or `key_env`", key=key)
     except ValueError as error:
         yield Problem(str(error), key=(*key, "key_env"))

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import narwhals as nw
+from narwhals.dtypes import DType
 
 from auditor.core.errors import Key, Problem, Problems
 from auditor.traces.engine import literal
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
 LARGE_BYTES = 200_000_000
 """Parsed files past this size are kept compressed on disk, and leave the memory to the attacks."""
 BRACKETED = r"^ *\[[^\]\[]*\] *$"
-PLAIN = TableSpec(role="static")
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,8 @@ class Field:
 
     columns: tuple[str, ...]
     key: Key
-    spec: TableSpec = PLAIN
+    spec: TableSpec | None = None
+    """For a table or an attribute; only these can be lists."""
 
 
 def is_long(source: Source, spec: ReadSpec) -> bool:
@@ -62,37 +63,27 @@ def _read_lines(source: Source, spec: ReadSpec, fields: Mapping[str, Field], *, 
         raw = engine.cache(_by_query(source, spec, cells), large=large)
     else:
         raw = _read(source, {name: (column, field.key) for name, (column, field) in cells.items()})
-    raw = _split(engine, raw, {name: field.spec for name, (_, field) in cells.items() if name[:5] == "table"})
-    columns = {}
-    for name, dtype in raw.collect_schema().items():
-        column, field = cells[name]
-        if name == "time_0":
-            readings = time_readings(engine, f"`{name}`", dtype, spec.time_format)
-            cause = f"'{column}' must hold times of one form; `read.time_format` can state it"
-        else:
-            scalar_only = dtype.is_nested() and name[:5] != "table"
-            hexadecimal = field.spec.parse == "hex"
-            readings = [] if scalar_only else id_readings(engine, f"`{name}`", dtype, hexadecimal=hexadecimal)
-            cause = f"'{column}' must hold " + (
-                "up to 16 hex digits"
-                if hexadecimal
-                else "whole ids, not ones rounded as floats or as 1.2E+11"
-            )
-        if not readings:
-            cause = f"'{column}' holds {dtype.base_type()} values, which cannot be used here"
-        columns[name] = Column(readings, Problem(cause, key=field.key))
-    problems = Problems()
-    for column_ in columns.values():
-        if not column_.readings:
-            problems.add(column_.failure)
-    problems.raise_any()
-    costly = source.is_text or long or (spec.time_format or "s") not in ("s", "ms", "us", "ns")
-    frame = typed(
-        engine, raw, columns, keep=costly or raw.collect_schema().get("time_0") == nw.String, large=large
-    )
-    schema = frame.collect_schema()
-    values = {name: _value(engine, name, field, schema) for name, field in fields.items()}
+    raw = _split(engine, raw, {name: field.spec for name, (_, field) in cells.items() if field.spec})
+    types = raw.collect_schema()
+    columns = {name: _column(engine, name, types[name], *cells[name], spec) for name in cells}
+    # Parquet is scanned where it lies, unless each scan would parse dates or hex digits again.
+    parsed = types.get("time_0") == nw.String or any(f.spec and f.spec.parse for f in fields.values())
+    frame = typed(engine, raw, columns, keep=source.is_text or parsed, large=large)
+    values = {name: _value(engine, name, field, frame.collect_schema()) for name, field in fields.items()}
     return engine.compute(frame, values).select(list(values))
+
+
+def _column(engine: Engine, name: str, dtype: DType, title: str, field: Field, spec: ReadSpec) -> Column:
+    if name == "time_0":
+        readings = time_readings(engine, name, dtype, spec.time_format)
+        wanted = "times of one form, which `read.time_format` can state"
+    elif field.spec and field.spec.parse == "hex":
+        readings, wanted = id_readings(engine, name, dtype, hexadecimal=True), "up to 16 hex digits"
+    else:
+        readings = id_readings(engine, name, dtype) if field.spec or not dtype.is_nested() else []
+        wanted = "whole ids, not ones rounded as floats or as 1.2E+11"
+    cause = f"must hold {wanted}" if readings else f"is of the type {dtype}, which cannot be used here"
+    return Column(readings, Problem(f"'{title}' {cause}", key=field.key))
 
 
 def _read(source: Source, wanted: Mapping[str, tuple[str, Key]]) -> Frame:
@@ -108,9 +99,7 @@ def _by_query(source: Source, spec: ReadSpec, cells: Mapping[str, tuple[str, Fie
     """Gathers the accesses of each query. Without a column that orders them, they are in order of value."""
     engine = source.engine
     own = {name: (column, field.key) for name, (column, field) in cells.items() if source.has(column)}
-    wanted = {
-        name: (column, field.key) for name, (column, field) in cells.items() if name[:5] != "table"
-    } | own
+    wanted = {name: (column, field.key) for name, (column, field) in cells.items() if not field.spec} | own
     tables = {name: column for name, (column, _) in cells.items() if name not in wanted}
     layout = {
         "table": spec.table or "table",
@@ -159,7 +148,7 @@ def _value(engine: Engine, name: str, field: Field, schema: nw.Schema) -> str:
     types = {f"`{name}_{i}`": schema[f"{name}_{i}"] for i in range(len(field.columns))}
     is_text = any(dtype in (nw.String, nw.List(nw.String)) for dtype in types.values())
     parts = {(as_text(engine, c, dtype) if is_text else c): dtype == nw.List for c, dtype in types.items()}
-    padding = ", ".join(_padding(engine, field.spec, is_text=is_text))
+    padding = ", ".join(_padding(engine, field.spec, is_text=is_text) if field.spec else ())
 
     def unpadded(entry: str) -> str:
         return f"CASE WHEN {entry} NOT IN ({padding}) THEN {entry} END" if padding else entry

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from auditor.core.errors import InputError, Problem, Problems
+from auditor.core.errors import Problem, Problems
 
 if TYPE_CHECKING:
     from auditor.traces.engine import Engine, Frame
@@ -38,47 +38,51 @@ class Column:
 
 def typed(engine: Engine, raw: Frame, columns: Mapping[str, Column], *, keep: bool, large: bool) -> Frame:
     """The columns, read. With `keep` they are computed once, and else each time that they are scanned."""
-    try:
-        chosen = _choose(engine, raw.head(SAMPLE_LINES), columns)
-    except InputError:
-        pass  # later lines may settle what the first leave open
-    else:
-        checks = [reading.fits for reading in chosen.values() if reading.fits != "true"]
-        values = {name: reading.value for name, reading in chosen.items()}
-        frame = _select(engine, raw, {**values, "fits": f"coalesce({' AND '.join(checks) or 'true'}, false)"})
+    columns = _narrowed(engine, raw.head(SAMPLE_LINES), columns)
+    if not any(map(_is_ambiguous, columns.values())):
+        checks = [column.readings[0].fits for column in columns.values() if column.readings[0].fits != "true"]
+        frame = _read(engine, raw, columns, " AND ".join(checks) or "true")
         frame = engine.cache(frame, large=large) if keep else frame
-        if not checks or _count_misfits(engine, frame, ["fits"]) == [0]:
+        if not checks or not _misfits(engine, frame, ["fits"])["fits"]:
             return frame.drop("fits")
-    frame = _select(engine, raw, {name: r.value for name, r in _choose(engine, raw, columns).items()})
+    columns, problems = _narrowed(engine, raw, columns), Problems()
+    for column in filter(_is_ambiguous, columns.values()):
+        first = column.readings[0]
+        cause = f"these times could be {first.name} or {first.rival}; set `read.time_format`"
+        problems.add(replace(column.failure, message=cause))
+    problems.raise_any()
+    frame = _read(engine, raw, columns, "true").drop("fits")
     return engine.cache(frame, large=large) if keep else frame
 
 
-def _select(engine: Engine, frame: Frame, values: Mapping[str, str]) -> Frame:
-    return engine.compute(frame, values).select(list(values))
+def _is_ambiguous(column: Column) -> bool:
+    return column.readings[0].rival in [reading.name for reading in column.readings]
 
 
-def _choose(engine: Engine, frame: Frame, columns: Mapping[str, Column]) -> dict[str, Reading]:
-    checks = list(dict.fromkeys(r.fits for c in columns.values() for r in c.readings if r.fits != "true"))
-    misfits = dict(zip(checks, _count_misfits(engine, frame, checks), strict=True)) | {"true": 0}
-    chosen, problems = {}, Problems()
+def _read(engine: Engine, raw: Frame, columns: Mapping[str, Column], fits: str) -> Frame:
+    values = {name: column.readings[0].value for name, column in columns.items()}
+    return engine.compute(raw, {**values, "fits": fits}).select(*values, "fits")
+
+
+def _narrowed(engine: Engine, frame: Frame, columns: Mapping[str, Column]) -> dict[str, Column]:
+    """The columns with only those readings that fit all of the frame."""
+    checks = {reading.fits for column in columns.values() for reading in column.readings}
+    misfits = _misfits(engine, frame, sorted(checks - {"true"})) | {"true": 0}
+    narrowed, problems = {}, Problems()
     for name, column in columns.items():
-        fitting = [reading for reading in column.readings if not misfits[reading.fits]]
-        if not fitting:
-            fewest = min(misfits[reading.fits] for reading in column.readings)
-            problems.add(
-                replace(column.failure, message=f"{column.failure.message} (cells that do not: {fewest:,})")
-            )
-        elif fitting[0].rival in [reading.name for reading in fitting]:
-            cause = f"these times could be {fitting[0].name} or {fitting[0].rival}; set `read.time_format`"
+        narrowed[name] = replace(column, readings=[r for r in column.readings if not misfits[r.fits]])
+        if not column.readings:
+            problems.add(column.failure)
+        elif fewest := min(misfits[reading.fits] for reading in column.readings):
+            cause = f"{column.failure.message} (other cells found: {fewest:,})"
             problems.add(replace(column.failure, message=cause))
-        else:
-            chosen[name] = fitting[0]
     problems.raise_any()
-    return chosen
+    return narrowed
 
 
-def _count_misfits(engine: Engine, frame: Frame, checks: Sequence[str]) -> list[int]:
+def _misfits(engine: Engine, frame: Frame, checks: Sequence[str]) -> dict[str, int]:
     if not checks:
-        return []
+        return {}
     counts = {f"n{i}": f"count(CASE WHEN {check} THEN NULL ELSE 1 END)" for i, check in enumerate(checks)}
-    return list(engine.collect(engine.aggregate(frame, [], counts)).to_pylist()[0].values())
+    found = engine.collect(engine.aggregate(frame, [], counts)).to_pylist()[0]
+    return dict(zip(checks, found.values(), strict=True))

@@ -72,7 +72,7 @@ def read_target(engine: Engine, target: TraceTarget) -> Recorded:
     facts = profile_facts | facts
     lines = _with_query(engine, target, lines, large=is_large(source))
     columns = {name: table_column(target, name) for name, spec in target.tables.items() if not spec.drop}
-    groups = {name: f"table_group{number}" for number, name in enumerate(target.sensitive) if target.user}
+    groups = {name: f"group{number}" for number, name in enumerate(target.sensitive) if target.user}
     static = {name: columns[name] for name in target.in_use("static")}
     people = find_people(engine, lines, profiles, [*static.values(), *groups.values()])
     known = people.frame if set(static.values()) <= set(lines.columns) else people.frame.filter("has_profile")
@@ -131,7 +131,7 @@ def _read(
     """A column that both files have is taken from the trace, as that is what the model read."""
     long, problems, joined, traits = is_long(source, target.read), Problems(), None, {}
     if profiles and target.profiles and target.user:
-        static = {name: f for name, f in fields.items() if name[:5] == "table" and f.spec.role == "static"}
+        static = {name: f for name, f in fields.items() if f.spec and f.spec.role == "static"}
         traits = {
             name: field
             for name, field in static.items()
@@ -152,7 +152,8 @@ def _with_joins(engine: Engine, target: TraceTarget, lines: Frame) -> Frame:
     conditions = ["true"]
     for number, values in enumerate(target.history.when.values()):
         allowed = ", ".join(f"lower({literal(engine, canonical(value))})" for value in values) or "NULL"
-        conditions.append(f"lower(coalesce(cast(when{number} AS string), '')) IN ({allowed})")
+        empty = "" in map(canonical, values)
+        conditions.append(f"coalesce(lower(cast(when{number} AS string)) IN ({allowed}), {empty})")
     return engine.compute(lines, {"joins": " AND ".join(conditions)})
 
 

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 FUNCTIONS: dict[Function, str] = {
     "each": "transform({0}, x -> {1})",
     "list": "array({0})",
-    "gather": "transform(array_sort(collect_list(if({0} IS NULL, NULL, named_struct('p', {1}, 'v', {0})))), x -> x.v)",
+    "gather": "array_sort(collect_list(if({0} IS NULL, NULL, named_struct('p', {1}, 'v', {0})))).v",
     "split": r"split({0}, '\Q' || {1} || '\E')",
     "utf8": "cast({0} AS string)",
     "micros": "unix_micros(cast({0} AS timestamp))",
@@ -232,7 +232,7 @@ def _explaining(folder: Path) -> Iterator[None]:
         causes = {
             "No space left": DISK_FULL.format(folder.parent),
             "OutOfMemoryError|maxResultSize": OUT_OF_MEMORY,
-            "MALFORMED_RECORD|MALFORMED_CSV": "a line does not have the cells of the others; is a file cut off?",
+            "MALFORMED_RECORD|MALFORMED_CSV": "a line differs in form from the others; is a file cut off?",
             "FAILED_READ_FILE|EOFException": "a file is damaged or cut off, or the executors cannot reach it",
         }
         if cause := next((cause for sign, cause in causes.items() if re.search(sign, str(error))), None):

@@ -217,7 +217,8 @@ class TraceTarget(Record):
 
     @property
     def raw(self) -> bool:
-        return self.values == "raw"
+        """The trace holds values before hashing, as does one without hashes once it is given one."""
+        return self.values == "raw" if self.values else any(spec.hash for spec in self.tables.values())
 
     def in_use(self, role: Literal["static", "dynamic"]) -> dict[str, TableSpec]:
         """The tables of one role that the model reads."""
