@@ -39,9 +39,9 @@ def position(value: float, top: float) -> str:
     return f"{100 * min(max(value / top, 0), 1):.1f}%"
 
 
-def diagonal(curve: Sequence[Point]) -> list[Point]:
-    """The line of a guess beside a ROC curve."""
-    return [Point(x=point.x, y=Metric(value=point.x)) for point in curve]
+def guessing(curve: Sequence[Point], level: Metric | None = None) -> list[Point]:
+    """What chance gives beside a curve: one level throughout, else the diagonal of a ROC chart."""
+    return [Point(x=point.x, y=level or Metric(value=point.x)) for point in curve]
 
 
 def line_chart(

@@ -1,4 +1,4 @@
-"""Figures as text. Rounding never carries a figure onto a limit, onto none or onto all."""
+"""Figures as text. Rounding never carries a figure onto its limit, nor a share onto none or all."""
 
 from collections.abc import Callable, Iterable
 from datetime import date
@@ -7,10 +7,11 @@ from auditor.core.measurements import Fact
 
 UNDEFINED = "n/a"
 MAX_DECIMALS = 9
+NEARLY_ALL = 0.999
 
 
 def number(value: Fact, unit: str = "count", limit: float | None = None) -> str:
-    """`unit` is one of count, share, score, flag, bytes, seconds and factor."""
+    """`unit` is one of count, share, score, flag, points, bytes, seconds and factor."""
     if value is None:
         return UNDEFINED
     if isinstance(value, str):
@@ -19,9 +20,11 @@ def number(value: Fact, unit: str = "count", limit: float | None = None) -> str:
         return "yes" if value else "no"
     marks = [] if limit is None else [limit]
     if unit == "share":
+        if NEARLY_ALL < value < 1 and (limit or 0) < NEARLY_ALL:
+            value = NEARLY_ALL  # further nines would claim a precision that no estimate has
         return _rounded(100 * value, 0, [0, 100, *(100 * mark for mark in marks)]) + "%"
     if unit == "score":
-        return _rounded(value, 2, [1, *marks])
+        return _rounded(value, 2, marks)
     if unit in _SCALED:
         return _SCALED[unit](value)
     return _short(value, marks)
@@ -81,6 +84,7 @@ def _duration(seconds: float) -> str:
 
 _SCALED: dict[str, Callable[[float], str]] = {
     "bytes": _size,
+    "points": lambda share: f"{100 * share:z.1f} points",
     "seconds": _duration,
     "factor": lambda factor: _short(factor, [1]) + "\N{MULTIPLICATION SIGN}",
 }

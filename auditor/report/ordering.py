@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from auditor.core.report import Effect, Finding, Report, Rule, TargetReport
+from auditor.core.report import Effect, Finding, Report, Rule, TargetReport, Trial
 
 STATUSES = ("fail", "inconclusive", "known", "waived", "pass", "not_tested")
 SEVERITIES = ("critical", "high", "medium", "low")
@@ -17,6 +17,15 @@ class Section:
     attack: str
     findings: tuple[Finding, ...]
     number: str
+
+
+@dataclass(frozen=True)
+class Remedy:
+    """What one setting of a mitigation did to one finding."""
+
+    mitigation: str
+    trial: Trial
+    effect: Effect
 
 
 def sections(report: Report) -> list[Section]:
@@ -39,7 +48,42 @@ def worst_first(found: Iterable[Section]) -> list[Section]:
 
 def by_status(effects: Iterable[Effect]) -> list[Effect]:
     """What a mitigation leaves open, then what it closes."""
-    return sorted(effects, key=lambda e: (STATUSES.index(e.status_after), STATUSES.index(e.status_before)))
+    return sorted(
+        effects,
+        key=lambda e: (STATUSES.index(e.status_after), STATUSES.index(e.status_before), -(e.after.value or 0)),
+    )
+
+
+def changed(effects: Iterable[Effect]) -> list[Effect]:
+    return [effect for effect in effects if effect.after != effect.before]
+
+
+def remedies_for(target: TargetReport, finding: Finding) -> list[Remedy]:
+    """For each mitigation that is meant for this attack, its cheapest setting that passes, else its last."""
+    remedies = []
+    for result in target.mitigations:
+        tried = [
+            Remedy(result.name, trial, effect)
+            for trial in result.trials
+            if finding.attack in result.attacks and not trial.facts.get("reference")
+            for effect in by_status(
+                e for e in trial.effects if (e.attack, e.subject) == (finding.attack, finding.subject)
+            )[:1]
+            if changed([effect])
+        ]
+        remedies += [r for r in tried if r.effect.status_after == "pass"][:1] or tried[-1:]
+    return remedies
+
+
+def grouped(remarks: Iterable[tuple[str, str | None]]) -> dict[tuple[str | None, ...], list[str]]:
+    """From (sentence, subject) pairs, the sentences that the same subjects share."""
+    subjects: dict[str, list[str | None]] = {}
+    for sentence, subject in remarks:
+        subjects.setdefault(sentence, []).append(subject)
+    groups: dict[tuple[str | None, ...], list[str]] = {}
+    for sentence in filter(None, subjects):
+        groups.setdefault(tuple(subjects[sentence]), []).append(sentence)
+    return groups
 
 
 def limit(rule: Rule) -> float:

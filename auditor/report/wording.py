@@ -80,6 +80,11 @@ def _built_in() -> Wording:
     return Wording()
 
 
+def _quoted(text: str) -> str:
+    """Attacks put the keys of a target file in backticks, which mean nothing to most readers."""
+    return re.sub("`([^`]+)`", r"“\1”", text)
+
+
 def _is_template(file: Path, folder: Path) -> bool:
     return file.is_relative_to(folder) and file.suffix in (".html", ".j2", ".css")
 
@@ -125,6 +130,9 @@ def _environment(folder: Path | None) -> Environment:
         "series": numbers.series,
         "day": numbers.day,
         "limit": ordering.limit,
+        "grouped": ordering.grouped,
+        "changed": ordering.changed,
+        "quoted": _quoted,
         "position": charts.position,
         "worst_first": ordering.worst_first,
         "by_status": ordering.by_status,
@@ -133,9 +141,11 @@ def _environment(folder: Path | None) -> Environment:
         "words": _words(folder),
         "attack_wording": attack_wording,
         "sections": ordering.sections,
-        "diagonal": charts.diagonal,
+        "guessing": charts.guessing,
         "line_chart": charts.line_chart,
         "STATUSES": ordering.STATUSES,
+        "remedies_for": ordering.remedies_for,
+        "OPEN": ("fail", "inconclusive", "known"),
         "BREACHES": ("fail", "known", "waived"),
         "UNDEFINED": Metric(),
     }
