@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 SEED = 2212
-USERS, ITEMS, BRANDS, AISLES = 2400, 480, 120, 24
+USERS, ITEMS, BRANDS, AISLES = 2400, 320, 80, 16
 START, DAYS = np.datetime64("2026-01-05T00:00:00", "s"), 84
 
 PROFILE = {
@@ -29,18 +29,18 @@ user: user
 profiles: {{file: {folder}profiles.csv}}
 sensitive: [age_band, gender, expecting]  # the model has no table for `expecting`
 tables:
-  age_band: {{role: static{small}}}
-  gender: {{role: static{small}}}
-  region: {{role: static{small}}}
-  membership: {{role: static{small}}}
+  age_band: {{role: static{scan}}}
+  gender: {{role: static{scan}}}
+  region: {{role: static{scan}}}
+  membership: {{role: static{scan}}}
   item:
     role: dynamic
     row_bytes: 256
-    hash: {{scheme: siphash, size: 8192, key: [1618033988, 2718281828]}}  # for a real key, use key_env{item}
+    hash: {{scheme: siphash, size: 8192, key: [1618033988, 2718281828]}}  # for a real key, use key_env{oram}
   brand:
     role: dynamic
     row_bytes: 64
-    hash: {{scheme: shift, size: 251, key: 97}}{brand}
+    hash: {{scheme: shift, size: 251, key: 97}}{oram}
 history: {{table: item, when: {{action: buy}}, length: 50}}
 """
 
@@ -53,8 +53,13 @@ def build(folder: Path) -> None:
     lines = [["user", *profiles], *zip(map(str, range(1, USERS + 1)), *profiles.values(), strict=True)]
     (folder / "profiles.csv").write_text("".join(",".join(cells) + "\n" for cells in lines))
     pq.write_table(_events(profiles, rng), folder / "events.parquet", compression="zstd")
-    (folder / "target.yaml").write_text(
-        TARGET.format(name="Shop recommender", folder="", small="", item="", brand="")
+    open_shop = TARGET.format(name="Shop recommender", folder="", scan="", oram="")
+    (folder / "target.yaml").write_text(open_shop)
+    hardened = folder.with_name(f"{folder.name}_hardened")
+    hardened.mkdir(exist_ok=True)
+    protections = {"scan": ", protection: linear_scan", "oram": "\n    protection: oram"}
+    (hardened / "target.yaml").write_text(
+        TARGET.format(name="Shop recommender, hardened", folder=f"../{folder.name}/", **protections)
     )
 
 
@@ -70,7 +75,7 @@ def _profiles(rng: np.random.Generator) -> dict[str, NDArray[np.str_]]:
 def _tastes(profiles: dict[str, NDArray[np.str_]], rng: np.random.Generator) -> NDArray[np.float64]:
     """Each user's share of visits to each aisle. The last aisle sells things for babies."""
     age = np.array([list(PROFILE["age_band"]).index(band) for band in profiles["age_band"]])
-    taste = rng.normal(0, 0.9, (USERS, AISLES)) + rng.normal(0, 0.5, AISLES)
+    taste = rng.normal(0, 0.9, (USERS, AISLES)) + rng.normal(0, 0.8, AISLES)
     taste -= 0.22 * (age[:, None] - rng.uniform(-0.5, 5.5, AISLES)) ** 2
     taste += np.outer(np.where(profiles["gender"] == "female", 1, -1), rng.normal(0, 0.4, AISLES))
     taste[:, -1] = taste.max(axis=1) + np.where(profiles["expecting"] == "yes", -0.2, -4)
@@ -95,7 +100,7 @@ def _events(profiles: dict[str, NDArray[np.str_]], rng: np.random.Generator) -> 
 
     # An aisle's items have a long tail of popularity, and a visit lingers near one spot of its shelf.
     shelf = ITEMS // AISLES
-    popularity = rng.permuted(np.tile(1 / np.arange(1, shelf + 1) ** 1.1, (AISLES, 1)), axis=1)
+    popularity = rng.lognormal(0, 1.1, (AISLES, shelf))
     spot = rng.uniform(0, shelf, len(visitor))
     appeal = popularity[aisle] * (0.05 + np.exp(-np.abs(np.arange(shelf) - spot[:, None]) / 3))
     place = aisle[visit] * shelf + _draw((appeal / appeal.sum(axis=1, keepdims=True))[visit], rng)

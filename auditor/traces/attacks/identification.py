@@ -61,7 +61,7 @@ class Population:
             user = nw.col("user")
             buckets = self.lines.group_by(*columns).agg(user.min(), k=user.n_unique())
             # n_unique counts null as a value, and a bucket of several users leaves one.
-            unique = nw.when(alone == 1).then(user).n_unique() - (1 - alone).max()
+            unique: nw.Expr = nw.when(alone == 1).then(user).n_unique() - (1 - alone).max()
         else:
             buckets, unique = self.buckets(columns), alone.sum()
         figures = buckets.select(buckets=nw.len(), min_k=nw.col("k").min(), unique_users=unique)
@@ -173,8 +173,8 @@ def _singling_out(trace: Trace, people: Population, buckets: int) -> dict[str, t
 def _notes(trace: Trace, people: Population, left_out: int) -> Iterator[str]:
     if trace.target.user is None:
         yield (
-            "The target names no user column, so events were counted. That bounds k from above: it can breach a "
-            "rule, but never pass one."
+            "The target names no user column, so events were counted. That bounds k from above: it can "
+            "breach a rule, but never pass one."
         )
     elif trace.events_without_user:
         yield f"{trace.events_without_user:,} events have no user and were left out."

@@ -1,4 +1,4 @@
-"""Protections that a target declares. The audit takes them at their word, and shows the result without them."""
+"""Protections that a target declares and the audit cannot verify, each with the target that lacks it."""
 
 from collections.abc import Iterator
 

@@ -117,7 +117,7 @@ def _table(trace: Trace, name: str, cells: pa.ChunkedArray, bucket_users: Floats
     values = sorted(texts, key=lambda text: (float(numbers.get(text, "inf")), text))
     place = {text: number for number, text in enumerate(values)}
     of_buckets = np.array([place[text] for text in cells.to_pylist()], np.int64)
-    users = np.bincount(of_buckets, bucket_users)
+    users = np.bincount(of_buckets, bucket_users).astype(float)
     unnamed = (users < k) | (np.argsort(np.argsort(-users, kind="stable")) >= MAX_NAMED)
 
     rows = dict(zip(known["value"].to_pylist(), known["row"].to_pylist(), strict=True))

@@ -1,4 +1,4 @@
-"""A secret hash, and replacing its key. Both hide which value a row stands for; neither hides who reads it."""
+"""A secret hash, and replacing its key. They hide which value a row stands for, not who reads it."""
 
 import re
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,7 @@
 """The search behind generalisation: how coarse each table must become for every bucket to hold k users.
 
-Each table has a ladder of ever coarser groupings of its values. Of all choices of one rung for each table that
-reach k, the search takes the one that keeps the most information, counted as the tables' entropies.
+Each table has a ladder of ever coarser groupings of its values. Of all choices of one rung for each table
+that reach k, the search takes the one that keeps the most information, counted as the tables' entropies.
 """
 
 from collections.abc import Sequence
@@ -30,7 +30,7 @@ class Buckets:
     values: Sequence[Codes]
     """For each table, the value of each bucket."""
     users: Floats
-    """A user who is in n buckets counts 1/n in each, so that no sum overstates the users of a merged bucket."""
+    """A user in n buckets counts 1/n in each, so that no sum overstates the users of a merged bucket."""
     k: Codes
 
 

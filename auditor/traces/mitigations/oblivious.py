@@ -110,8 +110,8 @@ def _reads_per_query(trace: Trace) -> dict[str, float]:
         queries, rereads = trace.events, 0.0
     else:
         length = 0 if trace.recorded.history_is_list else target.history.length or 0
-        users = lines.drop_nulls("user").group_by("user")
-        users = users.agg(queries=nw.col("time").n_unique(), joined=nw.col("joins").cast(nw.Int64).sum())
+        counts = {"queries": nw.col("time").n_unique(), "joined": nw.col("joins").cast(nw.Int64).sum()}
+        users = lines.drop_nulls("user").group_by("user").agg(**counts)
         # The mean length of a history that grows evenly until it is full.
         held = f"if(joined <= {length}, joined / 2, {length} - {length * length / 2} / joined)"
         totals = {

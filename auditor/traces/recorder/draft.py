@@ -50,7 +50,7 @@ def draft_target(events: Path, layers: Mapping[str, Layer], columns: Mapping[Cal
 
 
 def _is_static(lines: pa.Table, column: str, size: int) -> bool:
-    """Nearly all users who come back read the same row again. Where none does, small tables count as static."""
+    """Nearly all users who come back read the same row again. If nobody comes back, size decides."""
     if pa.types.is_list(lines[column].type):
         return False
     if "user" in lines.column_names:

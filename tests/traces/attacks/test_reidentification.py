@@ -188,7 +188,7 @@ def test_a_sample_of_keys_agrees_with_the_whole_where_one_row_dominates(monkeypa
     columns["item"][np.random.default_rng(1).random(36_000) < 0.7] = 0
     target = {"history": {**target.get("history", {}), "length": 3}}
     whole = reidentify(columns, brief=True, **target)
-    monkeypatch.setattr(sampling, "QUERIES", 6000)
+    monkeypatch.setattr(sampling, "QUERIES", 12_000)
     sampled = reidentify(columns, **target)
     assert sampled.facts["sampled_share"] < 0.3
     assert sampled.facts["followed_estimate"]

@@ -5,6 +5,7 @@ Systems", arXiv:2212.06264. Added here: longer keys, a baseline of timing alone,
 """
 
 from collections.abc import Iterator
+from itertools import groupby
 
 import narwhals as nw
 
@@ -15,26 +16,29 @@ from auditor.traces.attacks.reidentification.chains import longest_chains, mean_
 from auditor.traces.attacks.reidentification.keys import OVERLAP, shown_keys
 from auditor.traces.attacks.reidentification.linking import Links
 from auditor.traces.attacks.reidentification.sampling import Sampling, plan_sample
-from auditor.traces.attacks.reidentification.scores import FIGURES, LIMITS, THRESHOLDS, Score, score
+from auditor.traces.attacks.reidentification.scores import FIGURES, LIMITS, THRESHOLDS, Score, Stratum, score
 from auditor.traces.attacks.reidentification.strata import strata
-from auditor.traces.trace import History, Trace
+from auditor.traces.engine import Engine
+from auditor.traces.trace import Dynamic, History, Trace
 
 NAME = "reidentification"
 KEY_LENGTHS = (1, 2, 3, 4, 5, 10, 20)
 SHORT = 5
 """Longer keys are tried while no shorter one reaches an F1 of `SETTLED`."""
 SETTLED = 0.99
+OVERLAP_LENGTH = 4
 
 
 def reidentify(trace: Trace, settings: Settings) -> list[Measurement]:
     if not trace.dynamic:
         return [Measurement(attack=NAME, missing="The target has no dynamic table.", applies=False)]
-    if trace.histories:
-        return [_measure(trace, history, settings) for history in trace.histories.values()]
     table = trace.target.history.table or next(iter(trace.dynamic))
-    if trace.dynamic[table].spec.protection != "none":
+    history = trace.histories.get(table)
+    if trace.dynamic[table].spec.protection != "none" and (settings.brief or not history):
         metrics = {"advantage": Metric(value=0.0)}
         return [Measurement(attack=NAME, subject=table, metrics=metrics, facts={"protected": True})]
+    if history:
+        return [_measure(trace, history, settings)]
     lacking = " and ".join(f"`{key}`" for key in ("user", "time") if getattr(trace.target, key) is None)
     missing = f"Links are made in time and scored against users: name the trace's {lacking} in the target."
     return [Measurement(attack=NAME, subject=table, missing=missing)]
@@ -43,11 +47,16 @@ def reidentify(trace: Trace, settings: Settings) -> list[Measurement]:
 def _measure(trace: Trace, history: History, settings: Settings) -> Measurement:
     settings.progress(f"Linking queries by {history.table}")
     table = trace.dynamic[history.table]
+    coincidence = _coincidence(trace, table)
     # Where every read looks the same, a key says nothing: the attack is the baseline, at any length.
-    constant = trace.engine.collect(table.vocabulary.select(nw.col("row").n_unique()))[0][0].as_py() == 1
+    constant = coincidence == 1
     lengths = _key_lengths(history, longest=1 if constant else history.length or KEY_LENGTHS[-1])
     sampling = plan_sample(history.events, trace.events, trace.engine, settings.rng(NAME, history.table))
-    scores, links = _score_keys(trace, history, lengths, sampling, settings)
+    # Long keys double the cost of a large sort, so they get their own where short ones should be unique.
+    apart = not sampling.complete and coincidence**SHORT * trace.users < 1 - SETTLED
+    with trace.engine.scope():
+        linked = _linked(history, lengths, sampling, trace.engine, apart=apart)
+        scores, links = _score_keys(linked, lengths, sampling, settings)
     strategies = {name: _strategy(s, lengths[name], len(scores), constant) for name, s in scores.items()}
 
     def merit(name: str) -> tuple[bool, float, float]:
@@ -81,28 +90,47 @@ def _measure(trace: Trace, history: History, settings: Settings) -> Measurement:
     )
 
 
+def _coincidence(trace: Trace, table: Dynamic) -> float:
+    """The chance that two reads show the same row."""
+    reads = table.vocabulary.group_by("row").agg(nw.col("count").sum().cast(nw.Float64))
+    sums = reads.select(nw.len(), total=nw.col("count").sum(), squares=(nw.col("count") ** 2).sum())
+    rows, total, squares = trace.engine.collect(sums).to_pylist()[0].values()
+    return 1.0 if rows == 1 else float(squares / total**2)
+
+
 def _key_lengths(history: History, longest: int) -> dict[str, int]:
-    lengths = {f"last_{length}": length for length in KEY_LENGTHS if length <= longest}
-    return lengths if history.lists is None else {**lengths, OVERLAP: max(1, min(3, longest - 1))}
+    """Shortest first."""
+    lengths = [(f"last_{length}", length) for length in KEY_LENGTHS if length <= longest]
+    if history.lists is not None:
+        lengths.append((OVERLAP, max(1, min(OVERLAP_LENGTH, longest - 1))))
+    return dict(sorted(lengths, key=lambda named: named[1]))
+
+
+def _linked(
+    history: History, lengths: dict[str, int], sampling: Sampling, engine: Engine, *, apart: bool
+) -> Iterator[tuple[list[Stratum], Stratum]]:
+    for _, group in groupby(lengths, key=lambda name: apart and lengths[name] > SHORT):
+        together = {name: lengths[name] for name in group}
+        yield from strata(shown_keys(history, together, sampling, engine), list(together), sampling, engine)
 
 
 def _score_keys(
-    trace: Trace, history: History, lengths: dict[str, int], sampling: Sampling, settings: Settings
+    linked: Iterator[tuple[list[Stratum], Stratum]],
+    lengths: dict[str, int],
+    sampling: Sampling,
+    settings: Settings,
 ) -> tuple[dict[str, Score], dict[str, Links]]:
     """Leaves out the keys that no user shows twice, as they have nothing to link."""
-    names = sorted(lengths, key=lambda name: lengths[name])
     scores: dict[str, Score] = {}
     links: dict[str, Links] = {}
-    with trace.engine.scope():
-        linked = strata(shown_keys(history, lengths, sampling, trace.engine), names, sampling, trace.engine)
-        for name in names:
-            solid = [s.f1 for s in scores.values() if s.linkable_users >= MIN_SCORED]
-            if lengths[name] > SHORT and max(solid, default=0) >= SETTLED:
-                break
-            attack, timing = next(linked)
-            scored = score(attack, timing, sampled=not sampling.complete, rng=settings.rng(NAME, name))
-            if scored.linkable_users or not scores:
-                scores[name], links[name] = scored, attack[0].links
+    for name, length in lengths.items():
+        solid = [scored.f1 for scored in scores.values() if scored.linkable_users >= MIN_SCORED]
+        if length > SHORT and max(solid, default=0) >= SETTLED:
+            break
+        attack, timing = next(linked)
+        scored = score(attack, timing, sampled=not sampling.complete, rng=settings.rng(NAME, name))
+        if scored.linkable_users or not scores:
+            scores[name], links[name] = scored, attack[0].links
     return scores, links
 
 
@@ -138,19 +166,21 @@ def _doubt(best: Score) -> str | None:
 def _notes(trace: Trace, history: History, sampling: Sampling, constant: bool) -> Iterator[str]:
     if constant:
         yield (
-            "Every read of this table looks the same, so its rows add nothing to timing. The observer still sees "
-            "when a query ran and how many rows it read; pad histories to one length to hide the latter."
+            "Every read of this table looks the same, so its rows add nothing to timing. The observer still "
+            "sees when a query ran and how many rows it read; pad histories to one length to hide the latter."
         )
     elif history.lists is not None:
-        yield f"The strategy {OVERLAP} also ties a list to the one that it grew from by one entry."
+        yield "Beside equal keys, the attacker also ties a list to the one that it grew from by one entry."
+    if trace.dynamic[history.table].periods > 1:
+        yield "The figures hold within the lifetime of one hash key. A rotation may break a chain of links."
     if not sampling.complete:
         yield (
-            f"Estimated from {sampling.key_share:.2%} of the keys, each with all its sightings. The commonest "
-            f"keys and the timing baseline are estimated from slices of time that hold {sampling.time_share:.2%} "
-            "of the events."
+            f"Estimated from {sampling.key_share:.2%} of the keys, each with all its sightings. The "
+            "commonest keys and the timing baseline are estimated from slices of time that hold "
+            f"{sampling.time_share:.2%} of the events."
         )
     if trace.target.sample:
-        yield "The trace holds only some of the users. Among all of them, keys and timing would link less well."
+        yield "The trace holds only some of the users. Among all, both keys and timing would link less well."
 
 
 REIDENTIFICATION = Attack(NAME, tuple(FIGURES), reidentify)

@@ -1,4 +1,4 @@
-"""The keys that queries show, for all key lengths from one sort of the trace.
+"""The keys that queries show, for many key lengths from one sort of the trace.
 
 A key is kept as one number: a weighted sum of its scrambled rows, to which each longer key adds terms.
 """
@@ -35,43 +35,44 @@ def shown_keys(history: History, lengths: Mapping[str, int], sampling: Sampling,
     if history.lists is not None:
         return _from_lists(history.lists, lengths, sampling, engine)
     names = list(lengths)
-    updates = _updates(history.events, lengths)
-    wanted = sampling.any_key(names)
-    formed = engine.cache(updates.filter(wanted | sampling.in_slices("time") | sampling.in_slices("until")))
+    updates = sampling.marked(_updates(history.events, lengths, engine), names, engine)
+    wanted = nw.col("drawn") | sampling.in_slices("time") | sampling.in_slices("until")
+    formed = engine.cache(updates.filter(wanted))
     replaced = formed.filter(nw.col("until") < NEVER).with_columns(time=nw.col("until"))
     parts = [(formed, False), (replaced, True)]
     others = history.events.filter(~nw.col("joins")).select("user", "time")
     if engine.collect(others.head(1)).num_rows:
-        parts.append((engine.cache(_between_updates(others, updates, wanted, sampling)), True))
+        parts.append((engine.cache(_between_updates(others, updates, sampling)), True))
     columns = ["user", "time", "until", *names]
     return nw.concat([frame.select(*columns, repeat=nw.lit(repeat)) for frame, repeat in parts])
 
 
-def _updates(events: Frame, lengths: Mapping[str, int]) -> Frame:
-    """One line for each query that adds to the history: the keys after it, and when the next replaces them."""
+def _updates(events: Frame, lengths: Mapping[str, int], engine: Engine) -> Frame:
+    """A line for each query that adds to the history: the keys after it, and when they are replaced."""
 
     def shifted(column: str, steps: int) -> nw.Expr:
         return nw.col(column).shift(steps).over("user", order_by=["time", "row"])
 
-    joining = _scrambled(events.filter(nw.col("joins")))
+    joining = _scrambled(events.filter(nw.col("joins")), engine)
     keys = _keys(lambda age: shifted("entry", age) if age else nw.col("entry"), lengths)
     lines = joining.select("user", "time", until=shifted("time", -1), **keys)
     return lines.with_columns(nw.col("until").fill_null(NEVER)).filter(nw.col("until") > nw.col("time"))
 
 
-def _between_updates(others: Frame, updates: Frame, wanted: nw.Expr, sampling: Sampling) -> Frame:
+def _between_updates(others: Frame, updates: Frame, sampling: Sampling) -> Frame:
     """Queries that leave the history as it is show the keys of the latest update."""
-    marks = updates.select("user", "time", other=nw.lit(False), formed=nw.col("time"), wanted=wanted)
+    marks = updates.select("user", "time", "drawn", other=nw.lit(False), formed=nw.col("time"))
     unmarked = others.with_columns(
-        other=nw.lit(True), formed=nw.lit(None, nw.Int64), wanted=nw.lit(None, nw.Boolean)
+        drawn=nw.lit(None, nw.Boolean), other=nw.lit(True), formed=nw.lit(None, nw.Int64)
     )
-    latest = nw.col("formed", "wanted").fill_null(strategy="forward").over("user", order_by=["time", "other"])
+    latest = nw.col("formed", "drawn").fill_null(strategy="forward").over("user", order_by=["time", "other"])
     later = nw.col("other") & (nw.col("time") > nw.col("formed"))
     return (
         nw.concat([marks, unmarked])
         .with_columns(latest)
-        .filter(later, nw.col("wanted") | sampling.in_slices("time"))
-        .unique(["user", "time"])
+        .filter(later, nw.col("drawn") | sampling.in_slices("time"))
+        .select("user", "time", "formed")
+        .unique()
         .join(updates.rename({"time": "formed"}), on=["user", "formed"])
     )
 
@@ -80,27 +81,31 @@ def _from_lists(lists: Frame, lengths: Mapping[str, int], sampling: Sampling, en
     ages = range(max(lengths.values()) + 1)
     entries = [nw.when(nw.col("age") == age).then(nw.col("entry")).alias(f"age_{age}") for age in ages]
     queries = (
-        _scrambled(lists.filter(nw.col("age") < len(ages)).drop_nulls(["user", "time"]))
+        _scrambled(lists.filter(nw.col("age") < len(ages)), engine)
         .select("user", "time", *entries)
         .group_by("user", "time")
         .agg(nw.col(*(f"age_{age}" for age in ages)).max())
     )
     keys = _keys(lambda age: nw.col(f"age_{age}"), lengths)
-    keys |= _keys(lambda age: nw.col(f"age_{age + 1}"), {"before": lengths[OVERLAP]})
+    if OVERLAP in lengths:  # without its newest entry, a list ends as the one before it did
+        keys |= _keys(lambda age: nw.col(f"age_{age + 1}"), {"before": lengths[OVERLAP]})
     until = nw.col("time").shift(-1).over("user", order_by="time").fill_null(NEVER)
     repeat = ~nw.col("time").shift(1).over("user", order_by="time").is_null()
-    lines = queries.select("user", "time", until=until, repeat=repeat, **keys)
-    shown = engine.cache(lines.filter(sampling.any_key(list(keys)) | sampling.in_slices("time")))
-    # Without its newest entry, a list ends as the one before it did.
+    lines = sampling.marked(
+        queries.select("user", "time", until=until, repeat=repeat, **keys), list(keys), engine
+    )
+    shown = engine.cache(lines.filter(nw.col("drawn") | sampling.in_slices("time")))
+    if OVERLAP not in lengths:
+        return shown
     unknown = {name: nw.lit(None, nw.Int64) for name in lengths}
     before = shown.with_columns(until=nw.col("time"), **{**unknown, OVERLAP: nw.col("before")})
-    return nw.concat([shown, before]).drop("before")
+    return nw.concat([shown, before])
 
 
-def _scrambled(frame: Frame) -> Frame:
-    """Adds `entry`, 36 bits in which rows that are close lie far apart. Squaring breaks arithmetic patterns."""
-    spread = frame.with_columns(entry=(nw.col("row") % _PRIME * 48271 + 1_234_567_891) % _PRIME)
-    return spread.with_columns(entry=nw.col("entry") * nw.col("entry") % _PRIME * 29 + nw.col("row") % 29)
+def _scrambled(frame: Frame, engine: Engine) -> Frame:
+    """Adds `entry`, 36 bits that follow no arithmetic pattern of the rows."""
+    spread = engine.compute(frame, {"entry": f"(`row` % {_PRIME} * 48271 + 1234567891) % {_PRIME}"})
+    return engine.compute(spread, {"entry": f"entry * entry % {_PRIME} * 29 + `row` % 29"})
 
 
 def _keys(entry: Callable[[int], nw.Expr], lengths: Mapping[str, int]) -> dict[str, nw.Expr]:

@@ -43,7 +43,7 @@ class Links:
 
 
 def link(sightings: Sightings) -> Links:
-    """Links each sighting to the latest earlier one of its key, unless two users show the key at either time."""
+    """Links a sighting to the latest earlier one of its key, unless two users show it at either time."""
     if not sightings.key.size:
         return Links(sightings, sightings.time, sightings.repeat, sightings.repeat, sightings.repeat)
     seen = _distinct(sightings)

@@ -20,10 +20,10 @@ if TYPE_CHECKING:
     from auditor.traces.engine import Engine, Frame
 
 QUERIES = 250_000
-"""A trace with no more queries is linked in full; a larger one gives a sample of about this many."""
+"""A trace with no more queries is linked in full; a larger one gives a sample of about half as many."""
 SLICES = 12
 _BINS = 2**18
-_RESIDUES = 100_000_007
+_RESIDUES = 2**44
 
 
 @dataclass(frozen=True)
@@ -39,11 +39,11 @@ class Sampling:
     def complete(self) -> bool:
         return self.key_share == 1
 
-    def any_key(self, columns: Sequence[str]) -> nw.Expr:
-        if self.complete:
-            return ~nw.col("time").is_null()
-        drawn = [(nw.col(name) + self.offset) % _RESIDUES < self.key_share * _RESIDUES for name in columns]
-        return nw.any_horizontal(drawn, ignore_nulls=True)
+    def marked(self, frame: Frame, keys: Sequence[str], engine: Engine) -> Frame:
+        """Adds `drawn`: one of these keys is in the sample."""
+        limit = round(self.key_share * _RESIDUES)
+        tests = [f"((`{key}` + {self.offset}) & {_RESIDUES - 1}) < {limit}" for key in keys]
+        return engine.compute(frame, {"drawn": f"coalesce({' OR '.join(tests)}, false)"})
 
     def in_slices(self, column: str) -> nw.Expr:
         spans = self.slices or [(-(2**62), 2**62)]
@@ -55,7 +55,7 @@ def plan_sample(events: Frame, count: int, engine: Engine, rng: np.random.Genera
         count = engine.collect(events.select("user", "time").unique().select(nw.len()))[0][0].as_py()
     if count <= QUERIES:
         return Sampling()
-    share = QUERIES / count
+    share = QUERIES / 2 / count
     return Sampling(share, int(rng.integers(_RESIDUES)), *_slices(events, share, engine, rng))
 
 

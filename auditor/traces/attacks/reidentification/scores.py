@@ -44,7 +44,7 @@ class Score:
 
     @property
     def sightings(self) -> int:
-        return round(self.totals[ATTACK, SIGHTINGS, 0])
+        return round(float(self.totals[ATTACK, SIGHTINGS, 0]))
 
     @property
     def f1(self) -> float:

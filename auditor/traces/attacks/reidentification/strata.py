@@ -27,7 +27,7 @@ COMMON = 40 * SLICES
 def strata(
     shown: Frame, names: Sequence[str], sampling: Sampling, engine: Engine
 ) -> Iterator[tuple[list[Stratum], Stratum]]:
-    """For each key in turn: the attacker's links, and those that timing alone makes among the same queries."""
+    """For each key in turn: the attacker's links, and those of timing alone among the same queries."""
 
     def collect(frame: Frame, order: list[str]) -> tuple[pa.Table, float]:
         """The lines, and the share of them that fitted. What is cut off is whole keys, or late times."""
@@ -53,7 +53,8 @@ def strata(
             continue
         keys, counts = np.unique(in_slices.key, return_counts=True)
         common: Ints = keys[counts >= COMMON]
-        drawn = shown.select("user", "time", "until", "repeat", name).filter(sampling.any_key([name]))
+        drawn = sampling.marked(shown, [name], engine).filter("drawn")
+        drawn = drawn.select("user", "time", "until", "repeat", name)
         if common.size:
             drawn = drawn.filter(~nw.col(name).is_in(common.tolist()))
         table, share = collect(drawn, [name, "time", "user", "until"])

@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+
+from auditor.traces.mitigations.hashing import KEY_ROTATION, KEYED_HASHING
+from tests.traces.builders import lines, loaded
+
+COLUMNS = {"user": range(200), "time": 1_700_000_000 + np.arange(200) * 12_000, "item": [*range(100)] * 2}
+FINDING = ("hash_inversion", "item")
+SHIFT = {"scheme": "shift", "size": 101, "key": 424242}
+
+
+def target_with(table, **fields):
+    return {"user": "user", "time": "time", "tables": {"item": {"role": "dynamic", **table}}, **fields}
+
+
+@pytest.mark.parametrize(
+    ("target", "size"),
+    [
+        (target_with({}), 1000),
+        (target_with({"size": 128}), 128),
+        (target_with({"hash": SHIFT}, values="raw"), 101),
+    ],
+)
+def test_the_printed_lines_give_the_measured_hash_under_the_users_own_key(
+    offers, following, monkeypatch, target, size
+):
+    with loaded(COLUMNS, target) as trace:
+        (candidate,) = offers(KEYED_HASHING, trace, FINDING)
+        hashed = candidate.apply(trace).dynamic["item"]
+        rows = lines(trace, hashed.vocabulary, "value", "row")
+    assert (hashed.spec.hash.scheme, hashed.spec.hash.size) == ("siphash", size)
+    assert candidate.lines["tables"]["item"]["hash"].get("key") is None
+    monkeypatch.setenv("ITEM_HASH_KEY", str(list(hashed.spec.hash.secret())))
+    with loaded(COLUMNS, following(target, candidate)) as trace:
+        assert lines(trace, trace.dynamic["item"].vocabulary, "value", "row") == rows
+
+
+def test_rotation_follows_keyed_hashing_and_keeps_its_key(offers):
+    with loaded(COLUMNS, target_with({})) as trace:
+        keyed = offers(KEYED_HASHING, trace, FINDING)[0].apply(trace)
+        assert offers(KEYED_HASHING, keyed, FINDING) == []
+        (candidate,) = offers(KEY_ROTATION, keyed, FINDING)
+        assert candidate.lines == {"tables": {"item": {"hash": {"rotate_days": 7}}}}
+        assert candidate.apply(keyed).dynamic["item"].periods == 4
+
+
+def test_what_cannot_be_measured_says_what_would_help():
+    with loaded(COLUMNS, target_with({"hash": SHIFT}, values="rows", time=None)) as trace:
+        assert "raw values" in KEYED_HASHING.unmeasurable(trace)
+        assert "`time`" in KEY_ROTATION.unmeasurable(trace)
