@@ -197,12 +197,13 @@ def _problem(error: Exception, folder: Path) -> Problem | None:
     line = int(place[1]) if place else None
     if cells := re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", text):
         found = "more" if int(cells[2]) > int(cells[1]) else cells[2]
-        return Problem(f"expected {cells[1]} cells and found {found}; is the file cut off?", file, line)
+        hint = "is the file cut off, or the line a note or mere spaces?"
+        return Problem(f"expected {cells[1]} cells and found {found}; {hint}", file, line)
     causes = {
         "Invalid unicode": "not UTF-8 text; save it as UTF-8",
         "unterminated quote": "a quotation mark is not closed; is the file cut off?",
         "Maximum line size": f"a line is longer than the limit of {MAX_LINE_BYTES // 10**6} MB",
-        "CSV (Error|Parser)": "not a well-formed table; do its lines all end in the same way?",
+        "CSV (Error|Parser)": "not a well-formed table; does it mix CRLF and LF line ends?",
         "JSON": "expected one JSON object on each line, with the same kinds of fields; is the file cut off?",
         "(?i)gzip|parquet|thrift|snappy|zstd": "a file is damaged or cut off",
     }

@@ -7,6 +7,7 @@ whole number, as one would print it, is of integers; any other is text, in which
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import narwhals as nw
@@ -24,7 +25,13 @@ EMPTY = r"NULL|null|NaN|nan|\\N|"
 EMPTY_AMONG_NUMBERS = rf"NA|N/A|n/a|#N/A|<NA>|None|\?|{EMPTY}"
 WHOLE = "0|-?[1-9][0-9]*"
 GROUPED = "-?[1-9][0-9]{0,2}[.,]000"  # 12.000 may be twelve thousand, and so is not cut to 12
-SHORTENED = r"[0-9]([.,][0-9]+)?E\+[0-9][0-9]"  # what a spreadsheet leaves of a long id
+DECIMAL = f"({WHOLE})([.,][0-9]+)?"
+EXPONENT = "-?[0-9][.][0-9]+[eE][+][0-9][0-9]"
+# What a spreadsheet makes of long numbers: 1.23457E+11, 1,234,567, 1.234,5 and 1 234 with a fixed space.
+MANGLED = (
+    "[0-9]([.,][0-9]{1,9})?E[+](1[1-9]|[2-9][0-9])"
+    "|-?[1-9][0-9]{0,2}((,[0-9]{3})+([.][0-9]+)?|([.][0-9]{3})+,[0-9]+|([\xa0\u202f][0-9]{3})+(,[0-9]+)?)"
+)
 
 
 def matches(cell: str, pattern: str) -> str:
@@ -41,7 +48,9 @@ def canonical(text: str) -> str:
     whole = re.fullmatch(f"({WHOLE})[.,]0+", text)
     if whole and not re.fullmatch(GROUPED, text):
         return whole[1]
-    return "" if re.fullmatch(EMPTY, text) else re.sub("^(-?[0-9]+),([0-9]{1,2}|[0-9]{4,})$", r"\1.\2", text)
+    if re.fullmatch(DECIMAL, text):
+        return text.replace(",", ".")
+    return "" if re.fullmatch(EMPTY, text) else text
 
 
 def is_whole(texts: pa.Array) -> pa.Array:
@@ -91,26 +100,36 @@ def as_text(engine: Engine, column: str, dtype: DType | type[DType]) -> str:
 
 def _text_readings(cell: str) -> list[Reading]:
     """Of each type first the quick reading, which fits only where there is nothing to clean."""
-    empty = f"{cell} IS NULL"
-    number = f"try_cast({cell} AS bigint)"
+    number, real = f"try_cast({cell} AS bigint)", f"try_cast({cell} AS double)"
     digits = f"regexp_extract({cell}, '-?[0-9]+', 0)"
     is_whole = f"{matches(cell, f'({WHOLE})([.,]0+)?')} AND NOT {matches(cell, GROUPED)}"
-    fits_whole = f"{is_whole} AND try_cast({digits} AS bigint) IS NOT NULL"
-    unclean = f"^{SPACE}|{SPACE}$|^(-?[0-9]+([.]0+|,[0-9]+)|{SHORTENED}|{EMPTY})$"
-    cleaned = (
-        f"CASE WHEN {matches(cell, EMPTY)} THEN NULL WHEN {is_whole} THEN {digits}"
-        f" WHEN {matches(cell, '-?[0-9]+,([0-9]{1,2}|[0-9]{4,})')} THEN replace({trimmed(cell)}, ',', '.')"
-        f" ELSE {trimmed(cell)} END"
-    )
-    return [
-        Reading(number, f"({empty} OR cast({number} AS string) = {cell})"),
+    no_number, intact = matches(cell, EMPTY_AMONG_NUMBERS), f"NOT {matches(cell, MANGLED)}"
+    unclean = f"^{SPACE}|{SPACE}$|^(-?[0-9]+([.]0+|,[0-9]+)|{MANGLED}|{EMPTY})$"
+
+    def cleaned(empty: str) -> str:
+        return (
+            f"CASE WHEN {empty} THEN NULL WHEN {is_whole} THEN {digits}"
+            f" WHEN {matches(cell, DECIMAL)} THEN replace({trimmed(cell)}, ',', '.') ELSE {trimmed(cell)} END"
+        )
+
+    dotted = f"{matches(cell, '-?[0-9]{1,3}|-?[1-9][0-9]{0,2}([.][0-9]{3})+')} OR {no_number}"
+    doubt = "numbers such as 1.234 are ambiguous; save them without thousands separators, or as Parquet"
+    exact = f"abs({real}) <= {2**53} AND {real} = try_cast({real} AS bigint)"
+    readings = [
+        Reading(number, f"cast({number} AS string) = {cell}"),
         Reading(
             f"try_cast({digits} AS bigint)",
-            f"({empty} OR {fits_whole} OR {matches(cell, EMPTY_AMONG_NUMBERS)})",
+            f"{is_whole} AND try_cast({digits} AS bigint) IS NOT NULL OR {no_number}",
         ),
-        Reading(cell, f"({empty} OR NOT rlike({cell}, '{unclean}'))"),
-        Reading(cleaned, f"({empty} OR NOT {matches(cell, SHORTENED)})"),
+        Reading(
+            f"try_cast({real} AS bigint)", f"{matches(cell, f'{WHOLE}|{EXPONENT}')} AND {intact} AND {exact}"
+        ),
+        Reading("NULL", f"({dotted}) AND NOT {matches(cell, '-?0[0-9]+')}", "dotted", "dotted", doubt),
+        Reading(cleaned(no_number), f"{matches(cell, DECIMAL)} AND {intact} OR {no_number}"),
+        Reading(cell, f"NOT rlike({cell}, '{unclean}')"),
+        Reading(cleaned(matches(cell, EMPTY)), intact),
     ]
+    return [replace(reading, fits=f"({cell} IS NULL OR {reading.fits})") for reading in readings]
 
 
 def _hex_readings(cell: str) -> list[Reading]:
@@ -127,8 +146,6 @@ def _hex_readings(cell: str) -> list[Reading]:
 
 
 def _for_each(engine: Engine, column: str, entry: Reading) -> Reading:
-    value = engine.call("each", column, entry.value)
-    if entry.fits == "true":
-        return Reading(value)
     misfits = engine.call("each", column, f"CASE WHEN {entry.fits} THEN 0 ELSE 1 END")
-    return Reading(value, f"coalesce(array_max({misfits}), 0) = 0")
+    fits = "true" if entry.fits == "true" else f"coalesce(array_max({misfits}), 0) = 0"
+    return replace(entry, value=engine.call("each", column, entry.value), fits=fits)

@@ -81,7 +81,7 @@ def _column(engine: Engine, name: str, dtype: DType, title: str, field: Field, s
         readings, wanted = id_readings(engine, name, dtype, hexadecimal=True), "up to 16 hex digits"
     else:
         readings = id_readings(engine, name, dtype) if field.spec or not dtype.is_nested() else []
-        wanted = "whole ids, not ones rounded as floats or as 1.2E+11"
+        wanted = "values in full: not rounded, as floats or 1.2E+11 are, nor with thousands separators"
     cause = f"must hold {wanted}" if readings else f"is of the type {dtype}, which cannot be used here"
     return Column(readings, Problem(f"'{title}' {cause}", key=field.key))
 
@@ -101,6 +101,8 @@ def _by_query(source: Source, spec: ReadSpec, cells: Mapping[str, tuple[str, Fie
     own = {name: (column, field.key) for name, (column, field) in cells.items() if source.has(column)}
     wanted = {name: (column, field.key) for name, (column, field) in cells.items() if not field.spec} | own
     tables = {name: column for name, (column, _) in cells.items() if name not in wanted}
+    if not tables:  # the names of its columns only resemble that layout's
+        return _read(source, wanted)
     layout = {
         "table": spec.table or "table",
         "value": spec.value or ("row" if source.has("row") else "value"),

@@ -27,6 +27,8 @@ class Reading:
     name: str = ""
     rival: str | None = None
     """The name of another reading. Where both fit, the column is ambiguous."""
+    doubt: str = ""
+    """What to say then."""
 
 
 @dataclass(frozen=True)
@@ -47,9 +49,7 @@ def typed(engine: Engine, raw: Frame, columns: Mapping[str, Column], *, keep: bo
             return frame.drop("fits")
     columns, problems = _narrowed(engine, raw, columns), Problems()
     for column in filter(_is_ambiguous, columns.values()):
-        first = column.readings[0]
-        cause = f"these times could be {first.name} or {first.rival}; set `read.time_format`"
-        problems.add(replace(column.failure, message=cause))
+        problems.add(replace(column.failure, message=column.readings[0].doubt))
     problems.raise_any()
     frame = _read(engine, raw, columns, "true").drop("fits")
     return engine.cache(frame, large=large) if keep else frame

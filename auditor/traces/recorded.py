@@ -135,7 +135,7 @@ def _read(
         traits = {
             name: field
             for name, field in static.items()
-            if not source.has(field.columns[0]) and all(map(profiles.has, field.columns))
+            if not source.has(field.columns[0]) and (profiles.has(field.columns[0]) or not long)
         }
         user = Field((target.profiles.user or target.user,), ("profiles", "user"))
         with problems.gather():

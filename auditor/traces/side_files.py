@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -23,8 +22,6 @@ if TYPE_CHECKING:
 def read_prior(engine: Engine, path: Path, name: str, spec: TableSpec) -> pa.Table:
     """value, count (Float64, so that shares will do); one line for each value, in order."""
     pairs = _pairs(engine, path, name, spec, "count")
-    if not pa.types.is_integer(pairs["count"].type):
-        _refuse_grouped_digits(pairs["count"], path)
     try:
         counts = pc.cast(pairs["count"], pa.float64(), safe=False)
     except pa.ArrowInvalid:
@@ -68,10 +65,3 @@ def _pairs(engine: Engine, path: Path, name: str, spec: TableSpec, second: str) 
     if not len(pairs):
         raise InputError(Problem("the file lists no values", path))
     return pairs
-
-
-def _refuse_grouped_digits(counts: pa.ChunkedArray, path: Path) -> None:
-    fractions = pc.filter(counts, pc.match_substring_regex(counts, "[.,]")).to_pylist()
-    if fractions and all(re.fullmatch("[1-9][0-9]{0,2}([.,][0-9]{3})+", text) for text in fractions):
-        cause = f"a count such as {fractions[0]} is ambiguous; write counts without thousands separators"
-        raise InputError(Problem(cause, path))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import narwhals as nw
@@ -51,7 +52,8 @@ def time_readings(engine: Engine, column: str, dtype: DType, time_format: str | 
         readings += [] if dtype.is_numeric() else _dates(engine, trimmed(text))
     # The quick test comes first, so that the pattern of empty cells is tried on few.
     fitting = [f"CASE WHEN {reading.fits} THEN true ELSE {empty} END" for reading in readings]
-    return [Reading(r.value, fits, r.name, r.rival) for r, fits in zip(readings, fitting, strict=True)]
+    doubt = "these times could be {0.name} or {0.rival}; set `read.time_format`"
+    return [replace(r, fits=fits, doubt=doubt.format(r)) for r, fits in zip(readings, fitting, strict=True)]
 
 
 def _parsed(value: str, name: str = "", rival: str | None = None) -> Reading:

@@ -1,4 +1,6 @@
 import gzip
+import subprocess
+import sys
 import tempfile
 
 import pytest
@@ -76,6 +78,8 @@ def test_all_problems_come_at_once(tmp_path):
         ([1, 2], {"prior": "other.parquet"}, {}, "none of its values"),
         ([1, 2], {}, {"profiles": {"file": "other.parquet", "user": "value"}}, "no user of the trace"),
         ([1, 2], {"hash": {"scheme": "lookup", "file": "other.parquet"}}, {"values": "raw"}, "lacks 2"),
+        (["1,234", "12"], {}, {}, "thousands separators"),
+        (["1.234", "12"], {}, {}, "ambiguous"),
         ([2.0**60, 1.0], {}, {}, "rounded"),
         ([{"a": 1}, {"a": 2}], {}, {}, "Struct"),
     ],
@@ -123,3 +127,16 @@ def test_too_little_memory_is_explained(tmp_path):
     target = target_in(tmp_path, {**TIMED, "trace": "a.csv"})
     with pytest.raises(InputError, match="memory-limit"), load(target, Settings(memory_limit=10**6)):
         pass
+
+
+def test_a_full_disk_is_explained():
+    pytest.importorskip("resource")
+    code = """
+import resource, numpy as np, pyarrow as pa
+from auditor.traces.engine import Settings, open_engine
+resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, 10_000))
+with open_engine(Settings()) as engine:
+    engine.cache(engine.from_arrow(pa.table({"a": np.arange(100_000)})), large=True)
+"""
+    run = subprocess.run([sys.executable, "-B", "-c", code], capture_output=True, text=True, check=False)
+    assert "is full; set TMPDIR" in run.stderr
