@@ -38,7 +38,7 @@ MACROS = {
 FUNCTIONS: dict[Function, str] = {
     "each": "list_transform({0}, lambda x: {1})",
     "list": "[{0}]",
-    "gather": "[x.v FOR x IN list_sort(list({{'p': {1}, 'v': {0}}}) FILTER ({0} IS NOT NULL))]",
+    "placed": "{{'place': {0}, 'entry': {1}}}",
     "split": "string_split({0}, {1})",
     "utf8": "decode({0})",
     "micros": "epoch_us({0})",

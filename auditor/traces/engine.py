@@ -27,7 +27,7 @@ Columns = Mapping[str, str]
 Function = Literal[
     "each",  # (list, expression in x): the expression for each entry
     "list",  # (entries, with commas)
-    "gather",  # (entry, place): an aggregate; the entries that are not null, by place and then by value
+    "placed",  # (place, entry): a pair with fields of those names
     "split",  # (text, separator)
     "utf8",  # (bytes)
     "micros",  # (date or timestamp)

@@ -112,12 +112,19 @@ def _by_query(source: Source, spec: ReadSpec, cells: Mapping[str, tuple[str, Fie
     raw = _read(
         source, wanted | {name: (column, ("read", name)) for name, column in layout.items() if column}
     )
-    place = "try_cast(`position` AS double)" if layout["position"] else "0"
-    table = trimmed("cast(`table` AS string)")
-    lists = {
-        name: engine.call("gather", f"CASE WHEN {table} = {literal(engine, column)} THEN `value` END", place)
-        for name, column in tables.items()
-    }
+    names = list(dict.fromkeys(tables.values()))
+    numbers = " ".join(f"WHEN {literal(engine, name)} THEN {number}" for number, name in enumerate(names))
+    raw = engine.compute(raw, {"table": trimmed("cast(`table` AS string)")})
+    raw = engine.compute(raw, {"table": f"CASE `table` {numbers} END"})
+    entry = (
+        engine.call("placed", "try_cast(`position` AS double)", "`value`")
+        if layout["position"]
+        else "`value`"
+    )
+    lists = {}
+    for name, column in tables.items():
+        entries = f"array_sort(array_agg({entry}) FILTER (WHERE `table` = {names.index(column)}))"
+        lists[name] = engine.call("each", entries, "x.entry") if layout["position"] else entries
     return engine.aggregate(raw, [*wanted, *(["query"] if layout["query"] else [])], lists).select(
         list(cells)
     )

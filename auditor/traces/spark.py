@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 FUNCTIONS: dict[Function, str] = {
     "each": "transform({0}, x -> {1})",
     "list": "array({0})",
-    "gather": "array_sort(collect_list(if({0} IS NULL, NULL, named_struct('p', {1}, 'v', {0})))).v",
+    "placed": "named_struct('place', {0}, 'entry', {1})",
     "split": r"split({0}, '\Q' || {1} || '\E')",
     "utf8": "cast({0} AS string)",
     "micros": "unix_micros(cast({0} AS timestamp))",
