@@ -50,7 +50,11 @@ def by_status(effects: Iterable[Effect]) -> list[Effect]:
     """What a mitigation leaves open, then what it closes."""
     return sorted(
         effects,
-        key=lambda e: (STATUSES.index(e.status_after), STATUSES.index(e.status_before), -(e.after.value or 0)),
+        key=lambda e: (
+            STATUSES.index(e.status_after),
+            STATUSES.index(e.status_before),
+            -(e.after.value or 0),
+        ),
     )
 
 

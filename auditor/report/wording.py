@@ -23,6 +23,7 @@ from auditor.core.report import Finding, Report
 from auditor.report import charts, numbers, ordering
 
 BUILT_IN = Path(str(files("auditor.templates")))
+SUFFIXES = (".html", ".j2", ".css")
 MAX_BYTES = 5_000_000  # room for a font inside a style sheet
 
 # XML cannot hold these, and a terminal would obey them. The last two ranges reverse the text after them.
@@ -49,6 +50,10 @@ class Wording:
         self._sentence = self._environment.from_string(
             "{% import 'sentences.j2' as say %}{{ say[name](*arguments) }}"
         )
+        if folder:
+            with self._locating():  # now, so that a slip does not cost the user a whole audit
+                for name in _overridden(folder):
+                    self._environment.get_template(name)
 
     def say(self, name: str, *arguments: object) -> str:
         """A macro of sentences.j2, as one line of plain text."""
@@ -80,13 +85,22 @@ def _built_in() -> Wording:
     return Wording()
 
 
+def _overridden(folder: Path) -> list[str]:
+    known = [path.relative_to(BUILT_IN).as_posix() for path in BUILT_IN.rglob("*") if path.suffix in SUFFIXES]
+    names = sorted(name for name in ("custom.css", *known) if (folder / name).is_file())
+    if not names and not any(folder.glob("wording/*.toml")):
+        expected = "custom.css, wording/*.toml or a file with the name of a built-in template"
+        raise InputError(Problem(f"overrides nothing; expected {expected}", folder))
+    return names
+
+
 def _quoted(text: str) -> str:
     """Attacks put the keys of a target file in backticks, which mean nothing to most readers."""
     return re.sub("`([^`]+)`", r"“\1”", text)
 
 
 def _is_template(file: Path, folder: Path) -> bool:
-    return file.is_relative_to(folder) and file.suffix in (".html", ".j2", ".css")
+    return file.is_relative_to(folder) and file.suffix in SUFFIXES
 
 
 class _Sandbox(ImmutableSandboxedEnvironment):

@@ -3,6 +3,7 @@ import pytest
 from auditor.core.errors import InputError
 from auditor.core.report import Cover
 from auditor.report import render, write_report
+from auditor.report.wording import Wording
 from tests.report.builders import finding, report, target
 
 REPORT = report(target(finding()))
@@ -83,3 +84,10 @@ def test_words_of_the_wrong_shape_and_an_absent_folder_are_refused(tmp_path):
         render(REPORT, "md", templates=folder_with(tmp_path, {"wording/ours.toml": 'attacks = "all"'}))
     with pytest.raises(InputError, match="no such folder"):
         render(REPORT, "md", templates=tmp_path / "absent")
+
+
+def test_slips_are_found_before_there_is_a_report(tmp_path):
+    with pytest.raises(InputError, match="overrides nothing"):
+        Wording(folder_with(tmp_path, {"costum.css": ""}))
+    with pytest.raises(InputError, match=r"plan\.html:1: "):
+        Wording(folder_with(tmp_path, {"parts/plan.html": "{% for %}"}))

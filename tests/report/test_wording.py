@@ -1,0 +1,137 @@
+import re
+
+import pytest
+from markupsafe import Markup
+
+from auditor.core.measurements import Metric
+from auditor.core.report import MitigationResult, Plan
+from auditor.report import charts, headline, render
+from auditor.report.wording import Wording
+from auditor.targets import kinds
+from tests.report.builders import every_status, finding, report, target
+from tests.report.examples import MEASURED, example, mended_model
+
+
+@pytest.fixture(scope="module")
+def text_of():
+    """The words of a report's page. Drawing is slow and tested elsewhere."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(charts, "line_chart", lambda *_: "data:,")
+        wording = Wording()
+    return lambda audited: Markup(wording.page(audited).partition("<body>")[2]).striptags()
+
+
+@pytest.mark.parametrize(
+    ("attack", "figures"),
+    [
+        (
+            "extraction",
+            "copied with about 200 queries; after 1,000, the copy gives the model's answer in 97%",
+        ),
+        ("membership", "in 84% of cases (a coin toss: 50%)"),
+        ("attribute_inference", "“sex” right for 70% of the people in the training data, against 60%"),
+        ("identification", "169 of 801 people can be singled out"),
+        ("sensitive_attribute", "“age” right in 40% of cases (by chance: 17%)"),
+        ("reidentification", "last 3 entries"),
+        ("hash_inversion", "recovers the hash key and names the value behind 93% of the reads of “brand”"),
+    ],
+)
+def test_a_headline_is_one_sentence_with_real_numbers(attack, figures):
+    sentence = headline(example(attack))
+    assert figures in sentence
+    assert re.fullmatch(r"[A-Z\d][^.]+\.", sentence)
+
+
+def test_a_pass_does_not_read_like_a_breach(text_of):
+    crowd = {"min_k": Metric(value=12), "unique_users": Metric(value=0)}
+    passes = [example(attack, "pass") for attack in MEASURED if attack != "identification"]
+    text = text_of(report(target(*passes, example("identification", "pass", metrics=crowd))))
+    assert "at least 11 others" in text
+    for alarm in ("can be copied", "people can be singled out", "Why it matters", "main risks", "Advice"):
+        assert alarm not in text
+
+
+def test_a_bound_is_not_told_as_a_count():
+    sampled = {"min_k": Metric(value=1, low=1), "unique_users": Metric(value=9, high=9)}
+    userless = {"min_k": Metric(value=1, high=1), "unique_users": Metric(value=9, low=9)}
+    assert headline(example("identification", "inconclusive", metrics=sampled)).startswith(
+        "In this sample, 9 of"
+    )
+    assert headline(example("identification", metrics=userless, facts={})).startswith("At least 9 people")
+
+
+def test_figures_in_doubt_make_no_claim():
+    sentence = headline(example("extraction", "inconclusive", doubt="The model gives one answer."))
+    assert sentence == "No conclusion can be drawn. The model gives one answer."
+
+
+@pytest.mark.parametrize("attack", MEASURED)
+def test_absent_and_undefined_figures_leave_no_hole(text_of, attack):
+    whole = example(attack)
+    changes = [{"metrics": {}, "baseline": {}, "facts": {}, "curves": {}, "tables": {}, "strategies": {}}]
+    for field, blanks in (
+        ("facts", [None]),
+        ("metrics", [Metric(), Metric(low=1)]),
+        ("baseline", [Metric()]),
+    ):
+        given = getattr(whole, field)
+        for name in given:
+            changes.append({field: {key: value for key, value in given.items() if key != name}})
+            changes += [{field: given | {name: blank}} for blank in blanks]
+    targets = [target(whole.model_copy(update=change), name=f"T{n}") for n, change in enumerate(changes)]
+    assert not re.findall(r".{30}(?:n/a|None|\(\)| \. ).{10}", text_of(report(*targets)))
+
+
+def test_every_attack_and_mitigation_has_its_words():
+    wording = Wording()
+    for kind in kinds().values():
+        assert {attack.name for attack in kind.attacks} <= set(MEASURED)
+        for mitigation in kind.mitigations:
+            assert wording.say("mitigation_title", mitigation.name) != mitigation.name
+
+
+def test_a_finding_quotes_its_cure_and_never_privacy_against_copying(text_of):
+    copying, membership = re.findall(r"Measured mitigation\. (.*?) 1\.\d ", text_of(report(mended_model())))
+    assert copying.startswith("Limit each account to 20 queries. Kappa goes from 0.93 to 0.50")
+    assert "priva" not in copying
+    assert "Cost: accuracy falls by 3.1 points" in membership
+    assert "priva" not in Wording().say("advice", "extraction")
+
+
+def test_what_was_not_measured_is_marked_as_advice(text_of):
+    unmeasured = MitigationResult(name="dp_training", attacks=["membership"], advice="Add `training`.")
+    text = text_of(report(target(example("membership"), mitigations=[unmeasured])))
+    assert "Advice, not measured. Retrain with differential privacy" in text
+    assert "Add “training”." in text
+    assert "Measured mitigation" not in text
+
+
+def test_a_plan_that_does_not_pass_says_so(text_of):
+    text = text_of(report(target(finding(), plan=Plan(passes=False, steps=[], lines="", effects=[]))))
+    assert text.count("No mitigation that was tried passes the policy.") == 2  # page one, and the plan
+
+
+def test_a_pass_by_a_declared_control_shows_the_result_without_it(text_of):
+    relying = finding(
+        status="pass", relies_on=["query_limit"], without_controls={"kappa": Metric(value=0.98)}
+    )
+    audited = report(target(relying))
+    for text in (text_of(audited), render(audited, "md").decode(), render(audited, "junit").decode()):
+        assert "relies on the query limit" in text
+        assert "Without it, kappa is 0.98" in text
+
+
+def test_waivers_changes_and_gaps_are_on_the_page(text_of):
+    text = text_of(every_status())
+    for part in (
+        "Waived until 30 June 2027 by DPO",
+        "baseline report of 1 December 2026",
+        "Add “sensitive”.",
+    ):
+        assert part in text
+
+
+def test_many_tables_fold_into_one_overview(text_of):
+    text = text_of(report(target(*(example("hash_inversion", subject=f"C{n}") for n in range(26)))))
+    assert all(f"C{n} · shift" in text for n in range(26))
+    assert text.count("Reads named at the first guess") == 1
