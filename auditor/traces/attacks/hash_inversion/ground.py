@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from auditor.core.intervals import MIN_SCORED, Floats, total_draws
 from auditor.traces.attacks import sampling
-from auditor.traces.attacks.hash_inversion.cooccurrence import Log
 from auditor.traces.attacks.hash_inversion.guesses import TOP, Clues, clues_of, places_in
+from auditor.traces.attacks.hash_inversion.logs import Log
 from auditor.traces.attacks.sampling import Ints, integers
 from auditor.traces.hashes import table_size
 

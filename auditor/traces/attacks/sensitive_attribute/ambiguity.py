@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import narwhals as nw
 import numpy as np
 
 from auditor.core.intervals import Floats, ratio
-from auditor.core.measurements import Metric, Metrics, Point
+from auditor.core.measurements import Facts, Measurement, Metric, Metrics, Point
 from auditor.traces.attacks.sampling import scrambled, size_of
 from auditor.traces.engine import Engine, seeded_hash
 
@@ -22,6 +22,7 @@ EXACT_UP_TO = 25_000_000
 """Accesses, in all tables together. Beyond it rows are sampled, each with all of its accesses."""
 SAMPLED_ACCESSES = 4_000_000
 MIN_ROWS = 2000
+SAMPLED = "Ambiguity was measured on a random sample of rows, each with all of its accesses."
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,10 @@ class Ambiguity:
         return tuple(Point(x=step / STEPS, y=Metric(value=share)) for step, share in enumerate(shares))
 
 
+Pair = tuple[Ambiguity, Ambiguity]
+"""With the groups as they are, and shuffled among the users."""
+
+
 def ambiguity(engine: Engine, accesses: Frame, groups: Frame) -> Ambiguity:
     """`accesses` has user and row, `groups` user and group. Exact."""
     cells = accesses.select("user", "row").join(groups, on="user").group_by("row", "group").agg(n=nw.len())
@@ -67,37 +72,73 @@ def ambiguity(engine: Engine, accesses: Frame, groups: Frame) -> Ambiguity:
     return Ambiguity(counts.astype(float), float(np.sum(np.asarray(found["ambiguity"], float))))
 
 
-def with_control(
-    trace: Trace, groups: Mapping[str, Frame], seed: int
-) -> dict[str, dict[str, list[Ambiguity]]]:
-    """For each grouping and visible dynamic table: the ambiguity, and the same with the groups shuffled."""
-    engine = trace.engine
-    visible = {name: table for name, table in trace.dynamic.items() if table.spec.protection == "none"}
-    if not visible:
-        return {}
-    accesses = sum(size_of(trace, table) for table in visible.values())
-    found: dict[str, dict[str, list[Ambiguity]]] = {name: {} for name in groups}
+def with_ambiguity(
+    trace: Trace, found: Mapping[str, Measurement], groupings: Mapping[str, Frame], seed: int
+) -> list[Measurement]:
+    """Adds the ambiguity over the rows of all visible dynamic tables, and that of the whole bucket."""
+    tables = {name: table for name, table in trace.dynamic.items() if table.spec.protection == "none"}
+    if not tables:
+        return list(found.values())
+    results = _with_control(trace, tables, [*groupings.values(), *_buckets(trace)], seed)
+    of_bucket = _summary(*_pooled(results.pop())) if len(results) > len(groupings) else {}
+    measurements = []
+    for name, by_table in zip(groupings, results, strict=True):
+        (real, shuffled), before = _pooled(by_table), found[name]
+        lines = ({"table": table, **_summary(*pair)} for table, pair in zip(tables, by_table, strict=True))
+        changes = {
+            "metrics": before.metrics | real.metrics(),
+            "baseline": before.baseline | shuffled.metrics(),
+            "curves": before.curves | {"ambiguity": real.curve(), "ambiguity_shuffled": shuffled.curve()},
+            "facts": before.facts | {f"bucket_{key}": fact for key, fact in of_bucket.items()},
+            "tables": before.tables | {"ambiguity": tuple(lines)},
+            "notes": before.notes + ((SAMPLED,) if real.sampled else ()),
+        }
+        measurements.append(before.model_copy(update=changes))
+    return measurements
+
+
+def _with_control(
+    trace: Trace, tables: Mapping[str, Dynamic], groupings: Sequence[Frame], seed: int
+) -> list[list[Pair]]:
+    """For each grouping, a pair for each table."""
+    engine, accesses = trace.engine, sum(size_of(trace, table) for table in tables.values())
+    found: list[list[Pair]] = [[] for _ in groupings]
     with engine.scope():
-        dealt = {name: engine.cache(_dealt(engine, frame, seed)) for name, frame in groups.items()}
-        for table_name, table in visible.items():
+        dealt = [engine.cache(_dealt(engine, grouping, seed)) for grouping in groupings]
+        for table in tables.values():
             rate = 1 if accesses <= EXACT_UP_TO else _row_rate(engine, table, accesses)
             with engine.scope():
                 lines = table.accesses if rate >= 1 else _some_rows(engine, table, rate, seed)
-                for name, users in dealt.items():
-                    both = (users.select("user", group=nw.col(column)) for column in ("group", "shuffled"))
-                    results = (ambiguity(engine, lines, grouping) for grouping in both)
-                    found[name][table_name] = [Ambiguity(r.rows, r.total, rate < 1) for r in results]
+                for pairs, users in zip(found, dealt, strict=True):
+                    real, shuffled = (
+                        replace(
+                            ambiguity(engine, lines, users.select("user", group=column)), sampled=rate < 1
+                        )
+                        for column in (nw.col("group"), nw.col("shuffled"))
+                    )
+                    pairs.append((real, shuffled))
     return found
 
 
-def buckets(trace: Trace) -> Frame | None:
+def _pooled(pairs: Sequence[Pair]) -> Pair:
+    real, shuffled = (sum(rest, first) for first, *rest in zip(*pairs, strict=True))
+    return real, shuffled
+
+
+def _summary(real: Ambiguity, shuffled: Ambiguity) -> Facts:
+    figures: Facts = {name: metric.value for name, metric in real.metrics().items()}
+    control: Facts = {f"{name}_shuffled": metric.value for name, metric in shuffled.metrics().items()}
+    return {"rows": int(real.rows.sum()), **figures, **control}
+
+
+def _buckets(trace: Trace) -> list[Frame]:
     """Each user's commonest combination of static rows, as a group."""
-    if trace.profiles is None or not trace.static:
-        return None
+    if trace.profiles is None:
+        return []
     columns = list(trace.static.values())
     lines = trace.profiles.drop_nulls("user").with_columns(rarity=-nw.col("events"))
     lines = lines.with_columns(place=nw.col("events").cum_count().over("user", order_by=["rarity", *columns]))
-    return lines.filter(nw.col("place") == 1).select("user", group=nw.concat_str(columns, separator=","))
+    return [lines.filter(nw.col("place") == 1).select("user", group=nw.concat_str(columns, separator=","))]
 
 
 def _dealt(engine: Engine, groups: Frame, seed: int) -> Frame:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import narwhals as nw
 import numpy as np
+from scipy import sparse
 
 from auditor.core.kinds import Settings
 from auditor.traces.attacks import sampling
@@ -43,24 +44,27 @@ class Observations:
     profile: Mapping[str, Evidence]
     thinned: bool
 
-    def tallies(self, first: int | None = None) -> list[Matrix]:
+    def tallies(self, first: int | None = None) -> Matrix | None:
         """How often each user read each row: in all, or among their `first` accesses to each table."""
         found = []
         for table in self.tables:
             count = table.count if first is None else np.clip(first - table.before, 0, table.count)
             seen = count > 0
             found.append(tally(table.user[seen], table.row[seen], count[seen], self.users))
-        return found
+        return sparse.hstack(found, format="csr") if found else None
 
     def history(
-        self, tallies: Sequence[Matrix], rng: np.random.Generator, first: int | None = None
+        self, tallies: Matrix | None, rng: np.random.Generator, first: int | None = None
     ) -> dict[str, Evidence]:
         counts = [read_counts(reads if first is None else np.minimum(reads, first)) for reads in self.reads]
-        return {name: evidence(parts, rng) for name, parts in (("rows", tallies), ("reads", counts)) if parts}
+        kinds = {"rows": [] if tallies is None else [tallies], "reads": counts}
+        return {name: evidence(parts, rng) for name, parts in kinds.items() if parts}
 
 
 def observe(trace: Trace, units: Ints, settings: Settings) -> Observations:
     """Users are numbered by their place in `units`, which is sorted."""
+    if not len(units):
+        return Observations(0, (), (), {}, thinned=False)
     tables, reads, thinned = [], [], False
     for table in trace.dynamic.values():
         counted = sampling.reads(trace, table, settings.seed)

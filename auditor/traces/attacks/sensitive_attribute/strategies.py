@@ -1,6 +1,6 @@
 """The attacker. Each strategy gets anonymous histories, and the groups of the learning users alone."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +21,24 @@ class Lesson:
     labels: Ints
     groups: int
     asked: Ints
+
+
+def guess(
+    counts: Matrix | None, history: Mapping[str, Evidence], profile: Mapping[str, Evidence], lesson: Lesson
+) -> dict[str, Floats]:
+    """Every strategy that has something to go on."""
+    guesses = {}
+    if counts is not None:
+        guesses["per_item"] = per_item(counts, lesson, by_rate=False)
+        guesses["per_item_by_rate"] = per_item(counts, lesson, by_rate=True)
+    dynamic, static = ([scores(kind, lesson) for kind in kinds.values()] for kinds in (history, profile))
+    if dynamic:
+        guesses["history"] = classify(dynamic, lesson)
+    if static:
+        guesses["profile"] = classify(static, lesson)
+    if dynamic and static:
+        guesses["combined"] = classify(dynamic + static, lesson)
+    return guesses
 
 
 def per_item(counts: Matrix, lesson: Lesson, *, by_rate: bool) -> Floats:

@@ -1,0 +1,79 @@
+"""From an attribute's values to the groups that are guessed. Only scoring reads these."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from auditor.traces.attacks.sampling import MAX_GROUPS, Ints, integers
+
+if TYPE_CHECKING:
+    from auditor.traces.engine import Engine, Frame
+
+MIN_GROUP = 10
+MANY_VALUES = 10
+BANDS = 5
+NUMBER = r"^-?[0-9]{1,30}(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?$"
+
+
+@dataclass(frozen=True)
+class Truth:
+    users: Ints
+    """Lines of the feature matrices."""
+    labels: Ints
+    names: tuple[str | None, ...]
+    """None is the pool of rare groups."""
+    pooled_groups: int = 0
+    left_out: int = 0
+    edges: tuple[float, ...] = ()
+    """Where the groups are bands of a number: the highest value of each band but the last."""
+
+    @property
+    def sizes(self) -> Ints:
+        return np.bincount(self.labels, minlength=len(self.names))
+
+    @property
+    def outside_commonest(self) -> int:
+        return int(len(self.labels) - self.sizes.max(initial=0))
+
+    def grouping(self, engine: Engine, values: Frame) -> Frame:
+        """user, group for all users, in bands where there are any."""
+        band = " + ".join(f"if(try_cast(`group` AS double) > {edge:.17e}, 1, 0)" for edge in self.edges)
+        return engine.compute(values, {"group": band}) if band else values
+
+
+def truths_of(known: pa.Table, units: Ints) -> list[Truth]:
+    """The values as they are, and for a number with many values also its bands.
+
+    An age shows only in bands and an occupation code only as it is, and nothing says which of them this is.
+    """
+    values, users = known["group"].combine_chunks(), np.searchsorted(units, integers(known["unit"]))
+    found = [_pooled(values, users)]
+    distinct = values.unique()
+    if len(distinct) > MANY_VALUES and pc.all(pc.match_substring_regex(distinct, NUMBER)).as_py():
+        numbers = np.asarray(values.cast(pa.float64()))
+        edges = np.unique(np.quantile(numbers, np.arange(1, BANDS) / BANDS, method="lower"))
+        edges = np.unique(np.minimum(edges, np.max(numbers, where=numbers < numbers.max(), initial=-np.inf)))
+        # An edge is some user's own value, so the bands go by their number.
+        names = pa.array([f"band {band + 1} of {len(edges) + 1}" for band in range(len(edges) + 1)])
+        found.append(replace(_pooled(names.take(np.searchsorted(edges, numbers)), users), edges=tuple(edges)))
+    return found
+
+
+def _pooled(values: pa.Array, users: Ints) -> Truth:
+    """Rare groups are pooled. A pool that is still too small is left out, as it would only blur the rest."""
+    encoded = values.dictionary_encode()
+    codes, names = np.asarray(encoded.indices), encoded.dictionary.to_pylist()
+    sizes = np.bincount(codes, minlength=len(names))
+    common = [code for code in np.argsort(-sizes, kind="stable")[:MAX_GROUPS] if sizes[code] >= MIN_GROUP]
+    label_of = np.full(len(names), len(common))
+    label_of[common] = np.arange(len(common))
+    labels, kept = label_of[codes], tuple(names[code] for code in common)
+    rare = labels == len(common)
+    if rare.sum() >= MIN_GROUP:
+        return Truth(users, labels, (*kept, None), pooled_groups=len(names) - len(common))
+    return Truth(users[~rare], labels[~rare], kept, left_out=int(rare.sum()))
