@@ -3,11 +3,12 @@
 import csv
 import gzip
 import re
-from collections import Counter
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from statistics import median_high, median_low
 from typing import TextIO
 
 from auditor.core.documents import suggestion
@@ -16,6 +17,7 @@ from auditor.core.files import accessing
 
 DELIMITERS = ",;\t|"
 SAMPLE_LINES = 200
+MAX_LINE = 5_000_000
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ def find_column(name: str, columns: Sequence[str], path: Path, key: Key = ()) ->
 def find_layout(path: Path, *, expected: Iterable[str] = (), delimiter: str | None = None) -> Layout:
     """The header is the first line that names most of the `expected` columns and spans the table."""
     with accessing(path), open_text(path) as file:
-        sample = list(islice(file, SAMPLE_LINES))
+        sample = list(islice(bounded_lines(file, path), SAMPLE_LINES))
     wanted = set(map(fold, expected))
     found = [_header(sample, option, wanted) for option in ([delimiter] if delimiter else DELIMITERS)]
     if not any(found):
@@ -67,17 +69,36 @@ def _header(sample: list[str], delimiter: str, wanted: set[str]) -> tuple[tuple[
         return None
     if not lines:
         return None
-    width, count = max(Counter(len(cells) for _, cells in lines).items(), key=lambda item: item[::-1])
-    filled = max(sum(map(bool, cells)) for _, cells in lines)
+    reaches = [max(place for place, cell in enumerate(cells, 1) if cell) for _, cells in lines]
+    usual = median_low(reaches)
+    filled = median_high([sum(map(bool, cells)) for _, cells in lines])
 
-    def merit(cells: list[str]) -> tuple[int, bool]:
+    def named(cells: list[str]) -> int:
+        return len(wanted.intersection(map(fold, cells)))
+
+    def merit(place: int) -> tuple[int, bool]:
+        cells = lines[place][1]
         # A spreadsheet pads its title with separators, and pandas leaves the index column unnamed.
-        spans = len(cells) >= width and sum(map(bool, cells)) >= min(filled, max(2, filled // 2 + 1))
-        return len(wanted.intersection(map(fold, cells))), spans or (filled == 2 and not cells[0])
+        spans = reaches[place] >= usual and sum(map(bool, cells[1:])) + 1 > min(filled // 2 + 1, filled - 1)
+        # One name alone may be chance: a title, or a cell of data.
+        return named(cells) if named(cells) > 1 else 0, spans
 
-    line, header = max(lines, key=lambda numbered: merit(numbered[1]))
-    fits = len(header) == width > 1 and 2 * count > len(lines)
-    return (merit(header)[0], fits, len(header)), Layout(delimiter, line, tuple(header))
+    first = max(range(len(lines)), key=merit)
+    line, header = lines[first]
+    fitting = sum(reaches[at] <= len(header) <= len(lines[at][1]) for at in range(first, len(lines)))
+    score = named(header), fitting if len(header) > 1 else 0, -line, len(header)
+    return score, Layout(delimiter, line, tuple(header))
+
+
+def bounded_lines(file: TextIO, path: Path) -> Iterator[str]:
+    """A small gzip file can hold one endless line."""
+    try:
+        while line := file.readline(MAX_LINE):
+            if len(line) == MAX_LINE:
+                raise InputError(Problem(f"a line is longer than the limit of {MAX_LINE:,} characters", path))
+            yield line
+    except zlib.error:
+        raise InputError(Problem("the gzip data is damaged", path)) from None
 
 
 def filled_lines(text: Iterable[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:

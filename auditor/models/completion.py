@@ -1,6 +1,6 @@
 """Fitting the published statistics to the features that the model takes."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,16 +17,23 @@ ROUNDING = 0.02
 """Shares that fall short of 1 by more than this leave categories out."""
 
 
-def complete(published: Statistics, wires: Sequence[Wire] | None, sheets: Sequence[Sheet]) -> Statistics:
-    """Drops what the model does not take, and adds the categories that any client of its API would know.
+def complete(
+    published: Statistics, wires: Sequence[Wire] | None, sheets: Sequence[Sheet], *, keep: Sequence[str]
+) -> Statistics:
+    """Drops what the model does not take, unless in `keep`, and adds the categories that were left out.
 
-    Those come from `inputs`, or else from the real rows: their names only, with equal shares.
+    Any client of the API would know those. They come from `inputs`, or else from the real rows:
+    their names only, with equal shares.
     """
     known = {feature.name: feature for feature in published.features}
     names = list(known)
     if wires is not None:
         taken = dict.fromkeys(each.input.feature for each in wires)
-        names = [name for name in dict.fromkeys([*known, *taken]) if name in taken]
+        names = [
+            name
+            for name in dict.fromkeys([*known, *taken])
+            if name in taken or plain_name(name) in map(plain_name, keep)
+        ]
     features, problems = {}, Problems()
     for name in names:
         with problems.gather():
@@ -38,6 +45,16 @@ def complete(published: Statistics, wires: Sequence[Wire] | None, sheets: Sequen
         for group, own in published.by_class.items()
     }
     return Statistics(tuple(features.values()), by_class)
+
+
+def without_categories(statistics: Statistics, dropped: Mapping[str, Collection[int]]) -> Statistics:
+    def narrowed(feature: Feature) -> Feature:
+        kept = [at for at in range(len(feature.categories)) if at not in dropped.get(feature.name, ())]
+        shares = _normalised([feature.shares[at] for at in kept])
+        return replace(feature, categories=tuple(feature.categories[at] for at in kept), shares=shares)
+
+    by_class = {group: tuple(map(narrowed, own)) for group, own in statistics.by_class.items()}
+    return Statistics(tuple(map(narrowed, statistics.features)), by_class)
 
 
 def _feature(name: str, known: dict[str, Feature], wires: Sequence[Wire], sheets: Sequence[Sheet]) -> Feature:
@@ -55,10 +72,9 @@ def _feature(name: str, known: dict[str, Feature], wires: Sequence[Wire], sheets
     if feature.categories and listed:
         _check_listed(feature, listed, coded=any(each.input.codes for each in wires))
     rest = 1 - sum(feature.shares)
-    others = [*listed, *seen_in(sheets, name)] if rest > ROUNDING else []
-    others = [
-        c for place, c in enumerate(others) if positions([c], [*feature.categories, *listed[:place]])[0] < 0
-    ]
+    others: list[str] = []
+    for source in (listed, seen_in(sheets, name)) if rest > ROUNDING else ():
+        others += _absent(source, [*feature.categories, *others])
     if not feature.categories and not others:
         cause = f"the model takes '{name}' as text, so list its categories, or give holdout rows"
         raise InputError(Problem(cause, key=("statistics",)))
@@ -66,11 +82,12 @@ def _feature(name: str, known: dict[str, Feature], wires: Sequence[Wire], sheets
     return Feature(name, categories=(*feature.categories, *others), shares=_normalised(shares))
 
 
+def _absent(names: Sequence[str], known: Sequence[str]) -> list[str]:
+    return [name for name, place in zip(names, positions(names, known), strict=True) if place < 0]
+
+
 def _check_listed(feature: Feature, listed: list[str], *, coded: bool) -> None:
-    unlisted = [
-        c for c, at in zip(feature.categories, positions(feature.categories, listed), strict=True) if at < 0
-    ]
-    strange = [c for c, at in zip(listed, positions(listed, feature.categories), strict=True) if at < 0]
+    unlisted, strange = _absent(feature.categories, listed), _absent(listed, feature.categories)
     if coded and unlisted:
         raise InputError(
             Problem(f"'{feature.name}' has no code for its category '{unlisted[0]}'", key=("inputs",))

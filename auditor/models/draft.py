@@ -47,7 +47,7 @@ def draft(
     label: str | None = None,
     out: Path = Path(),
 ) -> dict[Path, bytes]:
-    """The files to write. `data` only scores extraction: nothing says that the model was not trained on it."""
+    """The files to write. `data` only scores extraction: the model may have been trained on it."""
     if data and (training or holdout):
         raise InputError(Problem("give either --data, or --training and --holdout"))
     graph, source = read_graph(model), data or training or holdout

@@ -6,15 +6,36 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from auditor.core.errors import InputError, Problem
+from auditor.core.errors import InputError, Problem, Problems
 from auditor.models.features import Feature, Rows
 from auditor.models.model import Examples
 from auditor.models.rows import moments
 from auditor.models.runtime import Refused
+from auditor.models.sheets import Sheet
 
 MAX_LEFT_OUT = 0.2
 OVERLAP = 0.02
 """Sharing more of their rows than this, beyond natural duplicates, spoils both files."""
+
+
+def check_columns(rows: Rows, features: Sequence[Feature], sheet: Sheet, name: str) -> list[str]:
+    """Warns of columns that do not look like the published ones."""
+    warnings, problems = [], Problems()
+    for feature, values in zip(features, rows.T, strict=True):
+        unpublished = values >= (len(feature.categories) or np.inf)
+        if unpublished.mean() > 0.9:
+            listed = ", ".join(feature.categories[:5])
+            cause = f"column '{feature.name}' hardly ever holds a category of the statistics ({listed})"
+            with problems.gather():
+                raise sheet.error(cause, int(unpublished.argmax()))
+        elif unpublished.mean() > 0.01:
+            warnings.append(
+                f"In {unpublished.sum():,} {name} rows, '{feature.name}' has an unpublished category."
+            )
+        elif np.isnan(values).all():
+            warnings.append(f"'{feature.name}' is empty in every {name} row.")
+    problems.raise_any()
+    return warnings
 
 
 def unanswerable(
@@ -62,7 +83,7 @@ def _hashes(examples: Examples) -> NDArray[np.uint64]:
     frame = pd.DataFrame(examples.rows.astype(np.float32) + 0).assign(
         label=0 if examples.labels is None else examples.labels
     )
-    return pd.util.hash_pandas_object(frame, index=False).to_numpy(np.uint64)
+    return np.asarray(pd.util.hash_pandas_object(frame, index=False), dtype=np.uint64)
 
 
 def check_overlap(training: Examples, holdout: Examples) -> str | None:

@@ -1,5 +1,6 @@
 """An ONNX file: what its graph takes, and what it says about its outputs."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -38,6 +39,7 @@ PREPARING = RESHAPING | {
     "OneHotEncoder",
     "Scaler",
 }
+_PREDICTING = re.compile("Classifier|Regressor|TreeEnsemble")
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,11 @@ class Graph:
         ]
 
     def constant(self, name: str) -> NDArray[Any] | None:
-        return _constant(self.proto.graph, name)
+        return numpy_helper.to_array(self._constants[name]) if name in self._constants else None
+
+    @cached_property
+    def _constants(self) -> dict[str, onnx.TensorProto]:
+        return _constants(self.proto.graph)
 
     @cached_property
     def categories(self) -> tuple[str, ...]:
@@ -104,7 +110,9 @@ def read_graph(path: Path) -> Graph:
     graph = proto.graph
     class_lists = _class_lists(graph)
     keys = _replace_maps(graph)
-    answers = [o.name for o in graph.output if {n.op_type for n in _ancestors(graph, [o.name])} - PREPARING]
+    steps = {o.name: {node.op_type for node in _ancestors(graph, [o.name])} for o in graph.output}
+    predicted = [name for name, own in steps.items() if any(_PREDICTING.search(step) for step in own)]
+    answers = predicted or [name for name, own in steps.items() if own - PREPARING]
     if not answers:
         raise InputError(Problem("the graph only prepares its inputs; export it with the predictor", path))
     del graph.output[:], graph.value_info[:]  # declared shapes are often wrong
@@ -189,10 +197,11 @@ def _ancestors(graph: onnx.GraphProto, names: Iterable[str]) -> list[onnx.NodePr
     return [graph.node[place] for place in sorted(found)]
 
 
-def _constant(graph: onnx.GraphProto, name: str) -> NDArray[Any] | None:
-    stored = [tensor for tensor in graph.initializer if tensor.name == name]
-    stored += [attribute(n, "value") for n in graph.node if n.op_type == "Constant" and name in n.output]
-    return numpy_helper.to_array(stored[0]) if stored and stored[0] else None
+def _constants(graph: onnx.GraphProto) -> dict[str, onnx.TensorProto]:
+    written = {n.output[0]: attribute(n, "value") for n in graph.node if n.op_type == "Constant" and n.output}
+    return {name: tensor for name, tensor in written.items() if tensor} | {
+        t.name: t for t in graph.initializer
+    }
 
 
 def _texts(values: Iterable[object]) -> tuple[str, ...]:
@@ -202,15 +211,15 @@ def _texts(values: Iterable[object]) -> tuple[str, ...]:
 
 
 def _class_lists(graph: onnx.GraphProto) -> tuple[tuple[str, ...], ...]:
-    lists = []
+    lists, constants = [], _constants(graph)
     for node in reversed(graph.node):
         lists += [helper.get_attribute_value(a) for a in node.attribute if a.name.startswith("classlabels")]
         if node.op_type == "LabelEncoder":  # ML.NET turns its keys back into the labels
             lists.append(attribute(node, "values_strings") or [])
         elif node.op_type in ("ArrayFeatureExtractor", "Gather") and node.input:
-            table = _constant(graph, node.input[0])
-            if table is not None and table.ndim == 1 and table.dtype.kind != "f":
-                lists.append(table.tolist())
+            table = constants.get(node.input[0])
+            if table and len(table.dims) == 1 and table.data_type in (table.STRING, table.INT32, table.INT64):
+                lists.append(numpy_helper.to_array(table).tolist())
     return tuple(_texts(values) for values in lists if len(set(values)) == len(values) > 1)
 
 

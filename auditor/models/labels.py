@@ -8,15 +8,17 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from auditor.core.errors import InputError, Problem
+from auditor.models.classes import MAX_CLASSES
 from auditor.models.rows import as_numbers
-from auditor.models.sheets import positions
+from auditor.models.sheets import positions, spelling
 
 
 def distinct_labels(texts: Sequence[str]) -> list[str]:
     """Each in one spelling, sorted as scikit-learn's LabelEncoder sorts them."""
     names = sorted(set(texts) - {""})
-    places = positions(names, [name.lower() + " " for name in names])
-    names = [name for place, name in enumerate(names) if places[place] == place]
+    if len(names) > MAX_CLASSES:  # a regressor's values
+        return names
+    names = sorted({spelling(name): name for name in reversed(names)}.values())
     numbers = as_numbers(names)
     return names if np.isnan(numbers).any() else [names[place] for place in np.argsort(numbers)]
 

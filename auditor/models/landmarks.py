@@ -35,6 +35,10 @@ class Splits:
     thresholds: Matrix
 
 
+def has_scaler(graph: Graph) -> bool:
+    return next(_scalers(graph), None) is not None
+
+
 def misfit(graph: Graph, predictor: Predictor, matrix: Matrix) -> str | None:
     """A clause on the features whose values are far from where the graph expects them."""
     marks: list[Scaler | Splits] = [*_scalers(graph), *_splits(graph)]
@@ -68,7 +72,7 @@ def off_scale(values: Matrix, center: Matrix, scale: Matrix) -> list[int]:
     distance = np.maximum(low - center, center - high)
     off_center = (center != 0) & (distance > np.maximum(width, scale))
     reach = np.maximum(width, np.maximum(np.abs(low - center), np.abs(high - center)))
-    off = off_center | ((scale != 1) & ((scale < spread / 5) | (scale > 20 * reach)))
+    off = off_center | ((scale != 1) & ((scale < spread / 10) | (scale > 20 * reach)))
     # Among columns that come out standardised, two that do not have changed places.
     scaled = np.ma.masked_invalid((values - center) / np.where(scale > 0, scale, 1))
     mean, std = np.abs(scaled.mean(axis=0).filled(0)), scaled.std(axis=0).filled(0)
@@ -92,12 +96,22 @@ def _off_splits(values: Matrix, splits: Splits) -> list[int]:
     if splits.columns.max(initial=0) >= values.shape[1]:
         return []
     low, first, third, high = _quantiles(values, [0, 0.25, 0.75, 1])[:, splits.columns]
-    margin, at = (high - low) / 2, splits.thresholds
-    counts = np.bincount(splits.columns)
-    outside = np.bincount(splits.columns, (margin > 0) & ((at < low - margin) | (at > high + margin)))
+    at, counts = splits.thresholds, np.bincount(splits.columns)
     central = np.bincount(splits.columns, (at >= first) & (at <= third))
-    # Splits in a long tail may lie beyond a sample's range, but then others lie in its middle.
-    off = (outside > 0.9 * counts) | ((outside > counts / 2) & (central == 0))
+
+    def beyond(margin: Matrix | float) -> NDArray[np.bool_]:
+        outside = np.bincount(splits.columns, (high > low) & ((at < low - margin) | (at > high + margin)))
+        # Splits in a long tail may lie beyond a sample's range, but then others lie in its middle.
+        return np.asarray((outside > 0.9 * counts) | ((outside > counts / 2) & (central == 0)))
+
+    # One column alone may just have moved on since training, as a date does.
+    off = beyond(0) if beyond(0).sum() > 1 else beyond((high - low) / 2)
+    # A lowest or highest value that many rows share is a bound, such as zero, and not the end of a tail.
+    ends = _quantiles(values, [0.02, 0.98])[:, splits.columns]
+    slack = (high - low) / 100
+    past = ((ends[0] == low) & (at < low - slack)) | ((ends[1] == high) & (at > high + slack))
+    whole = ~np.isnan(values).any(axis=0)[splits.columns]  # a split that parts off the gaps lies anywhere
+    off |= np.bincount(splits.columns, past & whole & (ends[0] < ends[1])) > np.maximum(counts / 5, 5)
     return list(map(int, np.flatnonzero(off))) if counts[off].sum() >= MIN_SPLIT_SHARE * counts.sum() else []
 
 

@@ -40,6 +40,10 @@ def overview(model: Model) -> Overview:
     notes = list(model.notes)
     if not model.holdout:
         notes.append("Without holdout rows, the model's answers were checked on draws from the statistics.")
+    if model.target and model.target.inputs_verified:
+        notes.append(
+            "The target sets `inputs_verified`, so the scale and order of its inputs were not checked."
+        )
     bare = [feature.name for feature in features if feature == Feature(feature.name, integer=feature.integer)]
     if bare:
         notes.append(f"No figures are published for: {', '.join(bare)}.")

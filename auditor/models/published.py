@@ -11,7 +11,7 @@ from auditor.core.documents import suggestion
 from auditor.core.errors import Problems
 from auditor.core.tables import fold
 from auditor.models.features import Feature, Statistics
-from auditor.models.sheets import Sheet, positions, read_sheet
+from auditor.models.sheets import Sheet, positions, read_sheet, spelling
 from auditor.models.summary import from_text
 
 MAX_FEATURES = 5000
@@ -115,6 +115,9 @@ def _table(sheet: Sheet) -> pd.DataFrame:
     table["feature"] = (
         table["feature"].mask((table["feature"] == "") & (table["category"] != "")).ffill().fillna("")
     )
+    # One feature's categories may stand under differently cased names; two numbers 'k' and 'K' stay two.
+    listed = table.loc[table["category"] != "", "feature"]
+    table.loc[listed.index, "feature"] = listed.groupby(listed.map(spelling)).transform("first")
     if (nameless := table["feature"] == "").any():
         raise sheet.error("this line names no feature", int(nameless.argmax()))
     table["share"] = table["share"].fillna(table["freq"] / table["count"])
@@ -130,7 +133,7 @@ def _feature(name: str, lines: Sequence[pd.Series], sheet: Sheet) -> Feature:
     # Published figures are rounded, so a mean may stray a little past its range.
     slack = 0.01 * abs(mean or 0)
     faults = {
-        "is listed twice": len(lines) > 1,
+        "is listed more than once, without a category or class": len(lines) > 1,
         "has a negative std": line["std"] < 0,
         "has a negative variance": line["variance"] < 0,
         "has a min above its max": line["min"] > line["max"],

@@ -18,15 +18,16 @@ SCREENING_ROWS = 200
 TESTING_ROWS = 2000
 MAX_FEEDS = 250
 FINALISTS = 6
-MIN_GAIN = 0.02
-"""In AUC, or in a regressor's error as a share of the labels' spread."""
-MIN_Z = 3.5
+MIN_Z = 3.3
+RESCALING_GAIN = 0.05
+"""A model that was trained on unscaled numbers, and badly, does a little better with one of them tamed."""
 
 
 @dataclass(frozen=True)
 class Feed:
     description: str
     change: Callable[[Matrix], Matrix]
+    min_gain: float = 0
 
 
 @dataclass(frozen=True)
@@ -51,14 +52,23 @@ class Trial:
         if before is None or after is None:
             return -np.inf, -np.inf
         gains = after - before
-        # In an AUC each row counts twice: by its own rank, and in the ranks of the other classes' rows.
-        error = gains.std() / np.sqrt(len(gains)) * (2 if self.labels.dtype.kind == "i" else 1)
+        error = _standard_error(gains, self.labels[:TESTING_ROWS])
         return float(gains.mean()), float(gains.mean() / (error + 1e-12))
+
+
+def _standard_error(gains: Matrix, labels: np.ndarray) -> float:
+    """DeLong's for two classes: a row counts by its own rank, and in the ranks of the other class's rows."""
+    if labels.dtype.kind == "f":
+        return float(gains.std() / np.sqrt(len(gains)))
+    classes = pd.Series(gains).groupby(labels)
+    weights = (2 * classes.size() / len(gains)).clip(2 / classes.ngroups, 1)
+    return float(np.sqrt((weights**2 * classes.var(ddof=0) / classes.size()).sum()))
 
 
 def balanced(examples: Examples) -> Examples:
     """The classes take turns, so that the first rows hold the rare ones too."""
-    assert examples.labels is not None
+    if examples.labels is None:
+        return examples
     if examples.labels.dtype.kind == "f":
         return Examples(examples.rows[:TESTING_ROWS], examples.labels[:TESTING_ROWS])
     turn = pd.Series(examples.labels).groupby(examples.labels).cumcount().to_numpy()
@@ -67,15 +77,26 @@ def balanced(examples: Examples) -> Examples:
     return Examples(examples.rows[order], examples.labels[order])
 
 
-def better_feed(trial: Trial, feeds: Iterator[Feed]) -> Feed | None:
+def better_feed(trial: Trial, feeds: Iterator[Feed], min_gain: float) -> Feed | None:
+    """`min_gain` is in AUC, or in a regressor's error as a share of the labels' spread."""
     now = trial.merits(None, TESTING_ROWS)
     best_possible = 1 if trial.labels.dtype.kind == "i" else 0
-    if now is None or now.mean() > best_possible - MIN_GAIN:
+    if now is None or now.mean() > best_possible - min_gain:
         return None
     screened = [(feed, trial.merits(feed, SCREENING_ROWS)) for feed in islice(feeds, MAX_FEEDS)]
-    ranked = sorted(((-merits.mean(), at) for at, (_, merits) in enumerate(screened) if merits is not None))
+    ranked = sorted(
+        (
+            (feed.min_gain - merits.mean(), at)
+            for at, (feed, merits) in enumerate(screened)
+            if merits is not None
+        )
+    )
     finalists = [(*trial.gain(screened[at][0]), -at) for _, at in ranked[:FINALISTS]]
-    winners = [(gain, at) for gain, z, at in finalists if gain >= MIN_GAIN and z >= MIN_Z]
+    winners = [
+        (gain, at)
+        for gain, z, at in finalists
+        if gain >= max(min_gain, screened[-at][0].min_gain) and z >= MIN_Z
+    ]
     return screened[-max(winners)[1]][0] if winners else None
 
 
@@ -129,10 +150,14 @@ def other_feeds(matrix: Matrix, columns: Sequence[Column], orders: Sequence[Sequ
     for step in (1, -1):
         yield Feed("with its columns shifted by one", partial(_moved, shared, np.roll(shared, step).tolist()))
     for at in measured[: MAX_FEEDS // 6]:
-        yield Feed(f"with '{columns[at].feature}' standardised", standardiser(matrix, [at]))
+        yield Feed(f"with '{columns[at].feature}' standardised", standardiser(matrix, [at]), RESCALING_GAIN)
         for factor in (0.01, 100):
             factors = np.where(np.arange(len(columns)) == at, factor, 1)
-            yield Feed(f"with '{columns[at].feature}' on another scale", partial(np.multiply, factors))
+            yield Feed(
+                f"with '{columns[at].feature}' on another scale",
+                partial(np.multiply, factors),
+                RESCALING_GAIN,
+            )
     yield from _swaps(columns, [at for at in shared if at in measured])
     yield from _swaps(columns, shared, besides=measured)
 

@@ -87,7 +87,7 @@ def _draws(feature: Feature, count: int, rng: np.random.Generator) -> NDArray[np
         values = mean + std * np.sqrt(3) * rng.uniform(-1, 1, count)
     else:
         values = np.clip(rng.normal(mean, std, count), feature.min, feature.max)
-    return values.round() if feature.integer else values
+    return np.asarray(values.round() if feature.integer else values)
 
 
 def moments(feature: Feature) -> tuple[float, float]:

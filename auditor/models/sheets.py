@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 
 from auditor.core.errors import InputError, Key, Problem
 from auditor.core.files import accessing
-from auditor.core.tables import Layout, filled_lines, find_column, find_layout, fold, open_text
+from auditor.core.tables import Layout, bounded_lines, filled_lines, find_column, find_layout, fold, open_text
 
 MAX_BYTES = 1_000_000_000
 MAX_CELLS = 100_000_000
@@ -59,7 +60,9 @@ class Sheet:
         if not self.delimiter:
             return column.infer_objects().dtype.kind in "iuf"
         cells = _plain(pd.Series(column.unique())).dropna()
-        return bool((_fits(cells, _POINT) | _fits(cells, _COMMA)).all())
+        fits = _fits(cells, _POINT) | _fits(cells, _COMMA)
+        # A stray '#DIV/0!' among many numbers is a fault to report, and makes no categories of them.
+        return bool(fits.all() or (fits.sum() > 10 and (~fits).sum() <= 2))
 
     def numbers(self, name: str) -> NDArray[np.float64]:
         """A missing value is NaN."""
@@ -102,12 +105,13 @@ class Sheet:
     def _marks(self) -> set[str]:
         """The decimal mark that the other columns show; failing that, the one usual for the separator."""
         sample = pd.Series(self.cells.head(1000).to_numpy().ravel()).astype(str).drop_duplicates()
-        return _decimal_marks(_plain(sample)) or (set() if self.delimiter == ";" else {"."})
+        shown = _decimal_marks(_plain(sample))
+        return shown | {"."} if self.delimiter == "," or (not shown and self.delimiter != ";") else shown
 
 
 def _plain(cells: "pd.Series[str]") -> "pd.Series[str]":
     """Without currency signs and spaces; missing values are NaN."""
-    lower = cells.str.strip().str.lower()
+    lower = cells.str.normalize("NFKC").str.strip().str.lower()
     plain = lower.str.replace(_NOISE, "", regex=True).str.removesuffix("%").str.replace("\u2212", "-")
     return plain.str.replace(r"^\((.*)\)$", r"-\1", regex=True).mask(lower.isin(MISSING))
 
@@ -124,7 +128,7 @@ def _decimal_marks(cells: "pd.Series[str]") -> set[str]:
 
 def spelling(text: str) -> str:
     """What two spellings of one category or class share: ' Male' and 'male', '1.0' and '01'."""
-    text = " ".join(text.split()).casefold()
+    text = " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
     number = re.fullmatch(r"\+?(-?)0*(\d+)(?:[.,](\d*?)0*)?", text)
     return f"{number[1]}{number[2]}.{number[3] or ''}".rstrip(".") if number else text
 
@@ -166,7 +170,7 @@ def _text(path: Path, expected: Iterable[str]) -> Sheet:
     layout = find_layout(path, expected=expected)
     width, parts = len(layout.columns), []
     with open_text(path) as file:
-        lines = _whole_lines(islice(file, layout.skip, None), layout, path)
+        lines = _whole_lines(islice(bounded_lines(file, path), layout.skip, None), layout, path)
         while chunk := dict(islice(lines, 500_000 // width + 1)):
             parts.append(pd.DataFrame(list(chunk.values()), index=list(chunk), dtype=str))
             _check_size(sum(part.size for part in parts), path)

@@ -123,6 +123,8 @@ class ModelTarget(Record):
     exposure: Exposure = Exposure()
     inputs: tuple[Input, ...] | None = Field(None, min_length=1)
     """The columns of the model's input, in order."""
+    inputs_verified: bool = False
+    """The owner has compared the feed with production's, so the audit does not look for a likelier one."""
     output: ModelOutput = ModelOutput()
     classes: tuple[Name, ...] | None = Field(None, min_length=2)
     """The labels that the model's classes stand for, in the model's order."""

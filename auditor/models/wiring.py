@@ -97,7 +97,7 @@ def _in_order(
 ) -> list[Wire]:
     # Networks often take their numbers in one tensor and their categories in another.
     discrete = [tensor for tensor in tensors if tensor.dtype.kind != "f"]
-    coded = [each for each in inputs if each.feature in categorical and not each.one_hot]
+    coded = [each for each in inputs if each.codes or (each.feature in categorical and not each.one_hot)]
     if 0 < len(discrete) < len(tensors) and sum(tensor.width or 0 for tensor in discrete) == len(coded):
         tensors = [*discrete, *(tensor for tensor in tensors if tensor not in discrete)]
         inputs = [*coded, *(each for each in inputs if each not in coded)]
