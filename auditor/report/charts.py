@@ -93,7 +93,8 @@ def _draw(axes: "Axes", label: str, points: Mapping[int, Point], index: int) -> 
     )
     band = [(x, y.low, y.high) for x, y in zip(places, figures, strict=True) if None not in (y.low, y.high)]
     if band and index == 0:
-        axes.fill_between(*zip(*band, strict=True), color=colour, alpha=0.13, linewidth=0)
+        xs, lows, highs = zip(*band, strict=True)
+        axes.fill_between(xs, lows, highs, color=colour, alpha=0.13, linewidth=0)
 
 
 def _label_x(axes: "Axes", steps: Sequence[float | None], label: str, unit: str) -> None:

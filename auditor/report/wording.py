@@ -181,7 +181,8 @@ def _words(folder: Path | None) -> dict[str, Any]:
 def _merge(words: dict[str, Any], changes: dict[str, Any], path: Path, key: tuple[str, ...] = ()) -> None:
     for name, change in changes.items():
         if type(words.get(name, change)) is not type(change):
-            kind = {dict: "a table", list: "a list"}.get(type(words[name]), "text")
+            kinds = {"dict": "a table", "list": "a list", "str": "text", "bool": "true or false"}
+            kind = kinds.get(type(words[name]).__name__, "a number")
             raise InputError(Problem(f"expected {kind}", path, key=(*key, name)))
         if isinstance(change, dict):
             _merge(words.setdefault(name, {}), change, path, (*key, name))

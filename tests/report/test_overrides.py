@@ -91,3 +91,12 @@ def test_slips_are_found_before_there_is_a_report(tmp_path):
         Wording(folder_with(tmp_path, {"costum.css": ""}))
     with pytest.raises(InputError, match=r"plan\.html:1: "):
         Wording(folder_with(tmp_path, {"parts/plan.html": "{% for %}"}))
+
+
+def test_the_examples_in_the_manual_work(tmp_path, request):
+    manual = (request.config.rootpath / "docs/report.md").read_text()
+    words, frame = (manual.partition(f"```{kind}\n")[2].partition("```")[0] for kind in ("toml", "jinja"))
+    templates = folder_with(tmp_path, {"wording/firm.toml": words, "report.html": frame})
+    page = render(report(target(finding()), cover=Cover(client="Acme")), "html", templates=templates).decode()
+    for part in ("Model theft", "Model standard, section 4", "Confidential to Acme.", "Verdict: fail"):
+        assert part in page
