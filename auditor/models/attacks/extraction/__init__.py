@@ -8,12 +8,19 @@ from auditor.core.kinds import Attack, Settings
 from auditor.core.measurements import Measurement, Metric, Point, Strategy
 from auditor.models.attacks.extraction.adaptive import adaptive
 from auditor.models.attacks.extraction.data_free import data_free
-from auditor.models.attacks.extraction.encoding import NORMALISATIONS
 from auditor.models.attacks.extraction.exam import set_exam, take_real_rows
 from auditor.models.attacks.extraction.prada import SEEDS_PER_CLASS, prada
-from auditor.models.attacks.extraction.scoring import CLONE_KAPPA, Exam, baseline, queries_to_clone, score
+from auditor.models.attacks.extraction.scoring import (
+    CLONE_KAPPA,
+    Exam,
+    baseline,
+    queries_to_clone,
+    score,
+    soonest,
+)
 from auditor.models.attacks.extraction.strategy import Extract
 from auditor.models.attacks.extraction.tempest import GENERATORS, INITIAL_SHARE, tempest
+from auditor.models.encoding import NORMALISATIONS
 from auditor.models.model import Model
 from auditor.models.oracle import Oracle
 
@@ -30,13 +37,14 @@ def measure(model: Model, settings: Settings) -> list[Measurement]:
     attempt = partial(_attempt, model=model, budget=budget, settings=settings)
     strategies = {name: attempt(name, extract, exam) for name, extract in STRATEGIES.items()}
     strongest = max(strategies, key=lambda name: strategies[name].metrics["kappa"].value or 0)
+    fewest = soonest([strategy.metrics["queries_to_clone"] for strategy in strategies.values()])
     if not settings.brief:
         strategies |= {
             name: attempt(name, *rest) for name, *rest in _comparisons(model, exam, budget, settings)
         }
     measurement = Measurement(
         attack="extraction",
-        metrics=strategies[strongest].metrics,
+        metrics=strategies[strongest].metrics | {"queries_to_clone": fewest},
         strategies=strategies,
         strongest=strongest,
         baseline=baseline(exam),
@@ -134,5 +142,5 @@ def _too_few(model: Model, exam: Exam) -> str | None:
 
 
 EXTRACTION: Attack[Model] = Attack(
-    "extraction", ("fidelity", "kappa", "accuracy", "queries", "queries_to_clone"), measure
+    "extraction", ("kappa", "fidelity", "accuracy", "queries", "queries_to_clone"), measure
 )

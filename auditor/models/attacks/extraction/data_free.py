@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from auditor.models.attacks.extraction.encoding import without_figures
 from auditor.models.attacks.extraction.strategy import Copies
 from auditor.models.attacks.extraction.tempest import tempest
+from auditor.models.encoding import without_figures
 from auditor.models.features import Statistics
 from auditor.models.oracle import Oracle
 

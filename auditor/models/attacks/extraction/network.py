@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from auditor.core.threads import one_thread
 from auditor.models.attacks.extraction.strategy import Array
 
 HIDDEN = 90
@@ -57,7 +58,7 @@ def train(inputs: Array, targets: Array, rng: np.random.Generator) -> list[Netwo
     )
 
     step = 0
-    with torch.inference_mode():
+    with one_thread(), torch.inference_mode():
         for _ in range(EPOCHS):
             for batch in torch.as_tensor(rng.permutation(rows)).split(max(BATCH, -(-rows // MAX_BATCHES))):
                 shown = x.index_select(1, batch)

@@ -1,48 +1,71 @@
 """Rows as the real ones may well be, drawn from the published figures."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from auditor.models.attacks.extraction.encoding import figures
 from auditor.models.attacks.extraction.strategy import Array
+from auditor.models.encoding import figures
 from auditor.models.features import Feature, Rows, Statistics
 
-LEVELS = 128
+LEVELS = 256
 
 
 @dataclass(frozen=True)
 class Population:
-    statistics: Statistics
-    quantiles: Array
-    """Groups by features by levels."""
+    """An even mix of groups: the whole population, and each class that has figures of its own."""
 
-    def draw(self, count: int, rng: np.random.Generator) -> Rows:
-        groups, width, _ = self.quantiles.shape
-        level = rng.random((count, width)) * LEVELS
-        group, column, below = rng.integers(groups, size=(count, 1)), np.arange(width), level.astype(int)
-        low, high = self.quantiles[group, column, below], self.quantiles[group, column, below + 1]
-        rows = low + (high - low) * (level - below)
-        whole = [f.integer or bool(f.categories) for f in self.statistics.features]
-        return np.where(whole, rows.round(), rows)
+    features: tuple[Feature, ...]
+    tables: tuple[Array, ...]
+    """For each feature, a row for each group: its quantiles, or the cumulative shares of its categories."""
+
+    def groups(self, count: int) -> Array:
+        """The group of each of `count` draws."""
+        return np.arange(count) % len(self.tables[0])
+
+    def draw(self, count: int, rng: np.random.Generator, *, tails: bool = False) -> Rows:
+        """With `tails`, extreme values and rare categories are common."""
+        groups, levels = self.groups(count), rng.random((len(self.features), count))
+        if tails:
+            levels = levels**3 / (levels**3 + (1 - levels) ** 3)
+        # Whole bounds hint at whole values. They may mislead, so some rows stay as drawn.
+        trusting = rng.random(count) < 0.85
+        for level, feature, table in zip(levels, self.features, self.tables, strict=True):
+            if feature.categories:
+                width = table.shape[1]
+                drawn = np.searchsorted((table + np.arange(len(table))[:, None]).ravel(), level + groups)
+                level[:] = rng.integers(width, size=count) if tails else drawn % width
+                continue
+            below = np.minimum((level * LEVELS).astype(int), LEVELS - 1)
+            low, high = table[groups, below], table[groups, below + 1]
+            level[:] = low + (high - low) * (level * LEVELS - below)
+            if feature.integer or _whole_bounds(feature):
+                level[:] = np.where(trusting | feature.integer, level.round(), level)
+        return levels.T
 
 
 def population(statistics: Statistics) -> Population:
-    groups: Sequence[Sequence[Feature]] = list(statistics.by_class.values()) or [statistics.features]
-    return Population(statistics, np.array([[_quantiles(f) for f in group] for group in groups]))
+    groups = zip(statistics.features, *statistics.by_class.values(), strict=True)
+    return Population(statistics.features, tuple(np.array(list(map(_table, group))) for group in groups))
 
 
-def _quantiles(feature: Feature) -> Array:
+def _table(feature: Feature) -> Array:
+    """A Beta distribution meets all four figures, and so takes on skew, or a spike at a bound."""
     from scipy.special import betaincinv
 
-    levels = np.linspace(0.001, 0.999, LEVELS + 1)
     if feature.categories:
-        return np.searchsorted(np.cumsum(feature.shares)[:-1], levels)
+        shares = np.cumsum(np.add(feature.shares, 0.01 / len(feature.shares)))
+        return np.asarray(shares / shares[-1])
     f = figures(feature)
     span = f.max - f.min
     if span <= 0 or f.std <= 0:
-        return np.full(LEVELS + 1, f.mean)
+        return np.full(LEVELS + 1, f.mean, float)
     mean = np.clip((f.mean - f.min) / span, 1e-6, 1 - 1e-6)
-    weight = max(mean * (1 - mean) * (span / f.std) ** 2 - 1, 0.01)
+    weight = np.clip(mean * (1 - mean) * (span / f.std) ** 2 - 1, 0.01, 1e12)
+    levels = np.linspace(0.0005, 0.9995, LEVELS + 1)
     return np.asarray(f.min + span * betaincinv(mean * weight, (1 - mean) * weight, levels))
+
+
+def _whole_bounds(feature: Feature) -> bool:
+    low, high = feature.min, feature.max
+    return low is not None and high is not None and low % 1 == high % 1 == 0 and high - low > 1

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from auditor.models.attacks.extraction.encoding import encoding
 from auditor.models.attacks.extraction.network import train
 from auditor.models.attacks.extraction.strategy import Array, Copies, targets
 from auditor.models.attacks.extraction.tempest import NetworkCopy
+from auditor.models.encoding import encoding
 from auditor.models.features import Rows, Statistics
 from auditor.models.oracle import Oracle
 

@@ -1,6 +1,6 @@
 """How closely substitutes follow the victim. No strategy sees anything that is here."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -69,6 +69,19 @@ def queries_to_clone(curve: Sequence[Point]) -> Metric:
         value=[*budgets, None][first([point.y.value for point in curve])],
         low=[1, *budgets][first([point.y.high for point in curve])],
         high=[*budgets, None][first([point.y.low for point in curve])],
+    )
+
+
+def soonest(budgets: Sequence[Metric]) -> Metric:
+    """The least of several strategies' `queries_to_clone`; null stands for never."""
+
+    def least(figures: Iterable[float | None]) -> float | None:
+        return min((figure for figure in figures if figure is not None), default=None)
+
+    return Metric(
+        value=least(b.value for b in budgets),
+        low=least(b.low for b in budgets),
+        high=least(b.high for b in budgets),
     )
 
 

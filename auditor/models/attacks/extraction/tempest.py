@@ -10,15 +10,15 @@ from typing import Literal
 
 import numpy as np
 
-from auditor.models.attacks.extraction.encoding import (
+from auditor.models.attacks.extraction.network import Network, train
+from auditor.models.attacks.extraction.strategy import Array, Copies, decide, targets
+from auditor.models.encoding import (
     NORMALISATIONS,
     Encoding,
     Normalisation,
     encoding,
     figures,
 )
-from auditor.models.attacks.extraction.network import Network, train
-from auditor.models.attacks.extraction.strategy import Array, Copies, decide, targets
 from auditor.models.features import Feature, Rows, Statistics
 from auditor.models.oracle import Api, Oracle
 

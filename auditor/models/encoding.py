@@ -1,12 +1,12 @@
-"""Raw rows as a substitute's inputs, normalised by the published figures alone."""
+"""Raw rows as the inputs of a learner, normalised by the published figures alone."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
-from auditor.models.attacks.extraction.strategy import Array
 from auditor.models.features import Feature, Rows
 
 Normalisation = Literal["standard", "minmax"]
@@ -55,14 +55,14 @@ def without_figures(feature: Feature) -> Feature:
 class Encoding:
     """One entry for each column: a numeric feature has one, a categorical feature one for each category."""
 
-    feature: Array
-    category: Array
+    feature: NDArray[np.int64]
+    category: NDArray[np.int64]
     """-1 for a numeric feature."""
-    center: Array
-    scale: Array
-    missing: Array
+    center: NDArray[np.float64]
+    scale: NDArray[np.float64]
+    missing: NDArray[np.float64]
 
-    def __call__(self, rows: Rows) -> Array:
+    def __call__(self, rows: Rows) -> NDArray[np.float32]:
         cells = rows[:, self.feature]
         cells = np.where(self.category < 0, cells, cells == self.category)
         cells = np.where(np.isfinite(cells), cells, self.missing)
