@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from datetime import date
 
-from auditor.core.measurements import Fact
+from auditor.core.measurements import Fact, Metric
 
 UNDEFINED = "n/a"
 MAX_DECIMALS = 9
@@ -35,6 +35,12 @@ def bound(limit: float, unit: str) -> str:
     if unit == "share":
         return f"{100 * limit:,.12g}%"
     return f"{limit:.2f}" if unit == "score" and round(limit, 2) == limit else f"{limit:,.12g}"
+
+
+def is_one_sided(metric: Metric) -> bool:
+    """Nothing is known but one end, as in "6 or less"."""
+    ends = [end for end in (metric.low, metric.high) if end is not None]
+    return len(ends) == 1 and metric.value in (None, *ends)
 
 
 def counted(count: Fact, singular: str, plural: str | None = None) -> str:

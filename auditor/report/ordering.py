@@ -82,7 +82,7 @@ def remedies_for(target: TargetReport, finding: Finding) -> list[Remedy]:
 def grouped(remarks: Iterable[tuple[str, str | None]]) -> dict[tuple[str | None, ...], list[str]]:
     """From (sentence, subject) pairs, the sentences that the same subjects share."""
     subjects: dict[str, list[str | None]] = {}
-    for sentence, subject in remarks:
+    for sentence, subject in dict.fromkeys(remarks):
         subjects.setdefault(sentence, []).append(subject)
     groups: dict[tuple[str | None, ...], list[str]] = {}
     for sentence in filter(None, subjects):

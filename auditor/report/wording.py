@@ -137,6 +137,7 @@ def _environment(folder: Path | None) -> Environment:
     def attack_wording(attack: str) -> object:
         return environment.select_template([f"attacks/{attack}.j2", "attacks/other.j2"]).module
 
+    environment.tests["one_sided"] = numbers.is_one_sided
     environment.filters |= {
         "number": numbers.number,
         "bound": numbers.bound,

@@ -60,9 +60,16 @@ def test_a_bound_is_not_told_as_a_count():
     assert headline(example("identification", metrics=userless, facts={})).startswith("At least 9 people")
 
 
+def test_a_bound_has_no_interval():
+    bounded = finding("identification", "inconclusive", Metric(value=6, high=6))
+    assert (
+        Wording().say("judgements", bounded) == "Smallest group: 6 or less; the policy asks for at least 5."
+    )
+
+
 def test_figures_in_doubt_make_no_claim():
     sentence = headline(example("extraction", "inconclusive", doubt="The model gives one answer."))
-    assert sentence == "No conclusion can be drawn. The model gives one answer."
+    assert sentence == "Model extraction gave no conclusion. The model gives one answer."
 
 
 @pytest.mark.parametrize("attack", MEASURED)
