@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
@@ -151,6 +152,8 @@ class SparkEngine:
 
 @contextmanager
 def open_spark(memory_limit: int) -> Iterator[SparkEngine]:
+    # Frames cross as Arrow, never as pandas.
+    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
     with TemporaryDirectory(prefix="auditor-") as name, _session(Path(name), memory_limit) as session:
         before = {key: session.conf.get(key) for key in SESSION}
         engine = SparkEngine(session, Path(name))

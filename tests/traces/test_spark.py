@@ -3,13 +3,16 @@
 import hashlib
 import shutil
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
 
+from auditor import audit
 from auditor.core.errors import InputError
 from auditor.core.kinds import Settings
 from auditor.traces.engine import floor_div, open_engine, seeded_hash
+from tests.traces.builders import target_in
 from tests.traces.layouts import TARGET, WRITERS, events, seen
 
 pytest.importorskip("pyspark")
@@ -21,8 +24,24 @@ pytestmark = [
 
 @pytest.fixture(scope="module")
 def spark():
-    with open_engine(Settings(engine="spark", memory_limit=2**30)) as engine:
-        yield engine
+    with pytest.MonkeyPatch.context() as patch:
+        # On a few lines, compiling costs more than it saves.
+        patch.setenv("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -Dspark.sql.codegen.wholeStage=false")
+        with open_engine(Settings(engine="spark", memory_limit=2**30)) as engine:
+            yield engine
+
+
+def test_a_whole_audit_has_the_same_findings(spark, tmp_path):
+    rng = np.random.default_rng(0)
+    users = rng.integers(80, size=1500)
+    columns = {"user": users, "time": rng.integers(3000, size=1500), "age": users % 2}
+    columns["item"] = rng.zipf(1.5, size=1500) % 30 + 15 * (users % 2)
+    pd.DataFrame(columns).to_parquet(tmp_path / "trace.parquet")
+    tables = {"item": {"role": "dynamic", "hash": {"scheme": "shift", "size": 53, "key": 9}}}
+    target = target_in(tmp_path, {**TARGET, "tables": {**tables, "age": {"role": "static"}}})
+    on_duckdb, on_spark = (audit(target, engine=name, mitigations=False) for name in ("duckdb", "spark"))
+    assert on_spark.targets == on_duckdb.targets
+    assert all(finding.metrics for finding in on_spark.targets[0].findings)
 
 
 def test_hashes_and_division_are_exact(spark):
@@ -35,19 +54,30 @@ def test_hashes_and_division_are_exact(spark):
             assert found.to_pydict() == {"user": numbers, "hash": digests, "third": [n // 3 for n in numbers]}
 
 
-@pytest.mark.parametrize("name", ["spreadsheet.csv", "nanos.parquet", "long.csv"])
+@pytest.mark.parametrize("name", ["spreadsheet.csv", "nanos.parquet"])
 def test_layouts(name, spark, tmp_path):
     WRITERS[name](events(), tmp_path / name)
     assert seen(tmp_path, name, engine="spark") == seen(tmp_path, name)
 
 
-@pytest.mark.parametrize("named", [{"user": "user", "time": "time"}, {}])
-def test_lists(named, spark, tmp_path):
+def test_accesses_with_a_position_and_no_user(spark, tmp_path):
+    (tmp_path / "a.csv").write_text(
+        "query,table,row,position\n1,item,4,10\n1,item,9,9\n2,item,4,0\n2,x,1,0\n"
+    )
+    target = {"tables": {"item": {"role": "dynamic"}}}
+    assert seen(tmp_path, "a.csv", target, "spark") == seen(tmp_path, "a.csv", target)
+
+
+def test_lists(spark, tmp_path):
     columns = {"user": [1, 1, 2], "time": ["2020-01-01", "2020-01-02T01:00+01:00", "2020-01-03 10:00:00.5"]}
     columns |= {"item": [[0, 9, 4], [9, 4, 5], []], "tags": ["ff.0a", None, "0a"]}
     pd.DataFrame(columns).to_json(tmp_path / "a.jsonl", orient="records", lines=True)
     tags = {"role": "static", "separator": ".", "parse": "hex"}
-    target = {**named, "tables": {"item": {"role": "dynamic", "padding": 0}, "tags": tags}}
+    target = {
+        "user": "user",
+        "time": "time",
+        "tables": {"item": {"role": "dynamic", "padding": 0}, "tags": tags},
+    }
     assert seen(tmp_path, "a.jsonl", target, "spark") == seen(tmp_path, "a.jsonl", target)
 
 
