@@ -1,14 +1,13 @@
 """What the recorder adds to a DLRM's forward pass, writing included.
 
-The model has the shape of the DLRM reference code's Criteo Kaggle benchmark: 13 dense features, 26 tables of
-16 columns, and layers of 512-256-64-16 and 512-256-1.
+Both models have 13 dense features and 26 tables. Their layers are those with which the DLRM reference code
+trains on Criteo's Kaggle and Terabyte data.
 """
 
 import argparse
-import time
 from pathlib import Path
-from statistics import median
 from tempfile import TemporaryDirectory
+from time import perf_counter as clock
 
 import numpy as np
 import torch
@@ -17,54 +16,58 @@ from auditor.traces.recorder import record
 from benchmarks.tables import print_table
 from sample_targets.recipes.dlrm import Dlrm, bags
 
-BATCH, TABLES, ROWS = 512, 26, 100_000
+BATCH, TABLES, ROWS = 512, 26, 50_000
+MODELS = {
+    "Kaggle": ([13, 512, 256, 64, 16], [512, 256, 1]),
+    "Terabyte": ([13, 512, 256, 64], [512, 512, 256, 1]),
+}
 
 
-def measure(history: int, batches: int, rounds: int) -> dict[str, object]:
+def measure(name: str, history: int, batches: int) -> dict[str, object]:
+    """Two copies of the model take turns, so that both meet the same load on the machine."""
     rng = np.random.default_rng(0)
     reads = {f"table_{number}": history if number == 0 else 1 for number in range(TABLES)}
-    model = Dlrm(dict.fromkeys(reads, ROWS), bottom=[13, 512, 256, 64, 16], top=[512, 256, 1])
+    plain, watched = (Dlrm(dict.fromkeys(reads, ROWS), *MODELS[name]) for _ in range(2))
     inputs = [
         (
             torch.from_numpy(rng.integers(10**6, size=BATCH)),
             torch.rand(BATCH, 13),
-            {name: bags((rng.zipf(1.2, (BATCH, n)) % ROWS).tolist()) for name, n in reads.items()},
+            {table: bags((rng.zipf(1.2, (BATCH, n)) % ROWS).tolist()) for table, n in reads.items()},
         )
         for _ in range(20)
-    ] * (batches // 20)
-
-    def plain() -> float:
-        start = time.perf_counter()
-        for _, dense, sparse in inputs:
-            model(dense, sparse)
-        return time.perf_counter() - start
-
-    def recorded() -> float:
-        with TemporaryDirectory() as folder:
-            start = time.perf_counter()
-            with record(model, Path(folder)) as recorder:
+    ]
+    with torch.no_grad(), TemporaryDirectory() as folder:
+        with record(watched, Path(folder, "warm-up")):
+            watched(*inputs[0][1:])
+        plain(*inputs[0][1:])
+        without, start = 0.0, clock()
+        with record(watched, Path(folder, "trace")) as recorder:
+            for _ in range(batches // len(inputs)):
+                turn = clock()
+                for _, dense, sparse in inputs:
+                    plain(dense, sparse)
+                without += clock() - turn
                 for user, dense, sparse in inputs:
                     recorder.batch(user=user)
-                    model(dense, sparse)
-            return time.perf_counter() - start
-
-    with torch.no_grad():
-        plain()
-        pairs = [(plain(), recorded()) for _ in range(rounds)]
+                    watched(dense, sparse)
+        recorded = clock() - start - without
     return {
+        "layers": name,
         "rows read by a query": sum(reads.values()),
-        "forward pass, ms": median(without for without, _ in pairs) / len(inputs) * 1000,
-        "recorded, ms": median(during for _, during in pairs) / len(inputs) * 1000,
-        "added": f"{median(during / without for without, during in pairs) - 1:.1%}",
+        "forward pass, ms": without / batches * 1000,
+        "recorded, ms": recorded / batches * 1000,
+        "added": f"{recorded / without - 1:.1%}",
     }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    batches, rounds = (200, 3) if parser.parse_args().quick else (600, 5)
-    print(f"Batch {BATCH}, {torch.get_num_threads()} threads, {batches} batches, median of {rounds} rounds\n")
-    print_table([measure(history, batches, rounds) for history in (1, 50)])
+    parser.add_argument("--batches", type=int, default=1000, help="a multiple of 20")
+    parser.add_argument("--threads", type=int, default=1)
+    options = parser.parse_args()
+    torch.set_num_threads(options.threads)
+    print(f"{options.batches:,} batches of {BATCH}; threads: {options.threads}\n")
+    print_table([measure(name, history, options.batches) for name in MODELS for history in (1, 50)])
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -19,6 +20,10 @@ ROWS_PER_VALUE = 10
 """For a table that had no size. About a tenth of the values then share a row."""
 MANY_VALUES = 50
 """Fewer values than this are told apart by their frequencies, whatever the hash."""
+ROTATION_LEAKS = (
+    "This is the figure for one key's lifetime. An observer who follows users across a rotation can match "
+    "old rows with new ones and do better, so no plan rests on rotation."
+)
 
 
 def _keyed(trace: Trace, findings: Sequence[Finding], settings: Settings) -> Iterator[Candidate[Trace]]:
@@ -39,7 +44,8 @@ def _rotated(trace: Trace, findings: Sequence[Finding], settings: Settings) -> I
     }
     if tables and days:
         label = f"A new secret key each {'week' if days == 7 else 'day'} for {listed(list(tables))}"
-        yield _rehashed(trace, tables, label, days, settings)
+        candidate = _rehashed(trace, tables, label, days, settings)
+        yield replace(candidate, facts={"still_leaks": ROTATION_LEAKS}, reference=True)
 
 
 def _rehashed(

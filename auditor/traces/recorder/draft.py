@@ -9,9 +9,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from auditor.core.documents import to_yaml
-from auditor.traces.recorder.writer import Call
 
-SURVEYED_QUERIES = 200_000
+SURVEYED_QUERIES = 20_000
 SMALL_TABLE = 1000
 
 HEADER = """\
@@ -29,12 +28,13 @@ class Layer(NamedTuple):
     padding: int | None
 
 
-def draft_target(events: Path, layers: Mapping[str, Layer], columns: Mapping[Call, str]) -> str:
+def draft_target(events: Path, layers: Mapping[str, Layer]) -> str:
     with pq.ParquetFile(events) as file:
         lines = pa.Table.from_batches([next(file.iter_batches(SURVEYED_QUERIES))])
     tables: dict[str, dict[str, Any]] = {}
-    for (name, _), column in columns.items():
-        size, row_bytes, padding = layers[name]
+    for column, (size, row_bytes, padding) in layers.items():
+        if column not in lines.column_names:  # first called in a batch that failed
+            continue
         role = "static" if _is_static(lines, column, size) else "dynamic"
         tables[column] = {"role": role, "size": size, "row_bytes": row_bytes}
         if padding is not None:

@@ -9,61 +9,109 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import nn
 
 from auditor.core.errors import InputError, Problem
 from auditor.core.files import write_files
+from auditor.traces.recorder.column import Column
 from auditor.traces.recorder.draft import Layer, draft_target
-from auditor.traces.recorder.writer import Batch, Lookup, TraceWriter
+from auditor.traces.recorder.writer import TraceWriter
 
 Table = nn.Embedding | nn.EmbeddingBag
+Labels = ArrayLike | torch.Tensor | None
+
+BUFFERED_READS = 1_000_000
 
 
 class Recorder:
-    """Gathers the lookups of one forward pass at a time."""
+    """Turns the lookups of each forward pass into one line for each query."""
 
     def __init__(self, writer: TraceWriter) -> None:
+        self.tables: dict[str, str] = {}
+        """For each column so far, the layer that fills it."""
         self._writer = writer
-        self._lookups: dict[tuple[str, int], Lookup] = {}
-        self._labels: dict[str, NDArray[Any]] | None = None
-        self._has_users: bool | None = None
+        self._columns: dict[str, Column] = {}
+        self._labels: dict[str, list[NDArray[Any]]] = {}
+        self._lines = 0
+        self._batch: dict[str, NDArray[Any]] = {}
+        self._lookups: list[tuple[str, Table, torch.Tensor, torch.Tensor | None]] = []
 
-    def batch(
-        self, user: ArrayLike | torch.Tensor | None = None, time: ArrayLike | torch.Tensor | None = None
-    ) -> None:
+    def batch(self, user: Labels = None, time: Labels = None) -> None:
         """Says whose queries the next forward pass holds, and when they ran.
 
         Each is one value, or one for each query. Times are dates or epoch times; the default is now.
         """
         self.finish_batch()
-        if self._has_users not in (None, user is not None):
+        now = np.datetime64(clock.time_ns() // 1000, "us")
+        labels = {"time": now if time is None else time} | ({} if user is None else {"user": user})
+        if self._labels and labels.keys() != self._labels.keys():
             raise InputError(Problem("call `batch(user=...)` before every forward pass, or before none"))
-        self._has_users = user is not None
-        self._labels = {"time": _copy(np.datetime64(clock.time_ns() // 1000, "us") if time is None else time)}
-        if user is not None:
-            self._labels["user"] = _copy(user)
-
-    def finish_batch(self) -> None:
-        if self._lookups and self._labels is not None:
-            lookups, labels = self._lookups, self._labels
-            self._lookups, self._labels = {}, None
-            self._writer.add(Batch.of(labels, lookups))
+        self._batch = {
+            name: np.ravel(values.numpy(force=True) if isinstance(values, torch.Tensor) else values).copy()
+            for name, values in labels.items()
+        }
 
     def on_lookup(self, name: str, layer: Table, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
-        if self._labels is None:
+        """Only copies, as the caller may reuse its tensors. Work between the model's own steps costs most."""
+        if not self._batch:
             self.batch()
-        rows = _copy(args[0] if args else kwargs["input"])
+        rows = args[0] if args else kwargs["input"]
         offsets = args[1] if len(args) > 1 else kwargs.get("offsets")
-        if offsets is not None:
-            offsets = _copy(offsets)
-            if isinstance(layer, nn.EmbeddingBag) and layer.include_last_offset:
-                rows, offsets = rows[: offsets[-1]], offsets[:-1]
-        call = 0
-        while (name, call) in self._lookups:  # one table may serve the history and the candidate
-            call += 1
-        self._lookups[name, call] = Lookup(rows, offsets)
+        self._lookups.append((name, layer, rows.clone(), None if offsets is None else offsets.clone()))
+
+    def finish_batch(self) -> None:
+        lookups, self._lookups = self._lookups, []
+        if not lookups:
+            return
+        bags: dict[str, int] = {}
+        for name, layer, rows, offsets in lookups:
+            column, calls = name, 1
+            while column in bags:  # one layer may serve both the history and the candidate
+                calls += 1
+                column = f"{name}-{calls}"
+            if column not in self._columns:
+                self._columns[column], self.tables[column] = Column(layer.num_embeddings), name
+            bags[column] = self._columns[column].put(self._lines, *_as_arrays(layer, rows, offsets))
+        size = _queries(self._batch, bags)
+        for name, values in self._batch.items():
+            self._labels.setdefault(name, []).append(values if len(values) == size else values.repeat(size))
+        self._batch, self._lines = {}, self._lines + size
+        if sum(column.reads for column in self._columns.values()) >= BUFFERED_READS:
+            self.flush()
+
+    def flush(self) -> None:
+        """Writes the batches that are finished."""
+        lines, self._lines = self._lines, 0
+        if lines:
+            labels = {name: np.concatenate(parts) for name, parts in self._labels.items()}
+            self._labels = {name: [] for name in labels}
+            self._writer.write(pa.table(labels | {name: c.take(lines) for name, c in self._columns.items()}))
+
+
+def _as_arrays(
+    layer: Table, rows: torch.Tensor, offsets: torch.Tensor | None
+) -> tuple[NDArray[Any], NDArray[Any] | None]:
+    if offsets is None:
+        return rows.cpu().numpy(), None
+    read, starts = rows.cpu().numpy(), offsets.cpu().numpy()
+    return (read[: starts[-1]], starts[:-1]) if layer.include_last_offset else (read, starts)
+
+
+def _queries(labels: Mapping[str, NDArray[Any]], bags: Mapping[str, int]) -> int:
+    """The size of a batch. That of one user may read their own rows once, and a row for each candidate."""
+    sizes = {len(values) for values in labels.values()} - {1}
+    if len(sizes) > 1:
+        raise InputError(Problem("`user` and `time` have different lengths"))
+    size = max(sizes or bags.values())
+    one_user = len(labels.get("user", ())) <= 1
+    for table, count in bags.items():
+        if count != size and not (count == 1 and one_user):
+            cause = f"the batch has {size} queries, but the first axis of the input to {table} has {count}"
+            raise InputError(Problem(f"{cause}; if that layer is not about users, leave it out of `tables`"))
+    return size
 
 
 @contextmanager
@@ -90,9 +138,10 @@ def record(model: nn.Module, out: str | Path, *, tables: Sequence[str] | None = 
             yield recorder
         recorder.finish_batch()
     finally:
+        recorder.flush()
         if writer.close():
-            shapes = {name: _shape(layer) for name, layer in layers.items()}
-            write_files({target: draft_target(events, shapes, writer.columns).encode()}, overwrite=False)
+            shapes = {column: _shape(layers[name]) for column, name in recorder.tables.items()}
+            write_files({target: draft_target(events, shapes).encode()}, overwrite=False)
     if not events.exists():
         raise InputError(Problem("no embedding layer was called; run the model inside the `with` block"))
 
@@ -115,8 +164,3 @@ def _layers(model: nn.Module, wanted: Sequence[str] | None) -> dict[str, Table]:
 
 def _shape(layer: Table) -> Layer:
     return Layer(layer.num_embeddings, layer.embedding_dim * layer.weight.element_size(), layer.padding_idx)
-
-
-def _copy(values: ArrayLike | torch.Tensor) -> NDArray[Any]:
-    """The caller may reuse its buffers."""
-    return values.numpy(force=True).copy() if isinstance(values, torch.Tensor) else np.array(values)

@@ -41,6 +41,7 @@ def test_rotation_follows_keyed_hashing_and_keeps_its_key(offers):
         assert offers(KEYED_HASHING, keyed, FINDING) == []
         (candidate,) = offers(KEY_ROTATION, keyed, FINDING)
         assert candidate.lines == {"tables": {"item": {"hash": {"rotate_days": 7}}}}
+        assert candidate.reference
         assert candidate.apply(keyed).dynamic["item"].periods == 4
 
 
