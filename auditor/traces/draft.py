@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,6 +18,7 @@ from auditor.core.tables import fold
 from auditor.traces.engine import Engine, open_engine
 from auditor.traces.guesses import (
     ACTION,
+    LIST,
     USER,
     Guess,
     guess_table,
@@ -40,7 +41,7 @@ SAMPLE_LINES = 100_000
 def draft(path: Path, out: Path, profiles: Path | None = None) -> dict[Path, bytes]:
     """The files to write into `out` for a trace's file, folder or glob, and for a table of its users."""
     with open_engine(Settings()) as engine:
-        source, read = _open(engine, path)
+        source, read = _open(engine, path, [profiles] if profiles else [])
         sample = _sample(source)
         user, time = named(USER, sample.column_names), time_column(sample)
         if read.columns and time and time != read.columns[0]:
@@ -70,8 +71,8 @@ def draft(path: Path, out: Path, profiles: Path | None = None) -> dict[Path, byt
     return {out / "target.yaml": "\n".join([*text, ""]).encode()}
 
 
-def _open(engine: Engine, path: Path) -> tuple[Source, ReadSpec]:
-    files = find_files([path], ())[:1]
+def _open(engine: Engine, path: Path, others: Sequence[Path] = ()) -> tuple[Source, ReadSpec]:
+    files = find_files([path], (), others)[:1]
     source = open_source(engine, files, ReadSpec(), ())
     if next(iter(source.parts)).format != "delimited" or not (columns := missing_header(files[0])):
         return source, ReadSpec()
@@ -121,7 +122,9 @@ def _tables(tables: dict[str, Guess], action: str | None) -> Iterator[str]:
         fields += ["parse: hex"] if guess.hexadecimal else []
         line = f"{_quoted(name)}: {{{', '.join(fields)}}}  # guess: {guess.reason}"
         yield f"  {line}" if guess.role else f"  # {line}"
-    if action:
+    if listed := next((name for name, guess in tables.items() if guess.reason == LIST), None):
+        yield f"history: {{table: {_quoted(listed)}}}  # guess; add `lists: false` if a list is one basket"
+    elif action:
         yield f"# history: {{when: {{{_quoted(action)}: VALUE}}}}  # if only some events join the history"
 
 

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 import duckdb
 import narwhals as nw
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from auditor.core.errors import InputError, Problem
 from auditor.core.tables import Layout
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
     from auditor.traces.engine import Columns, Frame, Function
 
 MAX_LINE_BYTES = 2_000_000
+BYTES_PER_THREAD = 200_000_000
+"""Each thread holds buffers that cannot spill, so many cores and little memory would fail."""
 
 # Spark's functions that DuckDB lacks, as far as this package uses them.
 MACROS = {
@@ -107,7 +110,10 @@ class DuckEngine:
         paths = ", ".join("'" + path.replace("'", "''") + "'" for path in _literal(files))
         scan = f"FROM read_parquet([{paths}], hive_partitioning = false, can_have_nan = true)"
         with _explaining(self.folder):
-            return _renamed(self._connection.sql(scan), columns)
+            lines = self._connection.sql(scan)
+        # DuckDB renames columns that differ only in case.
+        own = dict(zip(pq.read_schema(files[0]).names, lines.columns, strict=True))
+        return _renamed(lines, {new: own[old] for new, old in columns.items()})
 
     def read_delimited(self, files: Sequence[Path], layout: Layout) -> Frame:
         with _explaining(self.folder):
@@ -149,6 +155,8 @@ def open_duckdb(memory_limit: int) -> Iterator[DuckEngine]:
         with duckdb.connect(config=config) as connection:
             macros = "".join(f"CREATE MACRO {head} AS {body};" for head, body in MACROS.items())
             connection.execute(f"SET TimeZone = 'UTC'; SET enable_progress_bar = false; {macros}")
+            threads = f"least(current_setting('threads'), {max(memory_limit // BYTES_PER_THREAD, 1)})"
+            connection.execute(f"SET threads = {threads}")
             yield DuckEngine(connection, Path(name))
 
 
@@ -189,7 +197,9 @@ def _problem(error: Exception, folder: Path) -> Problem | None:
         return Problem(DISK_FULL.format(folder.parent))
     if isinstance(error, duckdb.OutOfMemoryException):
         return Problem(OUT_OF_MEMORY)
-    if not isinstance(error, duckdb.Error):
+    if not isinstance(error, duckdb.Error) or isinstance(
+        error, duckdb.BinderException | duckdb.ParserException
+    ):
         return None
     named = re.search(r"""^\s*file = (.+)$|[fF]ile:? ["'](.+?)["']""", text, re.MULTILINE)
     file = Path(named[1] or named[2]) if named else None

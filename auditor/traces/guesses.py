@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from auditor.core.files import accessing
-from auditor.core.tables import filled_lines, find_layout, fold, open_text
+from auditor.core.tables import find_layout, fold
+from auditor.traces.shapes import share_of_numbers
 
 USER = r"(user|customer|household|member|account|visitor|client|shopper|person|device|u)(id|key|no|number)?"
 TIME = r".*(timestamp|datetime)|(event|invoice|order|transaction|request|click)?(time|date)|ts|t|createdat"
@@ -23,6 +22,7 @@ NOT_A_TABLE = (
 SENSITIVE = "age|gender|sex|income|salary|race|ethnic(ity)?|religion|marital|health|disability|nationality"
 CRITEO = ("label", *(f"I{n}" for n in range(1, 14)), *(f"C{n}" for n in range(1, 27)))
 FEW_VALUES = 100
+LIST = "a list, oldest first"
 
 
 @dataclass(frozen=True)
@@ -46,11 +46,9 @@ def is_sensitive(column: str) -> bool:
 def missing_header(path: Path) -> tuple[str, ...]:
     """Names for the columns of a delimited file whose first line is data; none if it has a header."""
     layout = find_layout(path)
-    numbers = [cell for cell in layout.columns if re.fullmatch(r"-?[0-9][0-9.:/ -]*|[0-9a-f]{8,}", cell)]
-    if len(numbers) * 3 < len(layout.columns):
+    width = len(layout.columns)
+    if share_of_numbers([cell for cell in layout.columns if cell]) < 1 / 3:
         return ()
-    with accessing(path), open_text(path) as file:
-        width = len(next(filled_lines(islice(file, layout.skip), layout.delimiter))[1])
     if layout.delimiter == "\t" and width in (len(CRITEO), len(CRITEO) - 1):  # test files have no label
         return CRITEO[-width:]
     return tuple(f"column_{number}" for number in range(1, width + 1))
@@ -70,7 +68,7 @@ def guess_table(sample: pa.Table, column: str, user: str | None) -> Guess:
         entries = getattr(cells.type, "value_type", cells.type)
         if pa.types.is_floating(entries) or pa.types.is_nested(entries) or not len(pc.list_flatten(cells)):
             return Guess(None, "it holds no ids")
-        return Guess("dynamic", "a list, oldest first")
+        return Guess("dynamic", LIST)
     if cells.null_count == len(cells):
         return Guess(None, "it is empty")
     if named(f"{NOT_A_TABLE}|{ACTION}", [column]):
@@ -78,12 +76,12 @@ def guess_table(sample: pa.Table, column: str, user: str | None) -> Guess:
     if _share(cells, r"-?[0-9]+[.,][0-9]*[1-9][0-9]*") > 0.1 and _share(cells, "[^,]*,.*,.*") == 0:
         return Guess(None, "it holds fractions, not ids")
     if _share(cells, r"\[.*\]") == 1:
-        return Guess("dynamic", "a list, oldest first")
+        return Guess("dynamic", LIST)
     for separator in "|^;, ":
         entry = "[^ |]+" if separator == "|" else "[A-Za-z_]*[0-9][0-9A-Za-z_]*"
         glue = re.escape(separator) if separator != " " else " "
         if _share(cells, f"{entry}({glue}{entry})*") == 1 and _share(cells, f".*{glue}.*") > 0:
-            return Guess("dynamic", "a list in one cell, oldest first", separator)
+            return Guess("dynamic", LIST, separator)
     hexadecimal = _share(cells, "[0-9a-f]{8}") == 1 and _share(cells, "[0-9]+") < 1
     return Guess(*_role(sample, column, user), hexadecimal=hexadecimal)
 

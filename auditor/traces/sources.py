@@ -4,23 +4,21 @@ from __future__ import annotations
 
 import glob
 import gzip
-import json
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import narwhals as nw
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from auditor.core.errors import InputError, Key, Problem, Problems
 from auditor.core.files import accessing
-from auditor.core.tables import DELIMITERS, Layout, filled_lines, find_column, find_layout, fold, open_text
+from auditor.core.tables import Layout, find_column, fold
 from auditor.traces.ids import as_text
+from auditor.traces.shapes import DELIMITED, JSON, PARQUET, TENSORS, Shape, shape_of, share_of_numbers, suffix
 from auditor.traces.target import ReadSpec
 from auditor.traces.tensors import to_parquet
 
@@ -28,21 +26,6 @@ if TYPE_CHECKING:
     from auditor.traces.engine import Engine, Frame
 
 MAX_FILES = 100_000
-JSON_SAMPLE_LINES = 5000
-JSON = (".jsonl", ".ndjson", ".json")
-PARQUET = (".parquet", ".pq")
-TENSORS = (".pt", ".pth")
-DELIMITED = (".csv", ".tsv", ".txt", ".log", ".dat", "")
-
-
-@dataclass(frozen=True)
-class Shape:
-    """Files of one shape are read together."""
-
-    format: Literal["parquet", "delimited", "json"]
-    layout: Layout
-    types: tuple[str, ...] = ()
-    lists: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -65,7 +48,12 @@ class Source:
 
     def check(self, name: str, key: Key) -> None:
         for shape, files in self.parts.items():
-            find_column(name, shape.layout.columns, files[0], key)
+            names = shape.layout.columns
+            if shape.format == "delimited" and fold(name) not in map(fold, names) and share_of_numbers(names):
+                # The usual message lists the columns, which here would be a line of data.
+                cause = f"{files[0]} has no column '{name}'; if it has no header, name them in `read.columns`"
+                raise InputError(Problem(cause, key=key))
+            find_column(name, names, files[0], key)
 
     def read(self, columns: Mapping[str, str]) -> Frame:
         """The columns of these names, as the target spells them, under new names."""
@@ -118,7 +106,7 @@ def open_source(engine: Engine, files: Sequence[Path], spec: ReadSpec, expected:
                 converted = engine.folder / f"tensors_{number}.parquet"
                 to_parquet(path, converted, spec.columns)
                 path = converted
-            parts.setdefault(_shape(path, spec, expected), []).append(path)
+            parts.setdefault(shape_of(path, spec, expected), []).append(path)
     problems.raise_any()
     return Source(engine, tuple(files), _with_common_fields(parts))
 
@@ -139,10 +127,6 @@ def find_files(paths: Sequence[Path], key: Key, others: Collection[Path] = ()) -
     return sorted(found.values())
 
 
-def suffix(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
-
-
 def _expand(path: Path) -> list[Path]:
     # The folder's own name may hold brackets.
     folder = next(parent for parent in (path, *path.parents) if parent.is_dir())
@@ -160,45 +144,6 @@ def _expand(path: Path) -> list[Path]:
     return files
 
 
-def _shape(path: Path, spec: ReadSpec, expected: Collection[str]) -> Shape:
-    with accessing(path), path.open("rb") as file:
-        start = file.read(4)
-    if not start:
-        raise InputError(Problem("the file is empty", path))
-    if start == b"PAR1" or suffix(path) in PARQUET:
-        return _parquet_shape(path)
-    if start.startswith(b"\x1f\x8b") and path.suffix != ".gz":
-        raise InputError(Problem("the file is gzipped; its name must end in .gz", path))
-    if start == b"PK\x03\x04":
-        raise InputError(Problem("a zip file or a workbook; unpack it, or save it as CSV", path))
-    if suffix(path) in JSON or start.startswith(b'{"'):
-        return _json_shape(path)
-    if spec.columns:
-        return Shape("delimited", _headerless(path, spec))
-    return Shape("delimited", find_layout(path, expected=expected, delimiter=spec.delimiter))
-
-
-def _parquet_shape(path: Path) -> Shape:
-    try:
-        schema = pq.read_schema(path)
-    except (pa.ArrowException, OSError):
-        raise InputError(Problem("not a Parquet file, or one that is cut off", path)) from None
-    return Shape("parquet", Layout("", 0, tuple(schema.names)), tuple(map(str, schema.types)))
-
-
-def _json_shape(path: Path) -> Shape:
-    fields: dict[str, bool] = {}
-    with accessing(path), open_text(path) as file:
-        for number, line in enumerate(islice(file, JSON_SAMPLE_LINES), 1):
-            try:
-                for name, value in json.loads(line.strip() or "{}").items():
-                    fields[name] = fields.get(name, False) or isinstance(value, list)
-            except (ValueError, AttributeError, RecursionError):
-                cause = "expected one JSON object on each line; is the file cut off?"
-                raise InputError(Problem(cause, path, number)) from None
-    return Shape("json", Layout("", 0, tuple(fields)), lists=frozenset(filter(fields.get, fields)))
-
-
 def _with_common_fields(parts: dict[Shape, list[Path]]) -> dict[Shape, list[Path]]:
     """JSON leaves out empty fields, so all its files are read with the fields of any."""
     shapes = [shape for shape in parts if shape.format == "json"]
@@ -207,17 +152,3 @@ def _with_common_fields(parts: dict[Shape, list[Path]]) -> dict[Shape, list[Path
         common = Shape("json", Layout("", 0, fields), lists=frozenset().union(*(s.lists for s in shapes)))
         parts[common] = [path for shape in shapes for path in parts.pop(shape)]
     return parts
-
-
-def _headerless(path: Path, spec: ReadSpec) -> Layout:
-    with accessing(path), open_text(path) as file:
-        sample = list(islice(file, 20))
-    widths = []
-    for delimiter in spec.delimiter or DELIMITERS:
-        line, cells = next(filled_lines((text[:100_000] for text in sample), delimiter), (0, []))
-        if len(cells) == len(spec.columns):
-            has_header = list(map(fold, cells)) == list(map(fold, spec.columns))
-            return Layout(delimiter, line if has_header else 0, spec.columns)
-        widths.append(len(cells))
-    cause = f"`read.columns` names {len(spec.columns)} columns, but the first line has {max(widths)}"
-    raise InputError(Problem(cause, path, 1))

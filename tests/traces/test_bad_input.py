@@ -24,6 +24,7 @@ SHIFT = {"scheme": "shift", "size": 10}
     [
         ("a.csv", b"", "a.csv: the file is empty"),
         ("a.csv", b"user,time,item\n", "a.csv: the trace has no events"),
+        ("a.csv", GOOD.partition(b"\n")[2], "if it has no header"),
         ("a.csv", GOOD + b"private,1", r"a.csv:9002: expected 3 cells and found 2"),
         ("a.csv", GOOD + b"private,1,2,3\n", r"a.csv:9002: expected 3 cells and found more"),
         ("a.csv", GOOD + b'private,1,"2', r"a.csv:9002: a quotation mark"),

@@ -72,3 +72,4 @@ def test_lists_and_columns_that_are_no_tables(tmp_path):
     pd.DataFrame(columns).to_parquet(tmp_path / "a.parquet")
     target = drafted(tmp_path / "a.parquet")
     assert {name: spec.separator for name, spec in target.tables.items()} == {"seen": "|", "bag": None}
+    assert target.history.table == "seen"

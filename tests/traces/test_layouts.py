@@ -126,3 +126,8 @@ def test_pickled_code_is_not_run(tmp_path):
     with pytest.raises(InputError, match="three plain tensors"):
         seen(tmp_path, "a.pt.gz", ITEM)
     assert not (tmp_path / "ran").exists()
+
+
+def test_columns_that_differ_only_in_case_stay_apart():
+    with loaded({"Item": [1], "item": [2]}, ITEM) as trace:
+        assert lines(trace, trace.dynamic["item"].accesses, "value") == [(2,)]
