@@ -11,6 +11,7 @@ from auditor.core.errors import InputError, Problem
 from auditor.core.intervals import MIN_SCORED
 from auditor.core.kinds import Settings
 from auditor.core.measurements import Facts, Measurement, Metric, Metrics, Point, Strategy
+from auditor.core.threads import one_thread
 from auditor.traces.attacks.hash_inversion import rounds, shift
 from auditor.traces.attacks.hash_inversion.estimate import estimate, within_ceiling
 from auditor.traces.attacks.hash_inversion.ground import Ground, Split, ground_of, split
@@ -33,6 +34,7 @@ class Result:
     doubt: str | None = None
 
 
+@one_thread()
 def measure(trace: Trace, settings: Settings) -> list[Measurement]:
     tables = {**trace.static_reads, **trace.dynamic}
     if not tables:
@@ -93,7 +95,7 @@ def _certain(name: str, metrics: Metrics, commonest: Metric, facts: Facts) -> Me
         strongest="known_hash",
         baseline={"top1": commonest},
         facts=facts,
-        notes=notes(facts),
+        notes=tuple(notes(facts)),
     )
 
 
@@ -150,7 +152,7 @@ def _has_key(outcomes: Mapping[str, Outcomes]) -> bool:
 def _matched(
     splits: list[Split], public: rounds.Shifted | None, limit: int, rng: np.random.Generator
 ) -> tuple[dict[str, Outcomes], Facts]:
-    """Co-occurrence, where there is any; `reach` is the share of the table that our limits left open to it."""
+    """Co-occurrence, where there is any. `reach` is the share of the table within this tool's limits."""
     ground = splits[0].ground
     cut_short = not ground.complete or (public is not None and public.size > shift.MAX_SIZE)
     if not ground.together():
@@ -198,7 +200,7 @@ def _measurement(
         baseline={"top1": baseline},
         curves={} if brief else {"top_k": tuple(Point(x=k, y=best.share(k, rng)) for k in range(1, TOP + 1))},
         facts=facts,
-        notes=notes(facts),
+        notes=tuple(notes(facts)),
         doubt=result.doubt,
     )
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from auditor.traces.attacks.hash_inversion.guesses import TOP, falling
@@ -127,7 +128,7 @@ def _balanced(merit: Dense, weights: Dense) -> Dense:
     """Sinkhorn's soft assignment, computed in place: no value is the favourite of many rows."""
     merit -= merit.max(axis=1, keepdims=True)
     plan = np.exp(np.maximum(merit, -30, out=merit), out=merit)  # smaller numbers are slow to multiply
-    by_value = np.ones(plan.shape[1], np.float32)
+    by_value: NDArray[Any] = np.ones(plan.shape[1], np.float32)
     for _ in range(6):
         by_value = 1 / (1 / (plan @ by_value) @ plan + np.float32(1e-6))
     plan *= by_value * weights

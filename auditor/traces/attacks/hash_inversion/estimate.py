@@ -62,7 +62,7 @@ def estimate(table: Dynamic, ground: Ground | None, rng: np.random.Generator) ->
 
 
 def within_ceiling(rows_matched: Outcomes, ceiling: Outcomes) -> Outcomes:
-    """The chance of naming a value is that of telling its row apart, times that of the value given the row."""
+    """The chance of naming a value: that of telling its row apart, times that of the value in its row."""
     shares = []
     for matched, known in zip(rows_matched.shares, ceiling.shares, strict=False):
         shares.append(np.column_stack([known[:, 0], matched[:, 1:] * known[:, 1:2]]))

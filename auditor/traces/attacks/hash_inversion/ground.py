@@ -81,7 +81,7 @@ class Split:
         )
 
     def score(self, guesses: Ints, rng: np.random.Generator) -> Floats:
-        """The baseline and top 1 to TOP as shares of accesses: a line for the data, then one for each draw."""
+        """The baseline and top 1 to TOP, as shares of accesses: a line for the data, then for each draw."""
         ground = self.ground
         unit, value, count = (column[self.scored] for column in (ground.unit, ground.value, ground.count))
         units = int(unit.max(initial=0)) + 1

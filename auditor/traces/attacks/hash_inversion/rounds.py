@@ -1,6 +1,7 @@
 """Running the strategies on several splits of a table's accesses, and scoring them."""
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -110,21 +111,24 @@ def cooccurrence_rounds(
     splits: Sequence[Split], public: Shifted | None, limit: int, rng: np.random.Generator
 ) -> tuple[Outcomes, float]:
     """Also gives the share of what the hash itself would reveal that lay within the `limit` on items."""
-    outcomes, reach = Outcomes(), []
-    for half in splits:
-        matching = match(*half.logs(), limit, rng)
+
+    def attempt(half: Split, rng: np.random.Generator) -> tuple[Floats, int | None, float]:
+        matching, key = match(*half.logs(), limit, rng), None
         guesses = by_rank(half.clues, rng)
         guesses[matching.rows] = matching.guesses
         if public and public.rows_per_page == 1:
             rows, places = half.clues.rows[matching.rows], public.places[matching.guesses[:, 0]]
             key = shift.agreed_key(rows, places, public.size)
             guesses = guesses if key is None else public.guesses(half.clues, key)
-            outcomes.keys_found.append(key == public.key(half.ground.table_row))
-        outcomes.shares.append(half.score(guesses, rng))
-        reach.append(_reach(half, matching) if matching.truncated else 1.0)
-        if len(reach) == SLOW_REPEATS and np.ptp([shares[0, 1] for shares in outcomes.shares]) < AGREEMENT:
-            break
-    return outcomes, float(np.mean(reach))
+        return half.score(guesses, rng), key, _reach(half, matching) if matching.truncated else 1.0
+
+    with ThreadPoolExecutor(SLOW_REPEATS) as pool:
+        tried = list(pool.map(attempt, splits, rng.spawn(SLOW_REPEATS)))
+        if np.ptp([shares[0, 1] for shares, _, _ in tried]) >= AGREEMENT:
+            tried += pool.map(attempt, splits[SLOW_REPEATS:], rng.spawn(REPEATS))
+    shares, keys, reach = zip(*tried, strict=True)
+    found = [key == public.key(splits[0].ground.table_row) for key in keys] if public else []
+    return Outcomes(list(shares), found), float(np.mean(reach))
 
 
 def key_effort(

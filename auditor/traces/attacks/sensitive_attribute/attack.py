@@ -9,6 +9,7 @@ import numpy as np
 from auditor.core.intervals import MIN_SCORED
 from auditor.core.kinds import Settings
 from auditor.core.measurements import Facts, Measurement, Metric, Point, Strategy
+from auditor.core.threads import one_thread
 from auditor.traces.attacks.sampling import cohort, integers
 from auditor.traces.attacks.sensitive_attribute.ambiguity import with_ambiguity
 from auditor.traces.attacks.sensitive_attribute.groups import Truth, truths_of
@@ -34,6 +35,7 @@ TOO_FEW = (
 )
 
 
+@one_thread()
 def measure(trace: Trace, settings: Settings) -> list[Measurement]:
     if not trace.target.sensitive:
         return [Measurement(attack=NAME, missing=NEEDS_ATTRIBUTES)]

@@ -10,6 +10,7 @@ from auditor.core.intervals import Floats
 from auditor.traces.attacks.sensitive_attribute.features import Evidence, Ints, Matrix
 
 FOLDS = 5
+SHRINKAGE = 8
 
 
 @dataclass(frozen=True)
@@ -75,12 +76,13 @@ def classify(parts: Sequence[NDArray[np.float32]], lesson: Lesson) -> Floats:
     within = (known - means[lesson.labels]) / np.sqrt(sizes[lesson.labels] * lesson.groups)[:, None]
     scatter = within.T @ within
     # Shrinks more, the fewer users there are for each score; a constant score gets no weight.
-    shrinkage = 2 * features.shape[1] * np.mean(1 / sizes) / lesson.groups + 1e-3
+    shrinkage = SHRINKAGE * features.shape[1] * np.mean(1 / sizes) / lesson.groups + 1e-3
     scatter += np.diag(shrinkage * (np.diag(scatter) + 0.01 * means.var(axis=0)) + 1e-12)
     centre = means.mean(axis=0)
     weights = np.linalg.solve(scatter, (means - centre).T)
     merit = (asked - centre) @ weights - 0.5 * np.einsum("gf,fg->g", means - centre, weights)
-    return np.eye(lesson.groups)[merit.argmax(axis=1)]
+    guesses: Floats = np.eye(lesson.groups)[merit.argmax(axis=1)]
+    return guesses
 
 
 def _contrasts(matrix: Matrix, lesson: Lesson, *, telling_only: bool) -> NDArray[np.float32]:
