@@ -35,11 +35,11 @@ class Column:
         return len(offsets)
 
     def take(self, lines: int) -> pa.Array:
-        """Empties the column. Plain numbers if no query read several rows, else lists; valid until `put`."""
+        """Empties the column. Plain numbers if no query read several rows, else lists."""
         if self._lines <= lines:
             self.put(lines, np.empty((1, 0), np.int64), None)
-        bounds = self._starts[: lines + 1]
-        rows, counts = pa.array(self._rows[: bounds[-1]]), np.diff(bounds)
+        bounds = self._starts[: lines + 1].copy()
+        rows, counts = pa.array(self._rows[: bounds[-1]].copy()), np.diff(bounds)
         self._lines = self.reads = 0
         if counts.max() > 1:
             return pa.ListArray.from_arrays(bounds, rows)

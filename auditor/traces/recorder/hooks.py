@@ -96,7 +96,9 @@ def _as_arrays(
 ) -> tuple[NDArray[Any], NDArray[Any] | None]:
     if offsets is None:
         return rows.cpu().numpy(), None
-    read, starts = rows.cpu().numpy(), offsets.cpu().numpy()
+    if not rows.is_cpu:
+        rows, offsets = rows.cpu(), offsets.cpu()
+    read, starts = rows.numpy(), offsets.numpy()
     return (read[: starts[-1]], starts[:-1]) if layer.include_last_offset else (read, starts)
 
 

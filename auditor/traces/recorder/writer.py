@@ -1,5 +1,6 @@
 """Streams lines to a Parquet file whose columns may still change."""
 
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -15,20 +16,33 @@ class TraceWriter:
     def __init__(self, path: Path) -> None:
         self._path, self._draft = path, path.with_name(f".{path.name}.part")
         self._parquet: pq.ParquetWriter | None = None
+        self._background = ThreadPoolExecutor(1)
+        self._pending: Future[None] | None = None
 
     def write(self, lines: pa.Table) -> None:
-        with accessing(self._path):
-            parquet = self._open_for(lines.schema)
-            parquet.write_table(_conformed(lines, parquet.schema))
+        """Returns at once, unless the previous lines are still being written; raises if that failed."""
+        self._wait()
+        self._pending = self._background.submit(self._append, lines)
 
     def close(self) -> bool:
         """False if nothing was written."""
+        self._background.shutdown()
+        self._wait()
         if self._parquet is None:
             return False
         with accessing(self._path):
             self._parquet.close()
             self._draft.replace(self._path)
         return True
+
+    def _wait(self) -> None:
+        if self._pending:
+            self._pending.result()
+
+    def _append(self, lines: pa.Table) -> None:
+        with accessing(self._path):
+            parquet = self._open_for(lines.schema)
+            parquet.write_table(_conformed(lines, parquet.schema))
 
     def _open_for(self, needed: pa.Schema) -> pq.ParquetWriter:
         """A table that is first read late, or first reads a list late, has the earlier lines written anew."""
@@ -53,7 +67,7 @@ class TraceWriter:
 
 def _private_parquet(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
     path.touch(mode=0o600)
-    # Encoding and compression would more than double the time taken from the model.
+    # Encoding and compression would double the processor time that writing takes from the model.
     return pq.ParquetWriter(
         path, schema, use_dictionary=False, write_statistics=False, compression="none", write_batch_size=2**16
     )

@@ -197,10 +197,23 @@ def test_a_sample_of_keys_agrees_with_the_whole_where_one_row_dominates(monkeypa
     assert estimate.value == pytest.approx(whole.metrics["advantage"].value, abs=0.1)
 
 
+def test_a_sample_with_too_few_users_is_drawn_again(monkeypatch):
+    monkeypatch.setattr(sampling, "QUERIES", 20)
+    found = reidentify(shop(users=200))
+    assert (status(found), found.facts["sampled_share"]) == ("fail", pytest.approx(100 / 2400))
+
+
 @pytest.mark.parametrize(
     ("target", "expected"),
     [
         ({"time": None}, "inconclusive"),
+        (
+            {
+                "tables": {"item": {"role": "dynamic", "drop": True}, "buys": {"role": "dynamic"}},
+                "history": {"table": "item"},
+            },
+            "inconclusive",
+        ),
         ({"time": None, "table": {"protection": "oram"}}, "pass"),
         ({"tables": {"item": {"role": "static"}}}, "not_tested"),
     ],

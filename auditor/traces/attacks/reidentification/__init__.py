@@ -33,6 +33,9 @@ def reidentify(trace: Trace, settings: Settings) -> list[Measurement]:
     if not trace.dynamic:
         return [Measurement(attack=NAME, missing="The target has no dynamic table.", applies=False)]
     table = trace.target.history.table or next(iter(trace.dynamic))
+    if table not in trace.dynamic:
+        missing = "The history's table is dropped. Name the one that holds the history now under `history`."
+        return [Measurement(attack=NAME, subject=table, missing=missing)]
     history = trace.histories.get(table)
     if trace.dynamic[table].spec.protection != "none" and (settings.brief or not history):
         metrics = {"advantage": Metric(value=0.0)}
@@ -51,12 +54,18 @@ def _measure(trace: Trace, history: History, settings: Settings) -> Measurement:
     # Where every read looks the same, a key says nothing: the attack is the baseline, at any length.
     constant = coincidence == 1
     lengths = _key_lengths(history, longest=1 if constant else history.length or KEY_LENGTHS[-1])
-    sampling = plan_sample(history.events, trace.events, trace.engine, settings.rng(NAME, history.table))
-    # Long keys double the cost of a large sort, so they get their own where short ones should be unique.
-    apart = not sampling.complete and coincidence**SHORT * trace.users < 1 - SETTLED
-    with trace.engine.scope():
-        linked = _linked(history, lengths, sampling, trace.engine, apart=apart)
-        scores, links = _score_keys(linked, lengths, sampling, settings)
+    for denser in (1, 10):  # where few events join a history, a sample may hold too few users
+        sampling = plan_sample(
+            history.events, trace.events, denser, trace.engine, settings.rng(NAME, "sample")
+        )
+        # Long keys double the cost of a large sort, so they get their own where short ones should be unique.
+        apart = not sampling.complete and coincidence**SHORT * trace.users < 1 - SETTLED
+        with trace.engine.scope():
+            linked = _linked(history, lengths, sampling, trace.engine, apart=apart)
+            scores, links = _score_keys(linked, lengths, sampling, settings)
+        enough = max(scored.linkable_users for scored in scores.values()) >= min(MIN_SCORED, trace.users)
+        if enough or constant or sampling.complete:
+            break
     strategies = {name: _strategy(s, lengths[name], len(scores), constant) for name, s in scores.items()}
 
     def merit(name: str) -> tuple[bool, float, float]:

@@ -50,12 +50,12 @@ class Sampling:
         return nw.any_horizontal([nw.col(column).is_between(*span) for span in spans], ignore_nulls=False)
 
 
-def plan_sample(events: Frame, count: int, engine: Engine, rng: np.random.Generator) -> Sampling:
+def plan_sample(events: Frame, count: int, denser: int, engine: Engine, rng: np.random.Generator) -> Sampling:
     if QUERIES < count <= 12 * QUERIES:  # events may come in baskets, and here that is cheap to find out
         count = engine.collect(events.select("user", "time").unique().select(nw.len()))[0][0].as_py()
-    if count <= QUERIES:
+    share = denser * QUERIES / 2 / max(count, 1)
+    if share >= 0.5:
         return Sampling()
-    share = QUERIES / 2 / count
     return Sampling(share, int(rng.integers(_RESIDUES)), *_slices(events, share, engine, rng))
 
 
