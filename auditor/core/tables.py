@@ -47,7 +47,10 @@ def find_column(name: str, columns: Sequence[str], path: Path, key: Key = ()) ->
     if matches:
         cause = f"has {len(matches)} columns named '{name}'"
     else:
-        cause = f"has no column '{name}'; {suggestion(name, list(columns))}"
+        hint = suggestion(name, list(columns))
+        if not hint.startswith("did you") and any(re.fullmatch(r"-?\d[\d.,]*", c) for c in columns):
+            hint = "its first line holds numbers, so the header may be missing"  # and is no list to print
+        cause = f"has no column '{name}'; {hint}"
     raise InputError(Problem(f"{path} {cause}", key=key) if key else Problem(cause, path))
 
 

@@ -7,9 +7,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from auditor.core.errors import InputError, Problem, Problems
+from auditor.models.encoding import figures
 from auditor.models.features import Feature, Rows
 from auditor.models.model import Examples
-from auditor.models.rows import moments
 from auditor.models.runtime import Refused
 from auditor.models.sheets import Sheet
 
@@ -62,7 +62,7 @@ def mended(
     affected = np.asarray(refused.any(axis=1))
     if not affected.any():
         return rows, ~affected, None
-    typical = [float(np.argmax(f.shares)) if f.categories else moments(f)[0] for f in features]
+    typical = [float(np.argmax(f.shares)) if f.categories else figures(f).mean for f in features]
     columns = ", ".join(f.name for f, hit in zip(features, refused.sum(axis=0), strict=True) if hit)
     cause = f"{affected.sum():,} {name} rows have a gap or a category that the model refuses ({columns})"
     if affected.mean() <= MAX_LEFT_OUT:

@@ -10,12 +10,14 @@ from numpy.typing import NDArray
 from auditor.core.errors import InputError, Problem
 from auditor.models.classes import MAX_CLASSES
 from auditor.models.rows import as_numbers
-from auditor.models.sheets import positions, spelling
+from auditor.models.sheets import MISSING, positions, spelling
+
+_NO_LABEL = set(MISSING) - {"none", "-"}  # these two also name classes
 
 
 def distinct_labels(texts: Sequence[str]) -> list[str]:
     """Each in one spelling, sorted as scikit-learn's LabelEncoder sorts them."""
-    names = sorted(set(texts) - {""})
+    names = sorted(text for text in set(texts) if text.lower() not in _NO_LABEL)
     if len(names) > MAX_CLASSES:  # a regressor's values
         return names
     names = sorted({spelling(name): name for name in reversed(names)}.values())
@@ -40,15 +42,16 @@ def inferred_classes(
     """Names for classes that the model only numbers, where the rows' labels are not those numbers."""
     names = distinct_labels(pd.unique(labels).tolist())
     known = positions(names, classes) >= 0
+    spare = len(names) - len(classes)  # a rare class may be missing from the training rows
     numbered = not np.isnan(as_numbers(classes)).any()
-    if known.all() or len(names) > len(classes) or not numbered:
+    if known.all() or known.sum() == len(classes) or spare > len(classes) or not numbered:
         return classes
     from scipy.optimize import linear_sum_assignment
 
     truth = label_indices(labels, names)
     together = np.zeros((len(names), len(classes)))
     np.add.at(together, (truth[truth >= 0], predictions[truth >= 0]), 1)
-    if len(names) == len(classes):
+    if not spare:
         # A small bonus keeps the sorted order for classes that the model hardly ever gives.
         together += np.diag(0.1 * together.sum(axis=1))
     named = dict(zip(*reversed(linear_sum_assignment(together, maximize=True)), strict=True))

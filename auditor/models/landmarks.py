@@ -51,6 +51,8 @@ def misfit(graph: Graph, predictor: Predictor, matrix: Matrix) -> str | None:
             continue
         values = seen[mark.tensor].astype(float)
         if isinstance(mark, Splits):
+            if column := _displaced(values, mark):
+                return f"its trees expect {_names(values, column, predictor, matrix)} in another column"
             columns, place = _off_splits(values, mark), "the thresholds of the model's trees"
         elif {mark.center.size, mark.scale.size} <= {1, values.shape[1]}:
             columns, place = (
@@ -113,6 +115,39 @@ def _off_splits(values: Matrix, splits: Splits) -> list[int]:
     whole = ~np.isnan(values).any(axis=0)[splits.columns]  # a split that parts off the gaps lies anywhere
     off |= np.bincount(splits.columns, past & whole & (ends[0] < ends[1])) > np.maximum(counts / 5, 5)
     return list(map(int, np.flatnonzero(off))) if counts[off].sum() >= MIN_SPLIT_SHARE * counts.sum() else []
+
+
+def _displaced(values: Matrix, splits: Splits) -> list[int]:
+    """A column whose values explain another column's thresholds, when that column's own values do not.
+
+    Trees split at training values or halfway between them. Scaled whole numbers keep such a grid of their
+    own, which tells them apart even where every column has mean 0 and deviation 1.
+    """
+    pairs = np.unique(np.column_stack([splits.columns, splits.thresholds]), axis=0)
+    columns, at = pairs[:, 0].astype(np.intp), pairs[:, 1]
+    counts = np.bincount(columns)
+
+    def explained(levels: Matrix, chosen: NDArray[np.bool_]) -> Matrix:
+        grid = np.sort(
+            np.concatenate([(levels[step:] + levels[: len(levels) - step]) / 2 for step in range(3)])
+        )
+        slack = 2e-6 * (1 + np.abs(at[chosen]))
+        hits = grid.searchsorted(at[chosen] + slack) > grid.searchsorted(at[chosen] - slack)
+        return np.bincount(columns[chosen], hits, len(counts)) / np.maximum(counts, 1)
+
+    levels = [np.unique(column[~np.isnan(column)]) for column in values.T]
+    for index, own in enumerate(levels):
+        if 3 <= len(own) <= 200 and (abs(2 * own - (2 * own).round()) > 1e-3).mean() > 0.5:
+            for other in np.flatnonzero((explained(own, counts[columns] >= 5) > 0.6)[: len(levels)]):
+                theirs = levels[other]
+                # Columns on one grid, such as two with one decimal, explain each other.
+                if (
+                    len(theirs) > 1
+                    and explained(theirs, columns == other)[other] < 0.1
+                    and np.isin(theirs, own).mean() < 0.2
+                ):
+                    return [index]
+    return []
 
 
 def _names(values: Matrix, columns: Sequence[int], predictor: Predictor, matrix: Matrix) -> str:

@@ -92,6 +92,8 @@ def _read_files(
         with problems.gather():
             if source is not None:
                 sheets[name] = read_sheet(source, (name,), expected)
+                if published and not any(sheets[name].has(feature.name) for feature in published.features):
+                    raise sheets.pop(name).error("no line names the features of the statistics; add a header")
                 if target.label:
                     sheets[name].column(target.label)
     return graph, session, published, sheets

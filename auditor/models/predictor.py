@@ -77,7 +77,8 @@ def onnx_predictor(
                     [look_up(spellings[columns[c].feature], matrix[:, c]) for c in span]
                 )
             elif tensor.dtype.kind == "f":
-                arrays[tensor.name] = matrix[:, span].astype(tensor.dtype)
+                limit = np.finfo(tensor.dtype).max
+                arrays[tensor.name] = matrix[:, span].clip(-limit, limit).astype(tensor.dtype)
             elif np.isnan(matrix[:, span]).any():
                 raise Refused(Problem(f"the input '{tensor.name}' takes no missing value", graph.files[0]))
             else:
@@ -156,7 +157,7 @@ def function_predictor(
         frame = pd.DataFrame(dict(columns)).infer_objects()
         try:
             answer = predict(frame)
-            table = pd.DataFrame(answer if isinstance(answer, pd.DataFrame | list) else np.asarray(answer))
+            table = pd.DataFrame(answer if isinstance(answer, pd.DataFrame | list) else np.atleast_1d(answer))
         except Exception as error:  # the user's own code
             raise Refused(
                 Problem(f"the function raised {type(error).__name__}: {error}", key=("model",))

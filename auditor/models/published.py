@@ -36,8 +36,8 @@ _FIGURES = ("mean", "std", "variance", "min", "max", "share", "count", "freq")
 
 def read_statistics(source: Path | pd.DataFrame) -> Statistics:
     """The shares of a feature may still add up to less than 1, where only some were published."""
-    if isinstance(source, pd.DataFrame) and source.index.dtype.kind not in "iu":
-        source = source.reset_index(names="")
+    if isinstance(source, pd.DataFrame):
+        source = _flat(source)
     sheet = _by_feature(read_sheet(source, ("statistics",), expected=_NAMES))
     table = _table(sheet)
     if table["feature"].nunique() > MAX_FEATURES:
@@ -63,6 +63,15 @@ def read_statistics(source: Path | pd.DataFrame) -> Statistics:
     )
 
 
+def _flat(frame: pd.DataFrame) -> pd.DataFrame:
+    """As it would be saved: the index in columns without a name."""
+    if frame.columns.nlevels > 1:
+        frame = pd.DataFrame(frame.stack(0))
+    if frame.index.dtype.kind in "iu":
+        return frame
+    return frame.reset_index(names=[""] * frame.index.nlevels, allow_duplicates=True)
+
+
 def _meaning(name: str) -> str | None:
     return _MEANING.get(fold(name).replace(".", ""))
 
@@ -75,9 +84,14 @@ def _by_feature(sheet: Sheet) -> Sheet:
         set(header) & set(_FIGURES)
     ):  # describe() has figures down the side
         cells = sheet.cells.iloc[:, 1:].T.reset_index()
-        cells = cells[cells.iloc[:, 0] != ""]
+        dated = cells.astype(str).apply(lambda column: column.str.match(r"\d{4}-\d\d-\d\d")).any(axis=1)
+        cells = cells[(cells.iloc[:, 0] != "") & ~dated]
         # Its lines are now columns, so a problem names the feature and no line.
         sheet, header = replace(sheet, cells=cells.set_axis([0] * len(cells))), ["feature", *first]
+    elif header.count("mean") > 1:
+        raise sheet.error("figures for each class need a line each: save groupby(...).describe().stack(0)")
+    elif "feature" not in header and sheet.columns[1:2] == [""]:
+        header[:2] = "class", "feature"
     elif "feature" not in header and not header[0] and set(header) & set(_FIGURES):
         header[0] = "feature"
     else:

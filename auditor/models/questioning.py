@@ -1,7 +1,9 @@
 """Asking a model, to learn what its outputs are and which real rows it can answer."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +23,7 @@ from auditor.models.model import Examples, Model
 from auditor.models.oracle import Answers, Victim
 from auditor.models.outputs import interpret
 from auditor.models.predictor import Predictor
-from auditor.models.reading import Reading, check_finite
+from auditor.models.reading import Reading, check_finite, unanswered
 from auditor.models.rows import plausible_rows
 from auditor.models.runtime import Arrays, Refused
 from auditor.models.sheets import Sheet, positions
@@ -95,7 +97,9 @@ def question(
         notes.append(
             "The model's one number is read as a regressor's value; `output.kind` can say otherwise."
         )
-    bare = Victim(replace(reading.api, classes=classes), lambda queries: _answer(predictor, reading, queries))
+    bare = Victim(
+        replace(reading.api, classes=classes), partial(_answer, predictor, reading, _bounds(statistics))
+    )
     problems, examples = Problems(), {}
     with problems.gather():
         victim = expose(bare, target.exposure)
@@ -131,11 +135,22 @@ def _ask(predictor: Predictor, rows: Rows, sheet: Sheet) -> Arrays:
     return outputs
 
 
-def _answer(predictor: Predictor, reading: Reading, rows: Rows) -> Answers:
-    if len(rows):
-        return reading.answers(predictor(rows))
-    probabilities = np.empty((0, len(reading.classes))) if reading.api.output == "probabilities" else None
-    return Answers(np.empty(0, np.int64), probabilities)
+def _answer(predictor: Predictor, reading: Reading, bounds: Rows, rows: Rows) -> Answers:
+    """A query that has no answer because it is out of range, as under a logarithm, gets that of the bound."""
+    if not len(rows):
+        probabilities = np.empty((0, len(reading.classes))) if reading.api.output == "probabilities" else None
+        return Answers(np.empty(0, np.int64), probabilities)
+    failed = np.ones(len(rows), bool)
+    with suppress(Refused):
+        outputs = predictor(rows)
+        if not (failed := unanswered(outputs)).any():
+            return reading.answers(outputs)
+    return reading.answers(predictor(np.where(failed[:, None], rows.clip(*bounds), rows)))
+
+
+def _bounds(statistics: Statistics) -> Rows:
+    bounds = np.array([(feature.min, feature.max) for feature in statistics.features], dtype=float).T
+    return np.where(np.isnan(bounds), [[-np.inf], [np.inf]], bounds)
 
 
 def _labelled(

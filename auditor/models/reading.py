@@ -57,13 +57,19 @@ class Reading:
         return places[index]
 
 
+def unanswered(outputs: Arrays) -> NDArray[np.bool_]:
+    """The rows with NaN or infinity; but log(0) is a fair score beside a finite one."""
+    failed = [
+        ~np.isfinite(o.max(axis=1)) if o.dtype.kind == "f" else pd.isna(o).any(axis=1)
+        for o in outputs.values()
+    ]
+    return np.asarray(np.any(failed, axis=0))
+
+
 def check_finite(outputs: Arrays) -> None:
-    for output in outputs.values():
-        # The logarithm of a zero probability is a fair score, beside a finite one.
-        if pd.isna(output).any() or (output.dtype.kind == "f" and np.isinf(output.max(axis=1)).any()):
-            raise Refused(
-                Problem("the model returns NaN or infinity for a row that has all its values", key=("model",))
-            )
+    if unanswered(outputs).any():
+        cause = "the model returns NaN or infinity for rows like those that the statistics describe"
+        raise Refused(Problem(cause, key=("model",)))
 
 
 def unclear(message: str) -> InputError:

@@ -104,7 +104,7 @@ def _merits(answers: Answers, labels: np.ndarray) -> Matrix:
     """One for each row. A classifier's average to its AUC, which no threshold or class weight moves."""
     if labels.dtype.kind == "f":
         return np.asarray(
-            -np.abs(answers.predictions - labels) / (np.abs(labels - labels.mean()).mean() + 1e-300)
+            -np.abs(answers.predictions - labels) / (np.abs(labels - labels.mean()).mean() or 1)
         )
     merits = np.full(len(labels), 0.5)
     for label in np.unique(labels):

@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from auditor.core.errors import Problems
+from auditor.models.encoding import figures
 from auditor.models.features import Feature, Rows, Statistics
 from auditor.models.sheets import Sheet, positions, read_sheet, spelling
 
@@ -82,17 +83,9 @@ def plausible_rows(features: Sequence[Feature], count: int, rng: np.random.Gener
 def _draws(feature: Feature, count: int, rng: np.random.Generator) -> NDArray[np.float64]:
     if feature.categories:
         return np.asarray(rng.choice(len(feature.shares), count, p=feature.shares), dtype=float)
-    mean, std = moments(feature)
+    known = figures(feature)
     if feature.mean is None and feature.std is None:
-        values = mean + std * np.sqrt(3) * rng.uniform(-1, 1, count)
+        values = rng.uniform(known.min, known.max, count)
     else:
-        values = np.clip(rng.normal(mean, std, count), feature.min, feature.max)
+        values = np.clip(rng.normal(known.mean, known.std, count), feature.min, feature.max)
     return np.asarray(values.round() if feature.integer else values)
-
-
-def moments(feature: Feature) -> tuple[float, float]:
-    """Mean and standard deviation, guessed from the range where they were not published."""
-    low = feature.min if feature.min is not None else min(0, (feature.max or 1) - 1)
-    high = feature.max if feature.max is not None else max(low + 1, 2 * (feature.mean or 0) - low)
-    mean = (low + high) / 2 if feature.mean is None else feature.mean
-    return mean, abs(high - low) / 12**0.5 if feature.std is None else feature.std

@@ -129,6 +129,7 @@ def _decimal_marks(cells: "pd.Series[str]") -> set[str]:
 def spelling(text: str) -> str:
     """What two spellings of one category or class share: ' Male' and 'male', '1.0' and '01'."""
     text = " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
+    text = text.removesuffix(".") or text
     number = re.fullmatch(r"\+?(-?)0*(\d+)(?:[.,](\d*?)0*)?", text)
     return f"{number[1]}{number[2]}.{number[3] or ''}".rstrip(".") if number else text
 
@@ -142,7 +143,7 @@ def positions(names: Iterable[str], known: Sequence[str]) -> NDArray[np.int64]:
 
 def read_sheet(source: Path | pd.DataFrame, key: Key = (), expected: Iterable[str] = ()) -> Sheet:
     if isinstance(source, pd.DataFrame):
-        sheet = Sheet(source.rename(columns=str), key=key)
+        sheet = Sheet(source.set_axis(list(map(str, source.columns)), axis=1), key=key)
     else:
         with accessing(source):
             if source.stat().st_size > MAX_BYTES:

@@ -104,6 +104,28 @@ def test_partial_figures_and_figures_for_each_class(saved):
     assert statistics.by_class["yes"] == (Feature("age", 50, 2, None, 70), Feature("ratio", max=1))
 
 
+def test_a_describe_for_each_class(saved):
+    described = PEOPLE.groupby("y")[NUMBERS].describe()
+    for source in (described, saved(described.stack(0).to_csv())):
+        statistics = read_statistics(source)
+        assert statistics.features[0].mean == pytest.approx(PEOPLE.age.mean())
+        assert statistics.by_class["no"][2].max == PEOPLE.ratio[PEOPLE.y == "no"].max()
+    with pytest.raises(InputError, match="stack"):
+        read_statistics(saved(described.to_csv()))
+
+
+def test_labels_with_gaps_and_full_stops():
+    holdout = PEOPLE.assign(y=["?", "maybe", *(PEOPLE.y[2:30] + "."), *PEOPLE.y[30:]])
+    model = loaded(lambda frame: (frame.ratio < 0.3) * 1, holdout=holdout, label="y")
+    assert model.victim.api.classes == ("no", "yes")
+    assert np.sum(model.holdout.labels < 0) == 2
+
+
+def test_a_file_without_a_header_is_not_quoted(saved):
+    message = refusal(by_age, holdout=saved(PEOPLE.to_csv(header=False, index=False)), label="y")
+    assert message.endswith("f.csv: no line names the features of the statistics; add a header")
+
+
 @pytest.mark.parametrize("shares", [("0.25", "0.75"), ("25", "75"), ("25%", "75%"), ("0.25", "")])
 def test_shares(saved, shares):
     statistics = read_statistics(saved("feature,category,share\nsex,F,{}\n,M,{}\n".format(*shares)))

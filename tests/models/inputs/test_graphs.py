@@ -135,6 +135,13 @@ def test_a_model_that_returns_nan(path):
     )
 
 
+def test_a_query_outside_the_domain_of_a_sound_model_is_answered_at_the_bound(path):
+    graph(path, [("Log", "x", "l"), ("MatMul", "l w", "out")], w=[[1.0], [0.0], [0.0]])
+    statistics = pd.DataFrame({"feature": NUMBERS, "min": 1, "max": 9})
+    given = loaded(path, statistics).victim.answer(np.array([[-5.0, 2, 2], [20, 2, 2]]))
+    assert given.predictions == pytest.approx([0, np.log(20)])
+
+
 def test_a_model_that_never_returns(path, monkeypatch):
     monkeypatch.setattr(runtime, "CALL_SECONDS", 0.1)
     step, go, value = (

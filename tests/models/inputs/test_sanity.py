@@ -68,6 +68,13 @@ def test_categories_that_the_encoder_never_saw(tmp_path):
     assert "categories of 'city'" in loaded(model, holdout=HOLDOUT.assign(city=HOLDOUT.city.str[0])).doubt
 
 
+def test_trees_know_the_grid_of_a_standardised_column(tmp_path):
+    trees = forest(tmp_path / "f.onnx", (TRAINING[NUMBERS] - [40.3, 50_000, 0.3]) / [9.7, 15_000, 0.1])
+    inputs = [SCALED[0] | {"center": 40.3, "scale": 9.7}, *SCALED[1:]]
+    assert loaded(trees, inputs=inputs, holdout=HOLDOUT).doubt is None
+    assert "'age' in another column" in loaded(trees, inputs=inputs[::-1], holdout=HOLDOUT).doubt
+
+
 def test_labels_show_the_order_of_columns_that_look_alike(tmp_path):
     keys = {"inputs": [SCALED[1], SCALED[0], SCALED[2]], "holdout": HOLDOUT, "label": "y"}
     assert "clearly better" in loaded(logistic(tmp_path / "l.onnx"), **keys).doubt
