@@ -67,7 +67,7 @@ def draft(path: Path, out: Path, profiles: Path | None = None) -> dict[Path, byt
             tables |= dict.fromkeys(traits, Guess("static", "a column of the profiles"))
     if not any(guess.role for guess in tables.values()):
         raise InputError(Problem("no column looks like the ids of an embedding table", path))
-    text += _tables(tables, named(ACTION, sample.column_names) if user and time else None)
+    text += [*_tables(tables), *(_history(tables, sample) if user and time else ())]
     return {out / "target.yaml": "\n".join([*text, ""]).encode()}
 
 
@@ -107,7 +107,7 @@ def _reading(read: ReadSpec, user: str | None, time: str | None) -> Iterator[str
     yield f"time: {_quoted(time)}  # guess" if time else "# time: COLUMN  # re-identification needs it"
 
 
-def _tables(tables: dict[str, Guess], action: str | None) -> Iterator[str]:
+def _tables(tables: dict[str, Guess]) -> Iterator[str]:
     sensitive = [_quoted(name) for name, guess in tables.items() if guess.role and is_sensitive(name)]
     if sensitive:
         yield f"sensitive: [{', '.join(sensitive)}]  # guess, from their names"
@@ -122,10 +122,20 @@ def _tables(tables: dict[str, Guess], action: str | None) -> Iterator[str]:
         fields += ["parse: hex"] if guess.hexadecimal else []
         line = f"{_quoted(name)}: {{{', '.join(fields)}}}  # guess: {guess.reason}"
         yield f"  {line}" if guess.role else f"  # {line}"
-    if listed := next((name for name, guess in tables.items() if guess.reason == LIST), None):
+
+
+def _history(tables: dict[str, Guess], sample: pa.Table) -> Iterator[str]:
+    """A list, or else the table with most values, as that one links queries best."""
+    dynamic = [
+        name for name, guess in tables.items() if guess.role == "dynamic" and name in sample.column_names
+    ]
+    if listed := next((name for name in dynamic if tables[name].reason == LIST), None):
         yield f"history: {{table: {_quoted(listed)}}}  # guess; add `lists: false` if a list is one basket"
-    elif action:
-        yield f"# history: {{when: {{{_quoted(action)}: VALUE}}}}  # if only some events join the history"
+    elif dynamic:
+        yield "history:"
+        yield f"  table: {_quoted(max(dynamic, key=lambda name: len(sample[name].unique())))}  # guess"
+        if action := named(ACTION, sample.column_names):
+            yield f"  # when: {{{_quoted(action)}: VALUE}}  # if only some events join the history"
 
 
 def _relative(path: Path, out: Path) -> str:

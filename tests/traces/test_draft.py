@@ -29,6 +29,7 @@ def test_a_spreadsheet(tmp_path):
     target = drafted(tmp_path / "my: events.csv")
     assert (target.user, target.time, target.sensitive) == ("USER", "TIME", ("AGE",))
     assert roles(target) == {"ITEM": "dynamic", "BRAND": "dynamic", "AGE": "static"}
+    assert target.history.table == "BRAND"
     assert "ITEM: {role: dynamic}  # guess" in (tmp_path / "audit" / "target.yaml").read_text()
 
 
@@ -64,6 +65,7 @@ def test_one_line_an_access(tmp_path):
 def test_lists_and_columns_that_are_no_tables(tmp_path):
     columns = {
         "uid": [1, 1],
+        "ts": [1, 2],
         "seen": ["1|2", "3"],
         "bag": [[1], [2, 3]],
         "price": [1, 2],
