@@ -8,9 +8,9 @@ from typing import Any
 from auditor.core.files import shown_path
 from auditor.core.kinds import Settings
 from auditor.core.measurements import Measurement
-from auditor.core.report import Check, Finding, Location
+from auditor.core.report import Finding, Location
 from auditor.policy.policy import Policy
-from auditor.policy.rules import WORST_FIRST, absent_subjects, excess, judge
+from auditor.policy.rules import absent_subjects, judge
 from auditor.policy.waivers import waive
 from auditor.targets import Target
 
@@ -39,17 +39,7 @@ class Assessment:
                 findings += self._left_out(attack.name)
         return [self._located(finding) for finding in self._with_reliance(loaded, findings)]
 
-    def rerun(self, loaded: Any, attack: str) -> list[Finding]:
-        """A narrow pass must hold under a second seed too, as it must when the user next runs the audit."""
-        findings = self._briefly(loaded, attack, self.settings)
-        if not any(_narrow(check) for finding in findings for check in finding.checks):
-            return findings
-        again = self._briefly(loaded, attack, replace(self.settings, seed=self.settings.seed + 1))
-        return [
-            min(pair, key=lambda f: WORST_FIRST.index(f.status)) for pair in zip(findings, again, strict=True)
-        ]
-
-    def _briefly(self, loaded: Any, attack: str, settings: Settings) -> list[Finding]:
+    def rerun(self, loaded: Any, attack: str, settings: Settings) -> list[Finding]:
         # A brief run gives an attack's first metric; a rule on another needs the full one.
         first = next(known.metrics[0] for known in self.target.kind.attacks if known.name == attack)
         brief = all(rule.metric == first for rule in self.policy.rules if rule.attack == attack)
@@ -74,7 +64,7 @@ class Assessment:
         for control in self.target.kind.controls(loaded):
             for attack in filter(passing.__contains__, control.attacks):
                 self.settings.progress(f"{attack.replace('_', ' ')} without {control.name}")
-                for bare in self._briefly(control.without, attack, self.settings):
+                for bare in self.rerun(control.without, attack, self.settings):
                     finding = marked.get((attack, bare.subject))
                     if finding and finding.status == "pass" and bare.status not in ("pass", "not_tested"):
                         reliance = {
@@ -91,11 +81,3 @@ class Assessment:
         line, column, end = document.place(self.target.kind.key_of(finding))
         location = Location(file=shown_path(document.path), line=line, column=column, end_column=end)
         return finding.model_copy(update={"location": location})
-
-
-def _narrow(check: Check) -> bool:
-    """It passes, by less than the width of its interval."""
-    if check.status != "pass" or check.measured is None:
-        return False
-    least, most = excess(check.rule, check.measured)
-    return -most < most - least

@@ -9,6 +9,7 @@ import typer
 
 from auditor.cli import audits, inputs
 from auditor.cli.terminal import guarded
+from auditor.core.threads import let_idle_threads_sleep
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
@@ -43,6 +44,7 @@ def _options(
 
 
 def main() -> None:
+    let_idle_threads_sleep()
     # A cancelled CI job unwinds like Ctrl-C, which removes temporary trace data.
     for name in ("SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:

@@ -85,8 +85,8 @@ class Mitigation(Generic[Loaded]):
     """Why it cannot be measured on this target, and what would enable it."""
     side_effects: tuple[str, ...] = ()
     """Attacks that it changes, for better or worse, and is no cure for."""
-    compare_all: bool = False
-    """Go on measuring after the first setting that passes."""
+    fixed: bool = False
+    """Its settings depend on neither findings nor earlier steps, and the report compares all of them."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -28,12 +28,11 @@ MODEL = Kind(
     attacks=(EXTRACTION, MEMBERSHIP, ATTRIBUTE_INFERENCE),
     comparisons=COMPARISONS,
     controls=outputs.controls,
-    # The query limit comes last, as the one that passes depends on all that was chosen before it.
     mitigations=(
         outputs.ROUNDING,
         outputs.LABELS_ONLY,
         outputs.NOISY_BOUNDARY,
-        DP_TRAINING,
         outputs.QUERY_LIMIT,
+        DP_TRAINING,
     ),
 )

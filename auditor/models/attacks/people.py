@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from auditor.core.intervals import MIN_SCORED, Floats
 from auditor.core.kinds import Settings
 from auditor.core.measurements import Facts
-from auditor.models.attacks.extraction.encoding import encoding
+from auditor.models.encoding import encoding
 from auditor.models.features import Feature, Rows
 from auditor.models.model import Examples, Model
 from auditor.models.oracle import Answers

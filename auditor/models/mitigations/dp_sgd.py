@@ -13,6 +13,8 @@ from opacus.accountants import RDPAccountant
 from opacus.accountants.utils import get_noise_multiplier
 from opacus.optimizers import DPOptimizer
 
+from auditor.core.threads import one_thread
+
 HIDDEN = 32
 STEPS = 250
 LEARNING_RATE = 0.01
@@ -32,6 +34,7 @@ class Network:
     delta: float
 
 
+@one_thread()
 def train(
     inputs: Array, labels: NDArray[np.generic], classes: int, epsilon: float | None, seeds: Callable[[], int]
 ) -> Network:

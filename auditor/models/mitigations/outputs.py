@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from math import inf
 from typing import Any
 
 from auditor.core.intervals import interval, share_draws
@@ -13,7 +14,8 @@ from auditor.models.model import Model
 from auditor.models.target import Exposure
 
 ATTACKS = ("extraction", "membership", "attribute_inference")
-QUERY_LIMITS = (10_000, 5000, 2000, 1000, 500, 200, 100, 50, 20, 10, 5, 2)
+QUERY_LIMITS = (10_000, 5000, 2000, 1000, 500, 200, 100, 50, 20, 10)
+"""An API that answers fewer than 10 queries is of no use."""
 BOUNDARY_NOISE = {"epsilon": 0.01, "zone": 0.5}
 """Near a coin toss in a wide zone: if this does not help, no milder setting will."""
 
@@ -67,10 +69,29 @@ def _boundary_noise(
 def _query_limits(
     model: Model, findings: Sequence[Finding], settings: Settings
 ) -> Iterator[Candidate[Model]]:
+    too_many = min(
+        settings.queries, _known_to_breach(findings), (model.query_limit or inf) * settings.accounts
+    )
     for limit in QUERY_LIMITS:
-        if limit * settings.accounts < settings.queries and limit < (model.query_limit or limit + 1):
+        # The last is measured in any case, to show how far from a pass it is.
+        last = limit == QUERY_LIMITS[-1] and limit < (model.query_limit or settings.queries)
+        if limit * settings.accounts < too_many or last:
             candidate = _candidate(f"Limit each account to {limit:,} queries", {"query_limit": limit})
             yield replace(candidate, facts={"query_limit": limit})
+
+
+def _known_to_breach(findings: Sequence[Finding]) -> float:
+    """The smallest budget at which the attack's own curve is already beyond the limit."""
+    return min(
+        (
+            point.x
+            for finding in findings
+            for check in finding.checks
+            for point in finding.curves.get(check.rule.metric, ())
+            if point.x and check.rule.max is not None and (point.y.value or 0) > check.rule.max
+        ),
+        default=inf,
+    )
 
 
 ROUNDING = Mitigation("rounding", ATTACKS, _rounding)

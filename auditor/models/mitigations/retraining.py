@@ -12,7 +12,7 @@ from onnx import TensorProto, helper, numpy_helper
 from auditor.core.intervals import Floats, interval, total_draws
 from auditor.core.kinds import Settings
 from auditor.core.measurements import Metric
-from auditor.models.attacks.extraction.encoding import Encoding, encoding
+from auditor.models.encoding import Encoding, encoding
 from auditor.models.features import Feature
 from auditor.models.load import load
 from auditor.models.model import Model

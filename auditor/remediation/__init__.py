@@ -1,0 +1,109 @@
+"""Applies each mitigation, attacks again, and reports before, after, cost and a plan."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import reduce
+from typing import Any
+
+from auditor.core.documents import to_yaml
+from auditor.core.kinds import Candidate, Loaded, Mitigation, Settings
+from auditor.core.report import Effect, Finding, MitigationResult, Plan, Step, Trial
+from auditor.remediation.plan import cheapest_chain
+from auditor.remediation.search import Chain, Search, Topic, open_topics
+
+
+def remediate(
+    loaded: Loaded,
+    findings: Sequence[Finding],
+    mitigations: Sequence[Mitigation[Loaded]],
+    rerun: Callable[[Loaded, str, Settings], list[Finding]],
+    settings: Settings,
+) -> tuple[tuple[MitigationResult, ...], Plan | None]:
+    """`mitigations` come cheapest first; `rerun` judges one attack on a changed target."""
+    search = Search(loaded, findings, rerun, settings)
+    # Where the figures themselves are in doubt, the input needs mending and no mitigation will help.
+    topics = open_topics(finding for finding in findings if not finding.doubt)
+    if not topics:
+        return (), None
+    results, closes = [], {}
+    for mitigation in mitigations:
+        wanted = [topic for topic in topics if topic[0] in mitigation.attacks]
+        tried = list(_trials(search, mitigation, wanted))
+        closes[mitigation.name] = {topic for _, closed in tried for topic in closed}
+        advice = mitigation.unmeasurable(loaded) if wanted else None
+        if tried or advice:
+            trials = tuple(trial for trial, _ in tried)
+            results.append(
+                MitigationResult(
+                    name=mitigation.name, attacks=mitigation.attacks, trials=trials, advice=advice
+                )
+            )
+    return tuple(results), _plan(search, cheapest_chain(search, mitigations, closes))
+
+
+def _trials(
+    search: Search[Loaded], mitigation: Mitigation[Loaded], wanted: Sequence[Topic]
+) -> Iterator[tuple[Trial, set[Topic]]]:
+    """Each setting on its own, with what it closes, until one closes all."""
+    for candidate in search.candidates(mitigation, (), wanted):
+        chain = ((mitigation, candidate),)
+        # An attack that already passes is rerun only if the mitigation ends up in the plan.
+        attacks = [attack for attack, _ in wanted]
+        left = open_topics(search.after(chain, attacks))
+        effects = _effects(search.findings, search.after(chain, [*attacks, *mitigation.side_effects]))
+        trial = Trial(
+            label=candidate.label,
+            effects=effects,
+            cost=candidate.cost,
+            facts=candidate.facts,
+            passes=not left,
+        )
+        closed = set(wanted).difference(left)
+        yield trial, set() if candidate.reference else closed
+        if len(closed) == len(wanted) and not mitigation.fixed:
+            return
+
+
+def _plan(search: Search[Loaded], chain: Chain[Loaded]) -> Plan:
+    after = search.after(chain)
+    lines = reduce(_merged, (candidate.lines for _, candidate in chain), dict[str, Any]())
+    return Plan(
+        passes=all(finding.status in ("pass", "waived", "not_tested") for finding in after),
+        steps=tuple(_step(*step) for step in chain),
+        lines=to_yaml(lines) if lines else "",
+        effects=_effects(search.findings, after),
+    )
+
+
+def _step(mitigation: Mitigation[Loaded], chosen: Candidate[Loaded]) -> Step:
+    return Step(
+        mitigation=mitigation.name,
+        label=chosen.label,
+        cost=chosen.cost,
+        facts=chosen.facts,
+        command=chosen.command,
+    )
+
+
+def _effects(before: Sequence[Finding], after: Sequence[Finding]) -> tuple[Effect, ...]:
+    earlier = {(f.attack, f.subject, check.rule.metric): check for f in before for check in f.checks}
+    return tuple(
+        Effect(
+            attack=finding.attack,
+            subject=finding.subject,
+            metric=check.rule.metric,
+            before=old.measured,
+            after=check.measured,
+            status_before=old.status,
+            status_after=check.status,
+        )
+        for finding in after
+        for check in finding.checks
+        if (old := earlier.get((finding.attack, finding.subject, check.rule.metric)))
+        and old.measured
+        and check.measured
+    )
+
+
+def _merged(base: Mapping[str, Any], lines: Mapping[str, Any]) -> dict[str, Any]:
+    nested = {k for k, value in lines.items() if isinstance(value, dict) and isinstance(base.get(k), dict)}
+    return {**base, **lines, **{key: _merged(base[key], lines[key]) for key in nested}}

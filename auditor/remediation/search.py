@@ -1,0 +1,101 @@
+"""What a chain of mitigations does to the findings, each worked out once."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from itertools import tee
+from typing import Generic
+
+from auditor.core.kinds import Candidate, Loaded, Mitigation, Settings
+from auditor.core.report import Check, Finding
+from auditor.policy.rules import WORST_FIRST, excess
+
+Chain = tuple[tuple[Mitigation[Loaded], Candidate[Loaded]], ...]
+"""Mitigations in the order in which they are applied."""
+Topic = tuple[str, str | None]
+"""A finding's attack and subject."""
+
+
+@dataclass(frozen=True)
+class Search(Generic[Loaded]):
+    loaded: Loaded
+    findings: Sequence[Finding]
+    rerun: Callable[[Loaded, str, Settings], list[Finding]]
+    settings: Settings
+    results: dict[tuple[str, ...], list[Finding]] = field(default_factory=dict)
+    confirmed: set[tuple[str, ...]] = field(default_factory=set)
+    offers: dict[tuple[object, ...], Iterator[Candidate[Loaded]]] = field(default_factory=dict)
+
+    def after(self, chain: Chain[Loaded], attacks: Iterable[str] | None = None) -> list[Finding]:
+        names = dict.fromkeys(attacks or (finding.attack for finding in self.findings))
+        return [finding for attack in names for finding in self._result(chain, attack)]
+
+    def holds_again(self, chain: Chain[Loaded]) -> bool:
+        """A narrow pass must survive a second seed, as it must when the user next runs the audit."""
+        held = True
+        for attack in dict.fromkeys(finding.attack for finding in self.findings):
+            key, first = _key(chain, attack), self._result(chain, attack)
+            if key in self.results and key not in self.confirmed and any(map(_narrow, first)):
+                self.confirmed.add(key)
+                second = self._attack(chain, attack, replace(self.settings, seed=self.settings.seed + 1))
+                pairs = zip(first, second, strict=True)
+                self.results[key] = [min(pair, key=lambda f: WORST_FIRST.index(f.status)) for pair in pairs]
+                held &= open_topics(self.results[key]) == open_topics(first)
+        return held
+
+    def candidates(
+        self, mitigation: Mitigation[Loaded], chain: Chain[Loaded], wanted: Sequence[Topic]
+    ) -> Iterator[Candidate[Loaded]]:
+        if not wanted or mitigation.unmeasurable(self.loaded):
+            return iter(())
+        key = (mitigation.name,) if mitigation.fixed else (mitigation.name, *wanted, *_names(chain))
+        if key not in self.offers:
+            findings = [f for f in self.after(chain, mitigation.attacks) if (f.attack, f.subject) in wanted]
+            self.offers[key] = iter(mitigation.candidates(self._target(chain), findings, self.settings))
+        self.offers[key], offer = tee(self.offers[key])
+        return offer
+
+    def _result(self, chain: Chain[Loaded], attack: str) -> list[Finding]:
+        before = [finding for finding in self.findings if finding.attack == attack]
+        if not _bearing(chain, attack) or all(finding.missing or not finding.checks for finding in before):
+            return before
+        key = _key(chain, attack)
+        if key not in self.results:
+            self.results[key] = self._attack(chain, attack, self.settings)
+        return self.results[key]
+
+    def _attack(self, chain: Chain[Loaded], attack: str, settings: Settings) -> list[Finding]:
+        steps = _bearing(chain, attack)
+        settings.progress(f"{attack.replace('_', ' ')} again: {steps[-1][1].label}")
+        return self.rerun(self._target(steps), attack, replace(settings, progress=lambda _step: None))
+
+    def _target(self, chain: Chain[Loaded]) -> Loaded:
+        return reduce(lambda loaded, step: step[1].apply(loaded), chain, self.loaded)
+
+
+def open_topics(findings: Iterable[Finding]) -> list[Topic]:
+    """What was measured, and neither passes nor is waived."""
+    unsettled = ("fail", "inconclusive", "known")
+    return [(f.attack, f.subject) for f in findings if f.status in unsettled and not f.missing]
+
+
+def _bearing(chain: Chain[Loaded], attack: str) -> Chain[Loaded]:
+    return tuple(step for step in chain if attack in step[0].attacks + step[0].side_effects)
+
+
+def _names(chain: Chain[Loaded]) -> list[str]:
+    return [f"{candidate.label} {candidate.lines}" for _, candidate in chain]
+
+
+def _key(chain: Chain[Loaded], attack: str) -> tuple[str, ...]:
+    return (attack, *_names(_bearing(chain, attack)))
+
+
+def _narrow(finding: Finding) -> bool:
+    """It passes, by less than the width of its interval."""
+
+    def near(check: Check) -> bool:
+        least, most = excess(check.rule, check.measured) if check.measured else (0, 0)
+        return -most < most - least
+
+    return finding.status == "pass" and any(map(near, finding.checks))
