@@ -30,7 +30,8 @@ def expose(bare: Victim, exposure: Exposure) -> Victim:
             return Answers(full.predictions.round(decimals))
         return Answers(full.predictions, full.probabilities.round(decimals))
 
-    return Victim(replace(bare.api, output=output, decimals=decimals), answer)
+    rate = truth_rate(exposure.boundary_noise.epsilon) if exposure.boundary_noise else 1.0
+    return Victim(replace(bare.api, output=output, decimals=decimals, truth_rate=rate), answer)
 
 
 def truth_rate(epsilon: float) -> float:

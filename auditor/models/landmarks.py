@@ -112,7 +112,7 @@ def _off_splits(values: Matrix, splits: Splits) -> list[int]:
     ends = _quantiles(values, [0.02, 0.98])[:, splits.columns]
     slack = (high - low) / 100
     past = ((ends[0] == low) & (at < low - slack)) | ((ends[1] == high) & (at > high + slack))
-    whole = ~np.isnan(values).any(axis=0)[splits.columns]  # a split that parts off the gaps lies anywhere
+    whole = np.isnan(values).sum(axis=0)[splits.columns] == 0  # a split that parts off gaps lies anywhere
     off |= np.bincount(splits.columns, past & whole & (ends[0] < ends[1])) > np.maximum(counts / 5, 5)
     return list(map(int, np.flatnonzero(off))) if counts[off].sum() >= MIN_SPLIT_SHARE * counts.sum() else []
 

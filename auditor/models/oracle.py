@@ -28,6 +28,8 @@ class Api:
     classes: tuple[str, ...] = ()
     """Empty for a regressor."""
     decimals: int | None = None
+    truth_rate: float = 1.0
+    """How often a label near the boundary is the true one."""
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ def test_boundary_noise_flips_only_in_the_zone_and_repeats_itself():
     victim = expose(BARE, Exposure(output="label", boundary_noise={"epsilon": 1, "zone": 0.4}))
     noisy, near = victim.answer(ROWS).predictions, abs(ROWS[:, 0] - 0.5) < 0.2
     kept = noisy == BARE.answer(ROWS).predictions
-    assert truth_rate(1) == pytest.approx(0.5 + np.sqrt(np.e**2 - 1) / (2 + 2 * np.e))
+    assert victim.api.truth_rate == pytest.approx(0.5 + np.sqrt(np.e**2 - 1) / (2 + 2 * np.e))
     assert kept[near].mean() == pytest.approx(truth_rate(1), abs=0.015)
     assert kept[~near].all()
     assert np.array_equal(victim.answer(ROWS[::-1]).predictions[::-1], noisy)
