@@ -14,6 +14,7 @@ from auditor.core.measurements import Measurement, Metric
 from auditor.traces.attacks.hash_inversion import HASH_INVERSION, rounds, shift
 from auditor.traces.attacks.hash_inversion.attack import MATCHED_ITEMS
 from auditor.traces.attacks.hash_inversion.ground import ground_of, split
+from auditor.traces.attacks.hash_inversion.matching import match
 from auditor.traces.attacks.reidentification import REIDENTIFICATION
 from auditor.traces.attacks.sensitive_attribute import SENSITIVE_ATTRIBUTE
 from auditor.traces.load import load
@@ -74,7 +75,7 @@ def secret_hash(folder: Path, log: str, size: int) -> Row:
         ground = ground_of(trace, *trace.dynamic.values(), SETTINGS.seed)
     weaker, rng = replace(ground, split_by="line", time=None), SETTINGS.rng("benchmark")
     splits = [split(weaker, rng) for _ in range(rounds.REPEATS)]
-    alone = rounds.cooccurrence_rounds(splits, None, MATCHED_ITEMS, rng)[0].share(1, rng)
+    alone = match(splits, None, MATCHED_ITEMS, rng).found.share(1, rng)
     figures = {"rank": top1["rank"], "single queries": alone, "histories": top1["cooccurrence"]}
     return (
         {"log": log, "rows": size}

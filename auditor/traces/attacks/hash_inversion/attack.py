@@ -16,12 +16,15 @@ from auditor.traces.attacks.hash_inversion import rounds, shift
 from auditor.traces.attacks.hash_inversion.estimate import estimate, within_ceiling
 from auditor.traces.attacks.hash_inversion.ground import Ground, Split, ground_of, split
 from auditor.traces.attacks.hash_inversion.guesses import TOP
+from auditor.traces.attacks.hash_inversion.matching import match, raised
 from auditor.traces.attacks.hash_inversion.rounds import Outcomes
 from auditor.traces.attacks.hash_inversion.wording import NEEDS_PRIOR, notes, too_few
 from auditor.traces.attacks.sampling import once
 from auditor.traces.trace import Dynamic, Trace
 
 NAME = "hash_inversion"
+HINTED = "hinted"
+"""No strategy, as it is told part of the truth: it only sets an upper bound."""
 MATCHED_ITEMS = 2000
 """The commonest rows and values that co-occurrence matches. More than three keyed tables share the time."""
 
@@ -157,9 +160,10 @@ def _matched(
     cut_short = not ground.complete or (public is not None and public.size > shift.MAX_SIZE)
     if not ground.together():
         return {}, {"reach": 0.0 if cut_short else 1.0}
-    outcomes, reach = rounds.cooccurrence_rounds(splits, public, limit, rng)
+    matched = match(splits, public, limit, rng)
     facts: Facts = {"cooccurrence": ground.together(), "timed": ground.time is not None, "matched": limit}
-    return {"cooccurrence": outcomes}, facts | {"reach": 0.0 if cut_short else reach}
+    outcomes = {"cooccurrence": matched.found, HINTED: matched.hinted}
+    return outcomes, facts | {"reach": 0.0 if cut_short else matched.reach}
 
 
 def _measurement(
@@ -168,12 +172,14 @@ def _measurement(
     if not result.outcomes:
         undefined = {"advantage": Metric(), "top1": Metric()}
         return Measurement(attack=NAME, subject=name, metrics=undefined, facts=facts, doubt=result.doubt)
-    deciding = [s for s in result.outcomes if s != "known_hash" or not facts["keyed"]]
+    deciding = [s for s in result.outcomes if s not in ("known_hash", HINTED) or not facts["keyed"]]
     metrics = {s: o.metrics(rng, len(deciding) if s in deciding else 1) for s, o in result.outcomes.items()}
     # Of equals the later, which needs fewer accesses.
     strongest = max(reversed(deciding), key=lambda s: metrics[s]["advantage"].value or 0)
-    if (reach := float(facts.get("reach", 1) or 0)) < 1:
-        metrics[strongest] = _beyond_reach(metrics[strongest], metrics["known_hash"], reach)
+    hinted, reach = metrics.pop(HINTED, {}), float(facts.get("reach", 1) or 0)
+    if hinted and (hinted["top1"].value or 0) > (metrics[strongest]["top1"].high or 0):
+        facts = facts | {"hinted_top1": hinted["top1"].value}
+    metrics[strongest] = raised(metrics[strongest], hinted, metrics["known_hash"], reach)
     for strategy, effort in result.effort.items():
         metrics[strategy]["accesses_to_key"] = effort
     if facts.get("estimate"):
@@ -203,17 +209,3 @@ def _measurement(
         notes=tuple(notes(facts)),
         doubt=result.doubt,
     )
-
-
-def _beyond_reach(metrics: Metrics, ceiling: Metrics, reach: float) -> Metrics:
-    """Raises the upper bounds, so that no table passes because of a limit that only this tool has.
-
-    Rare values are harder to match than common ones, so those left out would do no better than those tried.
-    Where most were left out, the matching itself suffers, and only the ceiling is a safe bound.
-    """
-    raised = dict(metrics)
-    for name in ("advantage", "top1", "top5"):
-        high, most = metrics[name].high or 0.0, ceiling[name].high or 0.0
-        bound = min(high / reach, most) if reach >= 0.5 else most
-        raised[name] = Metric(value=metrics[name].value, low=metrics[name].low, high=max(high, bound))
-    return raised

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from auditor.traces.attacks.hash_inversion.guesses import TOP, falling
 from auditor.traces.attacks.hash_inversion.logs import (
@@ -18,56 +17,67 @@ from auditor.traces.attacks.hash_inversion.logs import (
     alike_in_frequency,
     alike_in_time,
     crowding,
-    numbered,
     unit,
 )
+from auditor.traces.attacks.hash_inversion.vectors import vectors
 from auditor.traces.attacks.sampling import Ints
 
 MIN_READS = 3
 """An item that is read less often has no pattern to match."""
 VALUES_PER_ROW = 3
-DIMENSIONS = 150
-ROUNDS = 18
-SHARPNESS = (3, 50)
+SHARPNESS = (1.5, 40)
 """Of the first and the last round. A sharp start would lock in the first, poor matches."""
+HINTED_SHARPNESS = 25
 
 
 @dataclass(frozen=True)
-class Matching:
+class Puzzle:
+    """The commonest rows and values. A plan gives each row a probability for each value."""
+
     rows: Ints
     values: Ints
-    """Those that took part."""
-    guesses: Ints
-    """For each of `rows`."""
     truncated: bool
     """Items were left out for the sake of time."""
+    start: Dense
+    """The log likelihood of each pair before any is matched."""
+    weights: Dense
+    """A row that holds several values looks like the commonest of them, which is also the one to guess."""
+    of_rows: Dense
+    of_values: Dense
+    signs: Dense
+    """Of the rows' dimensions times those of the values'."""
 
 
-def match(known: Log, seen: Log, limit: int, rng: np.random.Generator) -> Matching:
+def puzzle_of(known: Log, seen: Log, limit: int, rng: np.random.Generator) -> Puzzle | None:
     rows = _commonest(seen, rng)
     values = _commonest(known, rng)[: VALUES_PER_ROW * len(rows)]
-    truncated = max(len(rows), len(values)) > limit
-    rows, values = rows[:limit], values[:limit]
-    guesses = np.full((len(rows), TOP), -1)
     if min(len(rows), len(values)) < 2:
-        return Matching(rows[:0], values, guesses[:0], truncated)
+        return None
+    truncated, rows, values = max(len(rows), len(values)) > limit, rows[:limit], values[:limit]
     start = alike_in_frequency(known, values, seen, rows)
     if (in_time := alike_in_time(known, values, seen, rows)) is not None:
         start += in_time
-    # A row that holds several values looks like the commonest of them, which is also the one to guess.
     weights = (known.counts[values] / known.counts.max() + 1e-6).astype(np.float32) ** crowding(known, seen)
-    plan = _balanced(start.copy(), weights)
-    of_rows, of_values = _vectors(seen, rows, rng), _vectors(known, values, rng)
-    if of_rows.any() and of_values.any():
-        for sharpness in np.geomspace(*SHARPNESS, ROUNDS, dtype=np.float32):
-            left, agreement, right = np.linalg.svd(of_rows.T @ (plan @ of_values), full_matrices=False)
-            trust = np.sqrt(agreement)  # directions on which the two sides agree count for more
-            merit = (sharpness * unit(of_rows @ (left * trust))) @ unit(of_values @ (right.T * trust)).T
-            merit += start
-            plan = _balanced(merit, weights)
-    best = np.argsort(-plan, axis=1)[:, :TOP]
-    guesses[:, : best.shape[1]] = values[best]
-    return Matching(rows, values, guesses, truncated)
+    (of_rows, row_signs), (of_values, value_signs) = vectors(seen, rows, rng), vectors(known, values, rng)
+    return Puzzle(
+        rows, values, truncated, start, weights, of_rows, of_values, np.outer(row_signs, value_signs)
+    )
+
+
+def solve(puzzle: Puzzle) -> Ints:
+    """Guesses for the puzzle's rows."""
+    plan = _balanced(puzzle.start.copy(), puzzle.weights)
+    rounds = int(np.clip(30_000 / plan.size**0.5, 16, 50))  # a small puzzle can afford to cool slowly
+    for sharpness in np.geomspace(*SHARPNESS, rounds if puzzle.signs.any() else 0):
+        plan = _improved(puzzle, plan, float(sharpness))
+    return _guesses(puzzle, plan)
+
+
+def solve_with_hint(puzzle: Puzzle, holds: NDArray[np.bool_]) -> Ints:
+    """The same for an attacker who is told which values some rows hold."""
+    plan = holds * puzzle.weights
+    plan /= np.maximum(plan.sum(axis=1, keepdims=True), 1e-12)
+    return _guesses(puzzle, _improved(puzzle, plan, HINTED_SHARPNESS))
 
 
 def _commonest(log: Log, rng: np.random.Generator) -> Ints:
@@ -75,53 +85,13 @@ def _commonest(log: Log, rng: np.random.Generator) -> Ints:
     return falling(reads, rng)[: np.sum(reads >= MIN_READS)]
 
 
-def _incidence(log: Log, items: Ints, basket: Ints) -> Any:
-    """Baskets by items, 1 where the basket holds the item."""
-    column = numbered(log.item, items)
-    kept, shape = column >= 0, (basket.max(initial=0) + 1, len(items))
-    holds = sparse.csr_array((np.ones(kept.sum(), bool), (basket[kept], column[kept])), shape)
-    return holds.astype(np.float32)
-
-
-def _vectors(log: Log, items: Ints, rng: np.random.Generator) -> Dense:
-    """The leading eigenvectors of how much more often two items meet than chance would have them."""
-    basis = rng.standard_normal((len(items), min(DIMENSIONS + 20, len(items))), dtype=np.float32)
-    kinds = [_Surprise.of(_incidence(log, items, basket)) for basket in log.baskets]
-    images = [kind.times(basis) for kind in kinds]
-    weights = [1 / max(float(np.linalg.norm(image)), 1e-9) for image in images]
-    for _ in range(3):
-        basis = np.linalg.qr(sum(w * image for w, image in zip(weights, images, strict=True)))[0]
-        images = [kind.times(basis) for kind in kinds]
-    sizes, axes = np.linalg.eigh(basis.T @ sum(w * image for w, image in zip(weights, images, strict=True)))
-    return unit(basis @ (axes * np.sqrt(np.maximum(sizes, 0)))[:, -DIMENSIONS:])
-
-
-@dataclass(frozen=True)
-class _Surprise:
-    """(meetings - expected) / sqrt(expected) for all pairs of items, without ever forming the pairs."""
-
-    baskets: Any
-    """Each divided by the root of its size, so that a wholesaler weighs no more than their share."""
-    own: Dense
-    meetings: Dense
-
-    @staticmethod
-    def of(incidence: Any) -> "_Surprise":
-        shared = incidence[np.flatnonzero(np.diff(incidence.indptr) > 1)]
-        sizes = np.diff(shared.indptr).astype(np.float32)
-        own = shared.T @ (1 / sizes)
-        meetings = shared.sum(axis=0) - own + np.float32(1e-6)
-        shared.data /= np.repeat(np.sqrt(sizes), np.diff(shared.indptr))
-        return _Surprise(shared, own[:, None], meetings[:, None])
-
-    def times(self, vectors: Dense) -> Dense:
-        if not self.baskets.nnz:
-            return np.zeros_like(vectors)
-        scaled, total = vectors / np.sqrt(self.meetings), self.meetings.sum()
-        met = self.baskets.T @ (self.baskets @ scaled) - self.own * scaled
-        expected = self.meetings * (self.meetings.T @ scaled - self.meetings * scaled) / total
-        product: Dense = (met - expected) / np.sqrt(self.meetings)
-        return product
+def _improved(puzzle: Puzzle, plan: Dense, sharpness: float) -> Dense:
+    link = puzzle.signs * (puzzle.of_rows.T @ (plan @ puzzle.of_values))
+    left, agreement, right = np.linalg.svd(link, full_matrices=False)
+    trust = np.sqrt(agreement)  # directions on which the two sides agree count for more
+    merit = (sharpness * unit(puzzle.of_rows @ (left * trust))) @ unit(puzzle.of_values @ (right.T * trust)).T
+    merit += puzzle.start
+    return _balanced(merit, puzzle.weights)
 
 
 def _balanced(merit: Dense, weights: Dense) -> Dense:
@@ -134,3 +104,8 @@ def _balanced(merit: Dense, weights: Dense) -> Dense:
     plan *= by_value * weights
     plan /= plan.sum(axis=1, keepdims=True)
     return plan
+
+
+def _guesses(puzzle: Puzzle, plan: Dense) -> Ints:
+    best = puzzle.values[np.argsort(-plan, axis=1)[:, :TOP]]
+    return np.pad(best, [(0, 0), (0, TOP - best.shape[1])], constant_values=-1)

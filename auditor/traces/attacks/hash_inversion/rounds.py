@@ -1,7 +1,6 @@
 """Running the strategies on several splits of a table's accesses, and scoring them."""
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,8 +9,7 @@ import pyarrow as pa
 from auditor.core.intervals import Floats, advantage, repeated
 from auditor.core.measurements import Metric, Metrics
 from auditor.traces.attacks.hash_inversion import shift
-from auditor.traces.attacks.hash_inversion.cooccurrence import Matching, match
-from auditor.traces.attacks.hash_inversion.ground import UNSEEN, Split, places_of
+from auditor.traces.attacks.hash_inversion.ground import UNSEEN, Split
 from auditor.traces.attacks.hash_inversion.guesses import Clues, by_hash, by_rank
 from auditor.traces.attacks.sampling import Ints
 from auditor.traces.hashes import hash_values
@@ -19,9 +17,6 @@ from auditor.traces.target import HashSpec
 from auditor.traces.trace import Dynamic
 
 REPEATS = 5
-SLOW_REPEATS = 3
-"""Co-occurrence stops after this many repeats if they agree within AGREEMENT."""
-AGREEMENT = 0.04
 KEY_STRATEGIES = {"frequency": False, "likelihood": True}
 """Whether each takes the logarithm of the prior."""
 
@@ -107,30 +102,6 @@ def ceiling_rounds(splits: Sequence[Split], rng: np.random.Generator) -> Outcome
     return Outcomes([half.score(by_hash(half.clues, half.ground.row), rng) for half in splits])
 
 
-def cooccurrence_rounds(
-    splits: Sequence[Split], public: Shifted | None, limit: int, rng: np.random.Generator
-) -> tuple[Outcomes, float]:
-    """Also gives the share of what the hash itself would reveal that lay within the `limit` on items."""
-
-    def attempt(half: Split, rng: np.random.Generator) -> tuple[Floats, int | None, float]:
-        matching, key = match(*half.logs(), limit, rng), None
-        guesses = by_rank(half.clues, rng)
-        guesses[matching.rows] = matching.guesses
-        if public and public.rows_per_page == 1:
-            rows, places = half.clues.rows[matching.rows], public.places[matching.guesses[:, 0]]
-            key = shift.agreed_key(rows, places, public.size)
-            guesses = guesses if key is None else public.guesses(half.clues, key)
-        return half.score(guesses, rng), key, _reach(half, matching) if matching.truncated else 1.0
-
-    with ThreadPoolExecutor(SLOW_REPEATS) as pool:
-        tried = list(pool.map(attempt, splits, rng.spawn(SLOW_REPEATS)))
-        if np.ptp([shares[0, 1] for shares, _, _ in tried]) >= AGREEMENT:
-            tried += pool.map(attempt, splits[SLOW_REPEATS:], rng.spawn(REPEATS))
-    shares, keys, reach = zip(*tried, strict=True)
-    found = [key == public.key(splits[0].ground.table_row) for key in keys] if public else []
-    return Outcomes(list(shares), found), float(np.mean(reach))
-
-
 def key_effort(
     clues: Clues, public: Shifted, key: int, outcomes: Mapping[str, Outcomes], rng: np.random.Generator
 ) -> dict[str, Metric]:
@@ -145,13 +116,6 @@ def key_effort(
             )
             found[name] = Metric(value=needed)
     return found
-
-
-def _reach(half: Split, matching: Matching) -> float:
-    row = half.ground.row
-    revealed = half.counts * (places_of(by_hash(half.clues, row), half.clues, row) < 1)
-    within = np.isin(row[matching.values], half.clues.rows[matching.rows])
-    return float(revealed[matching.values[within]].sum() / max(revealed.sum(), 1))
 
 
 def _mean(outcomes: Floats, rng: np.random.Generator, choices: int) -> Metric:

@@ -48,6 +48,11 @@ def notes(facts: Facts) -> Iterator[str]:
         )
     if (share := float(facts.get("sampled_share", 1) or 0)) < 1:
         yield f"The attack ran on a random {share:.2%} of the accesses."
+    if hinted := facts.get("hinted_top1"):
+        yield (
+            f"An attacker who already knew two thirds of the rows would read {hinted:.0%} of the accesses to "
+            "the others. A longer search might get that far unaided, so the interval allows for it."
+        )
     if (reach := float(facts.get("reach", 1) or 0)) < 0.5:
         yield (
             "An attacker with more time could match more than this audit did, so the interval reaches up to "
