@@ -35,29 +35,6 @@ def advantage(attack: ArrayLike, baseline: ArrayLike) -> Floats:
     return np.maximum(ratio(np.subtract(attack, baseline), np.subtract(1, baseline)), 0)
 
 
-def confusion(truth: NDArray[Any], guess: NDArray[Any], classes: int) -> Floats:
-    return np.bincount(truth * classes + guess, minlength=classes**2).reshape(classes, classes).astype(float)
-
-
-def confusion_draws(counts: Floats, rng: np.random.Generator, draws: int = DRAWS) -> Floats:
-    """Confusion matrices, as shares, from the Dirichlet posterior.
-
-    The prior weighs as two rows in all, which is Jeffreys' half a cell for two classes. Half a cell for 13
-    classes would add 78 invented mistakes, and pass a perfect copy.
-    """
-    weights = rng.standard_gamma(counts + 2 / counts.size, size=(draws, *counts.shape))
-    return ratio(weights, weights.sum(axis=(-2, -1), keepdims=True))
-
-
-def agreement(confusions: Floats) -> Floats:
-    return ratio(np.trace(confusions, axis1=-2, axis2=-1), confusions.sum(axis=(-2, -1)))
-
-
-def kappa(confusions: Floats) -> Floats:
-    by_chance = (confusions.sum(-1) * confusions.sum(-2)).sum(-1) / confusions.sum(axis=(-2, -1)) ** 2
-    return ratio(agreement(confusions) - by_chance, 1 - by_chance)
-
-
 def share_draws(hits: ArrayLike, totals: ArrayLike, rng: np.random.Generator) -> Floats:
     """Shares of independent trials under Jeffreys' prior; draws run along the first axis."""
     right = np.asarray(hits, float)

@@ -64,7 +64,7 @@ def measure(model: Model, settings: Settings) -> list[Measurement]:
 
 def repeats(budget: int) -> int:
     """Luck matters most where queries are few, and there more attackers cost little."""
-    return min(max(1000 // budget, 5), 20)
+    return 10 if budget <= 50 else 5
 
 
 def budget_grid(budget: int) -> list[int]:

@@ -5,25 +5,27 @@ better one is unsure, and the fresh answers show how far to trust each.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from auditor.core.threads import one_thread
 from auditor.models.attacks.extraction.choice import choose
 from auditor.models.attacks.extraction.kernels import smooth, steps
+from auditor.models.attacks.extraction.learning import learn
 from auditor.models.attacks.extraction.population import Population, population
-from auditor.models.attacks.extraction.process import Process, blank, learn
+from auditor.models.attacks.extraction.process import Fit, Process, blank
+from auditor.models.attacks.extraction.readings import least_shown
 from auditor.models.attacks.extraction.strategy import Array, Copies, decide, join, targets
 from auditor.models.encoding import Encoding, encoding
 from auditor.models.features import Rows, Statistics
-from auditor.models.oracle import Answers, Oracle
+from auditor.models.oracle import Answers, Api, Oracle
 
 POOL = 1500
-CHEAP = 200
-"""Up to this many queries both processes learn in every round; later, only one that has earned `TRUSTED`."""
-TRUSTED = 0.25
+"""Each round draws this many more rows than it asks about."""
 TUNE_FROM = 10
+CHEAP = 500
+"""Past this many queries a fit takes long, and only the better process learns."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class Blend:
 
     def __call__(self, rows: Rows) -> Array:
         inputs = self.encode(rows)
-        outputs = sum(trust * process.outputs(inputs) for trust, process in self.members if trust)
+        outputs = sum(trust * process.answers(inputs) for trust, process in self.members if trust)
         return decide(np.asarray(outputs), self.members[0][1].api)
 
 
@@ -53,43 +55,57 @@ def adaptive(
 
 
 def rounds(budget: int) -> list[int]:
-    """The number of queries after each round, about 1.4 times the last."""
-    sizes = (
-        step * 10**power // 10 for power in range(len(str(budget))) for step in (10, 14, 20, 27, 37, 50, 70)
-    )
-    return sorted({size for size in sizes if 3 <= size < budget}) + [budget]
+    """The number of queries after each round, about 1.5 times the last."""
+    sizes = (step * 10**power // 10 for power in range(len(str(budget))) for step in (10, 14, 20, 32, 50, 70))
+    return sorted({size for size in sizes if 3 <= size < budget} | {budget})
 
 
 def _attack(
     oracle: Oracle, people: Population, encode: Encoding, budget: int, rng: np.random.Generator
 ) -> Iterator[tuple[int, Blend]]:
-    api, sample = oracle.api, encode(people.draw(POOL, rng))
-    fits = [blank(api, kernel, sample) for kernel in (smooth(sample, people.groups(POOL)), steps(sample))]
+    sample = encode(people.draw(POOL, rng))
+    kernels = smooth(sample, people.groups(POOL)), steps(sample)
+    inputs, heard, fits = sample[:0], list[Answers](), list[Fit]()
     trust, evidence = np.array([1.0, 0.0]), np.zeros(2)
-    inputs, heard = sample[:0], list[Answers]()
     for size in rounds(budget):
         count = size - len(inputs)
-        if heard:
-            pool = _pool(people, max(POOL, 4 * count), join(heard), rng)
+        if fits:
+            pool = _pool(people, POOL + count, join(heard), rng)
             rows = pool[choose(fits[trust.argmax()], encode(pool), count, rng)]
         else:
             rows = people.draw(count, rng)
         heard.append(oracle(rows))
-        fresh, answers = encode(rows), targets(join(heard), api)
-        if len(inputs) >= TUNE_FROM:
+        fresh, (api, answers) = encode(rows), _interpreted(join(heard), oracle.api)
+        if not fits or fits[0].process.api != api:
+            fits = [blank(api, kernel, sample) for kernel in kernels]
+        elif len(inputs) >= TUNE_FROM:
             # Least squares for the blend, on answers that neither process has seen. Older rounds fade.
-            a, b = (fit.process.outputs(fresh) for fit in fits)
+            a, b = (fit.process.answers(fresh) for fit in fits)
             evidence = 0.7 * evidence + [np.vdot(answers[-count:] - b, a - b), np.vdot(a - b, a - b)]
             share = np.clip(evidence[0] / evidence[1], 0, 1) if evidence[1] else 1.0
             trust = np.array([share, 1 - share])
         inputs = np.vstack([inputs, fresh])
         # Tuning doubles the cost of a round, and after the last of many it changes little.
-        tune = size >= TUNE_FROM and (size < budget or size <= 500)
+        tune = size >= TUNE_FROM and (size < budget or size <= CHEAP)
         fits = [
-            learn(fit, inputs, answers, tune=tune) if size <= CHEAP or weight >= TRUSTED else fit
+            learn(fit, inputs, answers, tune=tune) if _learns(fit, weight, size) else fit
             for fit, weight in zip(fits, trust, strict=True)
         ]
         yield size, Blend(encode, tuple(zip(trust, (fit.process for fit in fits), strict=True)))
+
+
+def _learns(fit: Fit, trust: float, size: int) -> bool:
+    """A process that has fallen behind keeps its place in the blend, and catches up if it regains trust."""
+    return fit.seen < 200 or trust >= (0.25 if size <= CHEAP else 0.5)
+
+
+def _interpreted(heard: Answers, api: Api) -> tuple[Api, Array]:
+    """Probabilities that are mostly 0 and 1 are best read as labels."""
+    if heard.probabilities is not None:
+        graded = (heard.probabilities >= least_shown(api)).sum(axis=1) > 1
+        if graded.mean() < 0.5:
+            api, heard = replace(api, output="label"), Answers(heard.predictions)
+    return api, targets(heard, api)
 
 
 def _pool(people: Population, count: int, heard: Answers, rng: np.random.Generator) -> Rows:

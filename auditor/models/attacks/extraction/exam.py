@@ -34,9 +34,14 @@ def set_exam(model: Model, rng: np.random.Generator) -> Exam:
 
 def take_real_rows(exam: Exam, count: int) -> tuple[Array, Exam]:
     """Up to `count` rows, at most half, with classes taking turns; and the exam without them."""
-    classes = np.zeros(len(exam.rows)) if exam.regression else exam.victim
-    order = np.argsort(classes, kind="stable")
-    turn = np.arange(len(order)) - np.searchsorted(classes[order], classes[order])
-    taken, left = np.split(order[np.argsort(turn, kind="stable")], [max(1, min(count, len(order) // 2))])
+    order = taking_turns(np.zeros(len(exam.rows)) if exam.regression else exam.victim)
+    taken, left = np.split(order, [max(1, min(count, len(order) // 2))])
     labels = None if exam.labels is None else exam.labels[left]
     return exam.rows[taken], Exam(exam.rows[left], exam.victim[left], labels, exam.regression)
+
+
+def taking_turns(classes: Array) -> Array:
+    """An order of rows whose every beginning has equally many of each class, while they last."""
+    order = np.argsort(classes, kind="stable")
+    turn = np.arange(len(order)) - np.searchsorted(classes[order], classes[order])
+    return order[np.argsort(turn, kind="stable")]

@@ -7,7 +7,6 @@ import numpy as np
 
 from auditor.models.attacks.extraction.strategy import Array
 
-GAM = 1.5
 MAX_STEPS = 1200
 STEPS_PER_FEATURE = 64
 
@@ -55,7 +54,7 @@ class Smooth:
 
     def tune(self, features: Array, slope: Array, weights: Array, precision: Array) -> Self:
         # The power under 1 fades what earlier rounds found, lest chance add up.
-        sizes = (self.relevance**2) ** 0.8 * _support(features, slope, weights, precision) ** GAM
+        sizes = (self.relevance**2) ** 0.8 * _support(features, slope, weights, precision) ** 1.5
         return replace(self, relevance=np.sqrt(sizes / (sizes @ self.variance)))
 
 

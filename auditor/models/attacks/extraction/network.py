@@ -44,8 +44,13 @@ def train(inputs: Array, targets: Array, rng: np.random.Generator) -> list[Netwo
     outputs = targets.shape[-1]
     # A classifier of one class has nothing to learn, so either loss does for it.
     mean, std = (targets.mean(1, keepdims=True), targets.std(1, keepdims=True)) if outputs == 1 else (0, 1)
-    x = torch.as_tensor(inputs, dtype=torch.float32)
-    y = torch.as_tensor((targets - mean) / np.where(std, std, 1), dtype=torch.float32)
+    # Rows come first, so that a batch is a few whole blocks of memory.
+    x = torch.as_tensor(inputs, dtype=torch.float32).transpose(0, 1).contiguous()
+    y = (
+        torch.as_tensor((targets - mean) / np.where(std, std, 1), dtype=torch.float32)
+        .transpose(0, 1)
+        .contiguous()
+    )
 
     shapes = [(count, width, HIDDEN), (count, 1, HIDDEN), (count, HIDDEN, outputs), (count, 1, outputs)]
     fans = (width, width, HIDDEN, HIDDEN)
@@ -61,12 +66,12 @@ def train(inputs: Array, targets: Array, rng: np.random.Generator) -> list[Netwo
     with one_thread(), torch.inference_mode():
         for _ in range(EPOCHS):
             for batch in torch.as_tensor(rng.permutation(rows)).split(max(BATCH, -(-rows // MAX_BATCHES))):
-                shown = x.index_select(1, batch)
+                shown = x.index_select(0, batch).transpose(0, 1)
                 hidden = torch.baddbmm(b1, shown, w1).relu_()
                 # Classes run along the middle axis, where torch's softmax and products are far quicker.
                 output = torch.baddbmm(b2.mT, w2.mT, hidden.mT)
                 error = output.softmax(1) if outputs > 1 else output
-                error.sub_(y.index_select(1, batch).mT).div_(len(batch))
+                error.sub_(y.index_select(0, batch).permute(1, 2, 0)).div_(len(batch))
                 dw2.copy_(torch.bmm(error, hidden).mT)
                 torch.sum(error, 2, out=db2[:, 0])
                 back = torch.bmm(error.mT, w2.mT).mul_(hidden.sign_())
