@@ -55,7 +55,7 @@ def stats(
 def check(targets: options.Targets, policy: options.PolicyName = "default") -> None:
     """Validate targets and the policy without attacking, and list every problem."""
     for name, warnings in check_targets(targets, policy).items():
-        terminal.say((name, "bold"), ": ready to audit")
+        terminal.say((name, "bold"), ": valid, with warnings" if warnings else ": valid")
         for warning in warnings:
             terminal.say("  ", ("warning: ", "yellow"), warning)
 

@@ -41,6 +41,12 @@ def share_draws(hits: ArrayLike, totals: ArrayLike, rng: np.random.Generator) ->
     return rng.beta(right + 0.5, np.asarray(totals) - right + 0.5, size=(DRAWS, *right.shape))
 
 
+def cell_shares(counts: NDArray[Any], rng: np.random.Generator) -> Floats:
+    """The shares of a few cells: on the data in the first row, then from Dirichlet(counts + 1/2)."""
+    weights = np.vstack([counts, rng.standard_gamma(counts + 0.5, (DRAWS, len(counts)))])
+    return ratio(weights, weights.sum(axis=1, keepdims=True))
+
+
 def total_draws(by_user: Floats, rng: np.random.Generator, draws: int = DRAWS) -> Floats:
     """Column totals under a Bayesian bootstrap of the rows, each a user or a random block of users."""
     blocks = 1000  # users are exchangeable, so blocks of them give the same spread for less work

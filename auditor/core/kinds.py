@@ -85,8 +85,9 @@ class Mitigation(Generic[Loaded]):
     """Why it cannot be measured on this target, and what would enable it."""
     side_effects: tuple[str, ...] = ()
     """Attacks that it changes, for better or worse, and is no cure for."""
-    fixed: bool = False
-    """Its settings depend on neither findings nor earlier steps, and the report compares all of them."""
+    search: Literal["first", "bisect", "all"] = "first"
+    """first: try settings until one passes. bisect: each is stronger than the last. all: the report compares
+    every one, and they depend on neither findings nor earlier steps."""
 
 
 @dataclass(frozen=True, kw_only=True)

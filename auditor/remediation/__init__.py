@@ -1,6 +1,6 @@
 """Applies each mitigation, attacks again, and reports before, after, cost and a plan."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from typing import Any
 
@@ -27,11 +27,11 @@ def remediate(
     results, closes = [], {}
     for mitigation in mitigations:
         wanted = [topic for topic in topics if topic[0] in mitigation.attacks]
-        tried = list(_trials(search, mitigation, wanted))
-        closes[mitigation.name] = {topic for _, closed in tried for topic in closed}
+        tried = list(search.attempts(mitigation, (), wanted))
+        closes[mitigation.name] = {topic for c, closed in tried if not c.reference for topic in closed}
         advice = mitigation.unmeasurable(loaded) if wanted else None
         if tried or advice:
-            trials = tuple(trial for trial, _ in tried)
+            trials = tuple(_trial(search, mitigation, candidate, wanted) for candidate, _ in tried)
             results.append(
                 MitigationResult(
                     name=mitigation.name, attacks=mitigation.attacks, trials=trials, advice=advice
@@ -40,27 +40,21 @@ def remediate(
     return tuple(results), _plan(search, cheapest_chain(search, mitigations, closes))
 
 
-def _trials(
-    search: Search[Loaded], mitigation: Mitigation[Loaded], wanted: Sequence[Topic]
-) -> Iterator[tuple[Trial, set[Topic]]]:
-    """Each setting on its own, with what it closes, until one closes all."""
-    for candidate in search.candidates(mitigation, (), wanted):
-        chain = ((mitigation, candidate),)
-        # An attack that already passes is rerun only if the mitigation ends up in the plan.
-        attacks = [attack for attack, _ in wanted]
-        left = open_topics(search.after(chain, attacks))
-        effects = _effects(search.findings, search.after(chain, [*attacks, *mitigation.side_effects]))
-        trial = Trial(
-            label=candidate.label,
-            effects=effects,
-            cost=candidate.cost,
-            facts=candidate.facts,
-            passes=not left,
-        )
-        closed = set(wanted).difference(left)
-        yield trial, set() if candidate.reference else closed
-        if len(closed) == len(wanted) and not mitigation.fixed:
-            return
+def _trial(
+    search: Search[Loaded],
+    mitigation: Mitigation[Loaded],
+    candidate: Candidate[Loaded],
+    wanted: Sequence[Topic],
+) -> Trial:
+    """An attack that already passes is rerun only for a side effect, or if the mitigation joins the plan."""
+    chain, attacks = ((mitigation, candidate),), [attack for attack, _ in wanted]
+    return Trial(
+        label=candidate.label,
+        effects=_effects(search.findings, search.after(chain, [*attacks, *mitigation.side_effects])),
+        cost=candidate.cost,
+        facts=candidate.facts,
+        passes=not open_topics(search.after(chain, attacks)),
+    )
 
 
 def _plan(search: Search[Loaded], chain: Chain[Loaded]) -> Plan:

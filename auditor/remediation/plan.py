@@ -66,15 +66,10 @@ def _extended(
     )
     if len(helped) < len(chain) + len(helpers):
         return chain
-    attacks = [attack for attack, _ in wanted]
-    best, fewest = chain, len(wanted)
-    for candidate in search.candidates(last, helped, wanted):
-        if candidate.reference:
-            continue
-        longer = (*helped, (last, candidate))
-        left = len(set(wanted).intersection(open_topics(search.after(longer, attacks))))
-        if left < fewest:
-            best, fewest = longer, left
-        if not left:
+    best, most = chain, 0
+    for candidate, closed in search.attempts(last, helped, wanted):
+        if len(closed) > most and not candidate.reference:
+            best, most = (*helped, (last, candidate)), len(closed)
+        if most == len(wanted):
             break
     return best

@@ -1,5 +1,6 @@
 """What a chain of mitigations does to the findings, each worked out once."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
@@ -43,12 +44,35 @@ class Search(Generic[Loaded]):
                 held &= open_topics(self.results[key]) == open_topics(first)
         return held
 
+    def attempts(
+        self, mitigation: Mitigation[Loaded], chain: Chain[Loaded], wanted: Sequence[Topic]
+    ) -> Iterator[tuple[Candidate[Loaded], set[Topic]]]:
+        """The settings worth trying after the chain, cheapest first, each with what it closes of `wanted`."""
+
+        def closed(candidate: Candidate[Loaded]) -> set[Topic]:
+            after = self.after((*chain, (mitigation, candidate)), [attack for attack, _ in wanted])
+            return set(wanted).difference(open_topics(after))
+
+        offered: Iterable[Candidate[Loaded]] = self.candidates(mitigation, chain, wanted)
+        if mitigation.search == "bisect" and (ladder := list(offered)):
+            # The strongest goes first: if it does not pass, none does.
+            first = len(ladder) - 1
+            if closed(ladder[first]):
+                first = bisect_left(ladder, True, hi=first, key=lambda rung: bool(closed(rung)))
+                offered = ladder[max(first - 1, 0) : first + 1]
+            else:
+                offered = ladder[first:]
+        for candidate in offered:
+            yield candidate, closed(candidate)
+            if len(closed(candidate)) == len(wanted) and mitigation.search != "all":
+                return
+
     def candidates(
         self, mitigation: Mitigation[Loaded], chain: Chain[Loaded], wanted: Sequence[Topic]
     ) -> Iterator[Candidate[Loaded]]:
         if not wanted or mitigation.unmeasurable(self.loaded):
             return iter(())
-        key = (mitigation.name,) if mitigation.fixed else (mitigation.name, *wanted, *_names(chain))
+        key = (mitigation.name,) if mitigation.search == "all" else (mitigation.name, *wanted, *_names(chain))
         if key not in self.offers:
             findings = [f for f in self.after(chain, mitigation.attacks) if (f.attack, f.subject) in wanted]
             self.offers[key] = iter(mitigation.candidates(self._target(chain), findings, self.settings))

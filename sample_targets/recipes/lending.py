@@ -11,7 +11,13 @@ from sklearn.ensemble import GradientBoostingClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
+from auditor.core.documents import read_document, to_yaml
+from auditor.core.files import write_files
+from auditor.core.kinds import Settings
+from auditor.models.load import load
+from auditor.models.mitigations.retraining import retrain
 from auditor.models.summary import statistics_of, to_csv
+from auditor.models.target import ModelTarget
 
 SEED = 0
 TARGET = """\
@@ -26,6 +32,10 @@ label: outcome
 sensitive: [marital_status]
 exposure:
   output: probabilities
+"""
+HARDENED = """\
+# The same synthetic applicants, a network trained with DP-SGD at epsilon 3, and an API that tells each
+# account five decisions. Its noise is seeded so that it can be rebuilt; `auditor harden` never does that.
 """
 
 
@@ -93,3 +103,14 @@ def build(folder: Path) -> None:
     training.to_csv(folder / "training.csv", index=False, float_format="%g")
     holdout.to_csv(folder / "holdout.csv", index=False, float_format="%g")
     (folder / "target.yaml").write_text(TARGET)
+    _harden(folder, folder.with_name("lending_hardened"), rng)
+
+
+def _harden(original: Path, folder: Path, rng: np.random.Generator) -> None:
+    with load(read_document(original / "target.yaml").parse(ModelTarget), Settings()) as model:
+        trained = retrain(model, 3, lambda: int(rng.integers(2**32)))
+    rows = {name: f"../{original.name}/{name}.csv" for name in ("holdout", "training")}
+    keys = {"kind": "model", "name": "Loan approval, hardened"} | rows | trained.keys
+    target = HARDENED + to_yaml(keys | {"exposure": {"output": "label", "query_limit": 5}})
+    files = trained.files | {"target.yaml": target.encode()}
+    write_files({folder / name: content for name, content in files.items()}, overwrite=True)

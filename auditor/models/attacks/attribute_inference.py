@@ -7,7 +7,7 @@ well the model then fits the label against what is usual for such people (Fredri
 import numpy as np
 from numpy.typing import NDArray
 
-from auditor.core.intervals import MIN_SCORED, Floats, advantage, interval, share_draws
+from auditor.core.intervals import MIN_SCORED, Floats, advantage, cell_shares, interval
 from auditor.core.kinds import Attack, Settings
 from auditor.core.measurements import Measurement
 from auditor.models.attacks.people import People, log_odds, missing_input, pool, too_few
@@ -43,19 +43,26 @@ def _measure_one(name: str, model: Model, people: People, settings: Settings) ->
     prior = np.log(((forest + linear) / 2).clip(0.002) / truth.mean(axis=0))
     evidence = np.column_stack([_evidence(people, model.victim, column, values) for values in tries])
     right = _guesses(prior, evidence, groups, people.member) == groups
+    unaided = prior.argmax(axis=1) == groups
 
     rng = settings.rng(NAME, name)
-    (members, member_draws), (others, other_draws) = (
-        _balanced_accuracy(right[side], groups[side], rng) for side in (people.member, ~people.member)
+    (members, members_unaided), (others, others_unaided) = (
+        _balanced_accuracies(right[side], unaided[side], groups[side], rng)
+        for side in (people.member, ~people.member)
     )
+    # The prior does equally well on both files but for chance; taking that out narrows the interval.
+    gain = advantage(members - (members_unaided - others_unaided), others)
     return Measurement(
         attack=NAME,
         subject=name,
         metrics={
-            "advantage": interval(advantage(members, others), advantage(member_draws, other_draws)),
-            "balanced_accuracy": interval(members, member_draws),
+            "advantage": interval(gain[0], gain[1:]),
+            "balanced_accuracy": interval(members[0], members[1:]),
         },
-        baseline={"balanced_accuracy": interval(others, other_draws)},
+        baseline={"balanced_accuracy": interval(others[0], others[1:])},
+        notes=(
+            "The advantage leaves out any difference between the two files that shows without the model.",
+        ),
         facts=people.facts | {"groups": len(tries)},
         doubt=model.doubt,
     )
@@ -105,12 +112,13 @@ def _guesses(prior: Floats, evidence: Floats, groups: Groups, member: NDArray[np
     return np.asarray(np.where(first, for_first, for_second))
 
 
-def _balanced_accuracy(
-    right: NDArray[np.bool_], groups: Groups, rng: np.random.Generator
-) -> tuple[float, Floats]:
-    scored = groups >= 0
-    hits, totals = np.bincount(groups[scored], right[scored]), np.bincount(groups[scored])
-    return float((hits / totals).mean()), share_draws(hits, totals, rng).mean(axis=1)
+def _balanced_accuracies(
+    right: NDArray[np.bool_], unaided: NDArray[np.bool_], groups: Groups, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """Of the attack and of its prior, on the same people: each on the data, then in joint draws."""
+    tables = (np.bincount((2 * right + unaided)[groups == g], minlength=4) for g in range(groups.max() + 1))
+    _, prior_only, attack_only, both = np.mean([cell_shares(table, rng) for table in tables], axis=0).T
+    return attack_only + both, prior_only + both
 
 
 ATTRIBUTE_INFERENCE: Attack[Model] = Attack(NAME, ("advantage",), measure)

@@ -53,5 +53,5 @@ DP_TRAINING = Mitigation(
     _candidates,
     unmeasurable=cannot_retrain,
     side_effects=("extraction",),
-    fixed=True,
+    search="all",
 )

@@ -97,4 +97,4 @@ def _known_to_breach(findings: Sequence[Finding]) -> float:
 ROUNDING = Mitigation("rounding", ATTACKS, _rounding)
 LABELS_ONLY = Mitigation("labels_only", ATTACKS, _labels_only)
 NOISY_BOUNDARY = Mitigation("boundary_noise", ATTACKS, _boundary_noise)
-QUERY_LIMIT = Mitigation("query_limit", ("extraction",), _query_limits)
+QUERY_LIMIT = Mitigation("query_limit", ("extraction",), _query_limits, search="bisect")

@@ -1,0 +1,67 @@
+"""Output limits and DP training, on an overfitted synthetic model."""
+
+import shutil
+from importlib import resources
+
+import numpy as np
+import pytest
+from opacus.accountants import RDPAccountant
+from typer.testing import CliRunner
+
+import auditor
+from auditor.cli import app
+from auditor.models.mitigations import dp_sgd
+
+LENDING = resources.files("auditor.sample_targets") / "lending"
+MEMBERSHIP = {"rules": [{"attack": "membership", "metric": "auc", "max": 0.6}]}
+
+
+def test_the_epsilon_is_the_accountants_for_the_steps_taken():
+    rng = np.random.default_rng(0)
+    inputs = rng.normal(size=(640, 3)).astype(np.float32)
+    network = dp_sgd.train(inputs, (inputs[:, 0] > 0).astype(int), 2, 3.0, lambda: int(rng.integers(2**32)))
+    accountant = RDPAccountant()
+    accountant.history = [(dp_sgd._noise_for(3.0, network.delta, 1 / 8), 1 / 8, dp_sgd.STEPS)]
+    assert network.epsilon == accountant.get_epsilon(network.delta, alphas=dp_sgd.ORDERS)
+    assert 2.9 < network.epsilon <= 3
+
+
+def test_dp_training_turns_a_membership_breach_into_a_pass_and_gives_its_cost():
+    (target,) = auditor.audit(str(LENDING), MEMBERSHIP, only=["membership"]).targets
+    reference, *private = next(m for m in target.mitigations if m.name == "dp_training").trials
+    assert reference.facts["reference"]
+    for trial in private:
+        (effect,) = trial.effects
+        assert (effect.status_before, effect.status_after) == ("fail", "pass")
+        assert trial.cost["accuracy_lost"].value == pytest.approx(
+            trial.facts["accuracy_before"] - trial.facts["accuracy"]
+        )
+    assert [step.mitigation for step in target.plan.steps] == ["dp_training"]
+
+
+def test_dp_training_is_never_offered_against_extraction():
+    policy = {
+        "attacker": {"queries": 20},
+        "rules": [{"attack": "extraction", "metric": "kappa", "max": 0.01}],
+    }
+    (target,) = auditor.audit(str(LENDING), policy, only=["extraction"]).targets
+    assert [m.name for m in target.mitigations] == [
+        "rounding",
+        "labels_only",
+        "boundary_noise",
+        "query_limit",
+    ]
+    assert not target.plan.passes
+
+
+def test_harden_writes_a_fresh_model_that_is_ready_to_audit_and_overwrites_nothing(tmp_path):
+    source = shutil.copytree(LENDING, tmp_path / "lending")
+
+    def harden(out):
+        return CliRunner().invoke(
+            app, ["harden", str(source), "--epsilon", "4", "--out", str(tmp_path / out)]
+        )
+
+    assert [harden(out).exit_code for out in ("a", "b", "a")] == [0, 0, 2]
+    assert (tmp_path / "a/model.onnx").read_bytes() != (tmp_path / "b/model.onnx").read_bytes()
+    assert auditor.audit(tmp_path / "a", MEMBERSHIP, only=["membership"]).verdict == "pass"
