@@ -41,9 +41,9 @@ class Cohort:
     rate: float
     """The sample holds every user whose hash is below this share of all hashes."""
     groups: Mapping[str, pa.Table]
-    """For each sensitive attribute: unit, group; sorted by unit, with small groups topped up."""
-    added: Ints
-    """The users who top groups up."""
+    """For each sensitive attribute: user, unit, group; sorted by unit, with small groups topped up."""
+    users: pa.Table
+    """user, unit: all of the above."""
 
 
 @dataclass(frozen=True)
@@ -65,29 +65,32 @@ def cohort(trace: Trace, seed: int) -> Cohort:
 
 def reads(trace: Trace, table: Dynamic, seed: int) -> pa.Table:
     """user, unit, reads: how many accesses each sampled user made, before any thinning."""
-    by_user = table.accesses.drop_nulls("user").group_by("user").agg(nw.len().alias("reads"))
-    return once(table.accesses, ("reads", seed), lambda: trace.engine.collect(sampled(trace, by_user, seed)))
+
+    def count(lines: Frame) -> Frame:
+        return lines.group_by("user", "unit").agg(reads=nw.len())
+
+    return once(table, ("reads", seed), lambda: of_cohort(trace, table.accesses, count, seed))
 
 
 def sample(trace: Trace, table: Dynamic, seed: int) -> Sample:
-    return once(table.accesses, ("sample", seed), lambda: _sample(trace, table, seed))
+    def draw() -> Sample:
+        with trace.engine.scope():
+            return _sample(trace, table, seed)
+
+    return once(table, ("sample", seed), draw)
 
 
-def sampled(trace: Trace, by_user: Frame, seed: int) -> Frame:
-    """The lines of the sampled users, with their `unit`."""
-    users = cohort(trace, seed)
-    hashed = seeded_hash(trace.engine, by_user, "user", seed, "unit")
-    drawn = hashed.filter(nw.col("unit") < int(users.rate * HASHES))
-    if not len(users.added):
-        return drawn
-    added = trace.engine.from_arrow(pa.table({"unit": users.added}))
-    return nw.concat([drawn, hashed.join(added, on="unit", how="semi")])
+def of_cohort(trace: Trace, frame: Frame, reduce: Callable[[Frame], Frame], seed: int) -> pa.Table:
+    """Collects what `reduce` makes of the sampled users' lines, which gain a `unit`."""
+    users = cohort(trace, seed).users
+    with trace.engine.scope():
+        return trace.engine.collect(reduce(frame.join(trace.engine.from_arrow(users), on="user")))
 
 
 def size_of(trace: Trace, table: Dynamic) -> int:
     """The number of accesses."""
     total = table.vocabulary.select(nw.col("count").sum().cast(nw.Int64))
-    return once(table.vocabulary, "size", lambda: trace.engine.collect(total)["count"][0].as_py() or 0)
+    return once(table, "size", lambda: trace.engine.collect(total)["count"][0].as_py() or 0)
 
 
 def scrambled(number: str, seed: int) -> str:
@@ -101,7 +104,7 @@ def integers(column: pa.ChunkedArray) -> Ints:
 
 
 def once(owner: object, key: Hashable, compute: Callable[[], T]) -> T:
-    """Remembers a result for as long as the trace or frame that it was computed from lives."""
+    """Remembers a result for as long as the trace or table that it was computed from lives."""
     if id(owner) not in _remembered:
         weakref.finalize(owner, _remembered.pop, id(owner))
     results = _remembered.setdefault(id(owner), {})
@@ -120,8 +123,16 @@ def _cohort(trace: Trace, seed: int) -> Cohort:
     users = max(trace.users, 1)
     rate = min(1, MAX_USERS / users, max(_budget(trace) / accesses, MIN_USERS / users))
     groups = {name: _labels(trace, frame, rate, seed) for name, frame in trace.groups.items()}
-    units = np.concatenate([np.zeros(0, np.int64), *(integers(known["unit"]) for known in groups.values())])
-    return Cohort(rate, groups, np.unique(units[units >= int(rate * HASHES)]))
+    everyone = trace.recorded.people.frame.select("user").drop_nulls().unique()
+    drawn = seeded_hash(trace.engine, everyone, "user", seed, "unit").filter(
+        nw.col("unit") < int(rate * HASHES)
+    )
+    parts = [trace.engine.collect(drawn), *(known.select(["user", "unit"]) for known in groups.values())]
+    return Cohort(
+        rate,
+        groups,
+        pa.concat_tables(parts, promote_options="permissive").group_by(["user", "unit"]).aggregate([]),
+    )
 
 
 def _labels(trace: Trace, groups: Frame, rate: float, seed: int) -> pa.Table:
@@ -133,7 +144,7 @@ def _labels(trace: Trace, groups: Frame, rate: float, seed: int) -> pa.Table:
         hashed = hashed.join(largest, on="group", how="left").filter(
             (nw.col("unit") < int(rate * HASHES)) | tops_up
         )
-    return trace.engine.collect(hashed.select("unit", "group")).sort_by("unit")
+    return trace.engine.collect(hashed.select("user", "unit", "group")).sort_by("unit")
 
 
 def _sample(trace: Trace, table: Dynamic, seed: int) -> Sample:

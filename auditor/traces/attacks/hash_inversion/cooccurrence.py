@@ -64,10 +64,10 @@ def puzzle_of(known: Log, seen: Log, limit: int, rng: np.random.Generator) -> Pu
     )
 
 
-def solve(puzzle: Puzzle) -> Ints:
+def solve(puzzle: Puzzle, limit: int) -> Ints:
     """Guesses for the puzzle's rows."""
     plan = _balanced(puzzle.start.copy(), puzzle.weights)
-    rounds = int(np.clip(30_000 / plan.size**0.5, 16, 50))  # a small puzzle can afford to cool slowly
+    rounds = int(np.clip(15 * limit / plan.size**0.5, 16, 50))  # a small puzzle can afford to cool slowly
     for sharpness in np.geomspace(*SHARPNESS, rounds if puzzle.signs.any() else 0):
         plan = _improved(puzzle, plan, float(sharpness))
     return _guesses(puzzle, plan)
@@ -107,5 +107,6 @@ def _balanced(merit: Dense, weights: Dense) -> Dense:
 
 
 def _guesses(puzzle: Puzzle, plan: Dense) -> Ints:
-    best = puzzle.values[np.argsort(-plan, axis=1)[:, :TOP]]
+    top = np.argpartition(plan, -min(TOP, plan.shape[1]), axis=1)[:, -TOP:]
+    best = puzzle.values[np.take_along_axis(top, np.argsort(-np.take_along_axis(plan, top, axis=1)), axis=1)]
     return np.pad(best, [(0, 0), (0, TOP - best.shape[1])], constant_values=-1)

@@ -64,7 +64,7 @@ def _attempt(
     if (puzzle := puzzle_of(*half.logs(), limit, rng)) is None:
         return half.score(guesses, rng), half.score(guesses, rng), None, 1.0
     hinted, rows = guesses.copy(), half.clues.rows[puzzle.rows]
-    guesses[puzzle.rows] = solve(puzzle)
+    guesses[puzzle.rows] = solve(puzzle, limit)
     if public and public.rows_per_page == 1:
         key = shift.agreed_key(rows, public.places[guesses[puzzle.rows, 0]], public.size)
         guesses = guesses if key is None else public.guesses(half.clues, key)

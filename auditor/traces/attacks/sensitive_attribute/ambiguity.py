@@ -12,6 +12,7 @@ import numpy as np
 from auditor.core.intervals import Floats, ratio
 from auditor.core.measurements import Facts, Measurement, Metric, Metrics, Point
 from auditor.traces.attacks.sampling import scrambled, size_of
+from auditor.traces.attacks.sensitive_attribute.observations import commonest_profiles
 from auditor.traces.engine import Engine, seeded_hash
 
 if TYPE_CHECKING:
@@ -136,9 +137,8 @@ def _buckets(trace: Trace) -> list[Frame]:
     if trace.profiles is None:
         return []
     columns = list(trace.static.values())
-    lines = trace.profiles.drop_nulls("user").with_columns(rarity=-nw.col("events"))
-    lines = lines.with_columns(place=nw.col("events").cum_count().over("user", order_by=["rarity", *columns]))
-    return [lines.filter(nw.col("place") == 1).select("user", group=nw.concat_str(columns, separator=","))]
+    lines = commonest_profiles(trace.profiles.drop_nulls("user"), columns, 1)
+    return [lines.select("user", group=nw.concat_str(columns, separator=","))]
 
 
 def _dealt(engine: Engine, groups: Frame, seed: int) -> Frame:

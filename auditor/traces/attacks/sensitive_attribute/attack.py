@@ -15,6 +15,7 @@ from auditor.traces.attacks.sensitive_attribute.ambiguity import with_ambiguity
 from auditor.traces.attacks.sensitive_attribute.groups import Truth, truths_of
 from auditor.traces.attacks.sensitive_attribute.observations import Observations, observe
 from auditor.traces.attacks.sensitive_attribute.scoring import (
+    MANY_USERS,
     Attacker,
     accuracy,
     by_group,
@@ -135,7 +136,7 @@ def _by_events_seen(
     if not curves or not seen.reads:
         return {}
     longest = max(np.quantile(reads, 0.75) for reads in seen.reads)
-    for first in (n for n in EVENTS_SEEN if n <= max(longest, 1)):
+    for first in (n for n in EVENTS_SEEN[:: 1 + (seen.users >= MANY_USERS)] if n <= max(longest, 1)):
         history = seen.history(seen.tallies(first), settings.rng(NAME, "events seen", first), first)
         for name in curves:
             rng = settings.rng(NAME, name, first)

@@ -1,7 +1,11 @@
 """What the observer saw of the sampled users, tied together by user and stripped of everything else."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
 
 import narwhals as nw
 import numpy as np
@@ -18,7 +22,9 @@ from auditor.traces.attacks.sensitive_attribute.features import (
     read_counts,
     tally,
 )
-from auditor.traces.trace import Trace
+
+if TYPE_CHECKING:
+    from auditor.traces.trace import Frame, Trace
 
 MAX_PROFILES = 500_000
 
@@ -76,6 +82,16 @@ def observe(trace: Trace, units: Ints, settings: Settings) -> Observations:
     return Observations(len(units), tables, reads, _profile(trace, units, settings), thinned)
 
 
+def commonest_profiles(profiles: Frame, columns: Sequence[str], most: int) -> Frame:
+    """At most so many lines for each user."""
+    place = nw.col("events").cum_count().over("user", order_by=["rarity", *columns])
+    return (
+        profiles.with_columns(rarity=-nw.col("events"))
+        .with_columns(place=place)
+        .filter(nw.col("place") <= most)
+    )
+
+
 def _places(units: Ints, wanted: Ints) -> tuple[Ints, np.typing.NDArray[np.bool_]]:
     place = np.minimum(np.searchsorted(units, wanted), len(units) - 1)
     known = units[place] == wanted
@@ -97,12 +113,9 @@ def _profile(trace: Trace, units: Ints, settings: Settings) -> dict[str, Evidenc
     visible = list(trace.static.values())
     if trace.profiles is None:
         return {}
-    lines = sampling.sampled(trace, trace.profiles.drop_nulls("user"), settings.seed)
     # Where a static table changes all the time, each user's commonest profiles stand for the rest.
-    place = nw.col("events").cum_count().over("unit", order_by=["rarity", *visible])
-    lines = lines.with_columns(rarity=-nw.col("events")).with_columns(place=place)
-    lines = lines.filter(nw.col("place") <= max(MAX_PROFILES // len(units), 1))
-    found = trace.engine.collect(lines.select("unit", *visible))
+    commonest = partial(commonest_profiles, columns=visible, most=max(MAX_PROFILES // len(units), 1))
+    found = sampling.of_cohort(trace, trace.profiles, commonest, settings.seed)
     user, known = _places(units, integers(found["unit"]))
     rows = [row for column in visible if len(np.unique(row := integers(found[column])[known])) > 1]
     if not rows:

@@ -1,6 +1,7 @@
 """Scoring guesses on users whom the attacker did not learn from."""
 
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -14,6 +15,7 @@ Attacker = Callable[[Lesson], Mapping[str, Floats]]
 """For each strategy, a line for each user asked about, with the share of the guess that each group gets."""
 
 REPEATS = 5
+MANY_USERS = 10_000
 
 
 def confusions(
@@ -24,18 +26,22 @@ def confusions(
     A repeat halves every group, and each half is guessed by an attacker who learnt from the other, or from
     the share `taught` of it.
     """
-    groups, counts = len(truth.names), dict[str, Floats]()
-    repeats = repeats if len(truth.labels) < 10_000 else 3  # the luck of a split fades with its size
-    for repeat in range(repeats):
-        order = np.lexsort((rng.random(len(truth.labels)), truth.labels))
-        for learning, asked in ((order[::2], order[1::2]), (order[1::2], order[::2])):
-            labels = truth.labels[learning]
-            place = np.arange(len(labels)) - np.searchsorted(labels, labels)
-            told = place < np.maximum(taught * np.bincount(labels)[labels], MIN_GROUP // 2)
-            lesson = Lesson(truth.users[learning[told]], labels[told], groups, truth.users[asked])
-            for name, guesses in attacker(lesson).items():
-                table = counts.setdefault(name, np.zeros((repeats, groups, groups)))
-                table[repeat] += np.eye(groups)[truth.labels[asked]].T @ guesses
+    groups, counts, is_large = len(truth.names), dict[str, Floats](), len(truth.labels) >= MANY_USERS
+    repeats = 3 if is_large else repeats  # the luck of a split fades with its size
+    orders = [np.lexsort((rng.random(len(truth.labels)), truth.labels)) for _ in range(repeats)]
+    halves = [(order[side::2], order[1 - side :: 2]) for order in orders for side in (0, 1)]
+
+    def examine(learning: Ints, asked: Ints) -> dict[str, Floats]:
+        labels = truth.labels[learning]
+        place = np.arange(len(labels)) - np.searchsorted(labels, labels)
+        told = place < np.maximum(taught * np.bincount(labels)[labels], MIN_GROUP // 2)
+        guesses = attacker(Lesson(truth.users[learning[told]], labels[told], groups, truth.users[asked]))
+        return {name: np.eye(groups)[truth.labels[asked]].T @ guessed for name, guessed in guesses.items()}
+
+    with ThreadPoolExecutor(3 if is_large else 1) as pool:
+        for number, found in enumerate(pool.map(examine, *zip(*halves, strict=True))):
+            for name, table in found.items():
+                counts.setdefault(name, np.zeros((repeats, groups, groups)))[number // 2] += table
     return {name: table / truth.sizes[:, None] for name, table in counts.items()}
 
 
