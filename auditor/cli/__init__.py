@@ -1,7 +1,6 @@
 """Commands and terminal output."""
 
 import signal
-import sys
 from importlib.metadata import version
 from typing import Annotated
 
@@ -48,5 +47,5 @@ def main() -> None:
     # A cancelled CI job unwinds like Ctrl-C, which removes temporary trace data.
     for name in ("SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
-            signal.signal(getattr(signal, name), lambda number, _frame: sys.exit(128 + number))
+            signal.signal(getattr(signal, name), signal.default_int_handler)
     app()
