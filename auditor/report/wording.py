@@ -58,7 +58,8 @@ class Wording:
     def say(self, name: str, *arguments: object) -> str:
         """A macro of sentences.j2, as one line of plain text."""
         with self._locating():
-            return printable(Markup(self._sentence.render(name=name, arguments=arguments)).striptags())
+            text = Markup(self._sentence.render(name=name, arguments=arguments)).striptags()
+        return printable(text.replace("\N{NO-BREAK SPACE}", " "))
 
     def page(self, report: Report) -> str:
         with self._locating():

@@ -4,11 +4,11 @@ import pytest
 from markupsafe import Markup
 
 from auditor.core.measurements import Metric
-from auditor.core.report import MitigationResult, Plan
+from auditor.core.report import MitigationResult, Plan, Step, Trial
 from auditor.report import charts, headline, render
 from auditor.report.wording import Wording
 from auditor.targets import kinds
-from tests.report.builders import every_status, finding, report, target
+from tests.report.builders import effect, every_status, finding, report, target
 from tests.report.examples import MEASURED, example, mended_model
 
 
@@ -103,6 +103,20 @@ def test_a_finding_quotes_its_cure_and_never_privacy_against_copying(text_of):
     assert "priva" not in copying
     assert "Cost: accuracy falls by 3.1 points" in membership
     assert "priva" not in Wording().say("advice", "extraction")
+
+
+def test_a_best_case_is_not_quoted_as_a_cure(text_of):
+    trial = Trial(
+        label="A new key each week", effects=[effect("hash_inversion", subject="brand")], passes=True
+    )
+    rotation = MitigationResult(name="key_rotation", attacks=["hash_inversion"], trials=[trial])
+    assert "which passes" not in text_of(report(target(example("hash_inversion"), mitigations=[rotation])))
+
+
+def test_a_partial_plan_names_what_stays_open(text_of):
+    steps = [Step(mitigation="dp_training", label="Train with differential privacy")]
+    plan = Plan(passes=False, steps=steps, lines="", effects=[effect(status="fail"), effect("membership")])
+    assert text_of(report(target(finding(), plan=plan))).count("Still open: model extraction.") == 2
 
 
 def test_what_was_not_measured_is_marked_as_advice(text_of):
