@@ -10,8 +10,8 @@ from auditor.core.errors import InputError, Problem, Problems
 from auditor.models.features import Feature, Statistics
 from auditor.models.published import shares_over
 from auditor.models.rows import seen_in
+from auditor.models.serving.wiring import Wire, plain_name
 from auditor.models.sheets import Sheet, positions
-from auditor.models.wiring import Wire, plain_name
 
 ROUNDING = 0.02
 """Shares that fall short of 1 by more than this leave categories out."""

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from auditor.core.errors import InputError, Problem
 from auditor.models.features import Feature, Statistics
-from auditor.models.graph import Graph, read_graph
+from auditor.models.serving.graph import Graph, read_graph
+from auditor.models.serving.wiring import plain_name
 from auditor.models.sheets import Sheet, read_sheet
 from auditor.models.summary import feature_columns, is_identifier, summarise, to_csv
-from auditor.models.wiring import plain_name
 
 _LABELS = ("label", "target", "class", "y", "outcome")
 _SENSITIVE = {

@@ -10,7 +10,7 @@ from auditor.core.errors import InputError, Problem, Problems
 from auditor.models.encoding import figures
 from auditor.models.features import Feature, Rows
 from auditor.models.model import Examples
-from auditor.models.runtime import Refused
+from auditor.models.serving.runtime import Refused
 from auditor.models.sheets import Sheet
 
 MAX_LEFT_OUT = 0.2

@@ -8,8 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from auditor.core.errors import InputError, Problem
-from auditor.models.classes import MAX_CLASSES
 from auditor.models.rows import as_numbers
+from auditor.models.serving.classes import MAX_CLASSES
 from auditor.models.sheets import MISSING, positions, spelling
 
 _NO_LABEL = set(MISSING) - {"none", "-"}  # these two also name classes

@@ -12,18 +12,18 @@ from auditor.core.tables import fold
 from auditor.models.completion import complete, without_categories
 from auditor.models.examples import check_columns
 from auditor.models.features import Statistics
-from auditor.models.graph import Graph, read_graph
+from auditor.models.feed.sanity import find_doubt
 from auditor.models.model import Model
 from auditor.models.overview import overview
-from auditor.models.predictor import Predictor, function_predictor, onnx_predictor
 from auditor.models.published import read_statistics
 from auditor.models.questioning import question, refused_categories
 from auditor.models.rows import read_rows, vocabulary_of
-from auditor.models.runtime import Session
-from auditor.models.sanity import find_doubt
+from auditor.models.serving.graph import Graph, read_graph
+from auditor.models.serving.predictor import Predictor, function_predictor, onnx_predictor
+from auditor.models.serving.runtime import Session
+from auditor.models.serving.wiring import wire
 from auditor.models.sheets import Sheet, read_sheet
 from auditor.models.target import ModelTarget
-from auditor.models.wiring import wire
 
 __all__ = ["load", "overview"]
 

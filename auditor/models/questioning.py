@@ -21,11 +21,11 @@ from auditor.models.labels import (
 )
 from auditor.models.model import Examples, Model
 from auditor.models.oracle import Answers, Victim
-from auditor.models.outputs import interpret
-from auditor.models.predictor import Predictor
-from auditor.models.reading import Reading, check_finite, unanswered
 from auditor.models.rows import plausible_rows
-from auditor.models.runtime import Arrays, Refused
+from auditor.models.serving.outputs import interpret
+from auditor.models.serving.predictor import Predictor
+from auditor.models.serving.reading import Reading, check_finite, unanswered
+from auditor.models.serving.runtime import Arrays, Refused
 from auditor.models.sheets import Sheet, positions
 from auditor.models.target import ModelTarget
 

@@ -12,7 +12,7 @@ import onnxruntime
 from numpy.typing import NDArray
 
 from auditor.core.errors import InputError
-from auditor.models.graph import Graph, Tensor
+from auditor.models.serving.graph import Graph, Tensor
 
 T = TypeVar("T")
 Arrays = Mapping[str, NDArray[Any]]

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from auditor.core.errors import InputError, Problem
 from auditor.models.oracle import Answers, Api
-from auditor.models.runtime import Arrays, Refused
+from auditor.models.serving.runtime import Arrays, Refused
 from auditor.models.sheets import positions
 from auditor.models.target import ModelOutput
 

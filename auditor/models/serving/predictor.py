@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from auditor.core.errors import InputError, Problem, Problems
 from auditor.models.features import Feature, Rows, Statistics
-from auditor.models.graph import Graph
 from auditor.models.rows import Vocabulary, as_numbers, look_up
-from auditor.models.runtime import Arrays, Refused, Session
+from auditor.models.serving.graph import Graph
+from auditor.models.serving.runtime import Arrays, Refused, Session
+from auditor.models.serving.wiring import Wire
 from auditor.models.sheets import Sheet, positions, spelling
 from auditor.models.target import Predict
-from auditor.models.wiring import Wire
 
 Matrix = NDArray[np.float64]
 """The columns that the model takes, side by side. A column of text holds the index of its category."""

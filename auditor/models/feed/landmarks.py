@@ -11,9 +11,9 @@ import onnx
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
-from auditor.models.graph import PREPARING, Graph, attribute
-from auditor.models.predictor import Matrix, Predictor
-from auditor.models.runtime import Session
+from auditor.models.serving.graph import PREPARING, Graph, attribute
+from auditor.models.serving.predictor import Matrix, Predictor
+from auditor.models.serving.runtime import Session
 
 MIN_SPLIT_SHARE = 0.03
 """Features that hold fewer of the trees' splits than this, in all, say too little."""

@@ -10,14 +10,14 @@ from dataclasses import replace
 import numpy as np
 
 from auditor.core.intervals import MIN_SCORED
-from auditor.models.graph import Graph
+from auditor.models.feed.misfeed import misfeed
 from auditor.models.labels import inferred_classes, label_indices
-from auditor.models.misfeed import misfeed
 from auditor.models.model import Examples, Model
 from auditor.models.oracle import Answers, Victim
-from auditor.models.predictor import Predictor
-from auditor.models.reading import Reading
 from auditor.models.rows import plausible_rows
+from auditor.models.serving.graph import Graph
+from auditor.models.serving.predictor import Predictor
+from auditor.models.serving.reading import Reading
 
 ROWS = 4000
 MIN_Z = 2.33

@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from auditor.models.features import Rows
-from auditor.models.graph import Graph
-from auditor.models.landmarks import has_scaler, misfit, off_scale
+from auditor.models.feed.landmarks import has_scaler, misfit, off_scale
+from auditor.models.feed.refeeding import MIN_Z, Feed, Trial, balanced, better_feed, other_feeds, standardiser
 from auditor.models.model import Examples, Model
 from auditor.models.oracle import Answers
-from auditor.models.predictor import Matrix, Predictor
-from auditor.models.reading import Reading
-from auditor.models.refeeding import MIN_Z, Feed, Trial, balanced, better_feed, other_feeds, standardiser
+from auditor.models.serving.graph import Graph
+from auditor.models.serving.predictor import Matrix, Predictor
+from auditor.models.serving.reading import Reading
 from auditor.models.sheets import positions
 
 ROWS = 4000

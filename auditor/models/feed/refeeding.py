@@ -12,7 +12,7 @@ from auditor.core.errors import InputError
 from auditor.core.tables import fold
 from auditor.models.model import Examples
 from auditor.models.oracle import Answers
-from auditor.models.predictor import Column, Matrix
+from auditor.models.serving.predictor import Column, Matrix
 
 SCREENING_ROWS = 200
 TESTING_ROWS = 2000

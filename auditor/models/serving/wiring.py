@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from auditor.core.documents import suggestion
 from auditor.core.errors import InputError, Problem, Problems
 from auditor.models.features import Feature
-from auditor.models.graph import Graph, Tensor
+from auditor.models.serving.graph import Graph, Tensor
 from auditor.models.target import Input
 
 

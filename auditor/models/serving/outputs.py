@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from auditor.core.documents import suggestion
-from auditor.models.classes import MAX_CLASSES, classes_of_labels, seen_labels, with_classes
-from auditor.models.graph import RESHAPING
-from auditor.models.predictor import Predictor
-from auditor.models.reading import Reading, chosen, unclear
 from auditor.models.rows import as_numbers
-from auditor.models.runtime import Arrays
+from auditor.models.serving.classes import MAX_CLASSES, classes_of_labels, seen_labels, with_classes
+from auditor.models.serving.graph import RESHAPING
+from auditor.models.serving.predictor import Predictor
+from auditor.models.serving.reading import Reading, chosen, unclear
+from auditor.models.serving.runtime import Arrays
 from auditor.models.target import ModelOutput
 
 SLACK = 2e-3

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from auditor.models.predictor import Predictor
-from auditor.models.reading import Reading, unclear
-from auditor.models.runtime import Arrays
+from auditor.models.serving.predictor import Predictor
+from auditor.models.serving.reading import Reading, unclear
+from auditor.models.serving.runtime import Arrays
 from auditor.models.sheets import positions, spelling
 
 MAX_CLASSES = 1000

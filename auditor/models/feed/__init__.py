@@ -1,0 +1,1 @@
+"""Checks that the model is fed as it was trained."""

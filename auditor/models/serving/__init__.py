@@ -1,0 +1,1 @@
+"""Running an ONNX graph or a function on raw rows, and reading what it returns."""
