@@ -50,8 +50,12 @@ class Search(Generic[Loaded]):
         """The settings worth trying after the chain, cheapest first, each with what it closes of `wanted`."""
 
         def closed(candidate: Candidate[Loaded]) -> set[Topic]:
-            after = self.after((*chain, (mitigation, candidate)), [attack for attack, _ in wanted])
-            return set(wanted).difference(open_topics(after))
+            attacks = [attack for attack, _ in wanted]
+            before, after = (
+                set(open_topics(self.after(c, attacks))) for c in (chain, (*chain, (mitigation, candidate)))
+            )
+            moved = {attack for attack, _ in after - before}  # the attacker turned to another table
+            return {topic for topic in wanted if topic not in after and topic[0] not in moved}
 
         offered: Iterable[Candidate[Loaded]] = self.candidates(mitigation, chain, wanted)
         if mitigation.search == "bisect" and (ladder := list(offered)):

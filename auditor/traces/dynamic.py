@@ -58,7 +58,7 @@ def history_of(engine: Engine, recorded: Recorded, view: View, table: Dynamic, l
         table=view.name,
         length=length,
         events=rows.select("user", "time", "row", joins=nw.col("joins") & ~nw.col("value").is_null()),
-        lists=lists if recorded.history_is_list else None,
+        lists=lists if view.name in recorded.whole_histories else None,
     )
 
 

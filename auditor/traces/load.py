@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 import narwhals as nw
@@ -74,19 +74,13 @@ def _observe(engine: Engine, recorded: Recorded, target: TraceTarget, before: Tr
         profiles = (
             profiles_of(engine, recorded, {n: views[n] for n in static}, static_values) if static else None
         )
-    histories = {}
-    if table := history_table(target):
-        if (
-            before
-            and table in unchanged
-            and table in before.histories
-            and target.history == before.target.history
-        ):
-            histories[table] = before.histories[table]
-        else:
-            histories[table] = history_of(
-                engine, recorded, views[table], dynamic[table], target.history.length
-            )
+    kept = before.histories if before and target.history == before.target.history else {}
+    histories = {
+        name: kept[name]
+        if name in unchanged and name in kept
+        else history_of(engine, recorded, views[name], dynamic[name], target.history.length)
+        for name in _followed(engine, target, dynamic)
+    }
     return Trace(
         target=target,
         engine=engine,
@@ -104,6 +98,18 @@ def _observe(engine: Engine, recorded: Recorded, target: TraceTarget, before: Tr
         files=recorded.files,
         recorded=recorded,
     )
+
+
+def _followed(engine: Engine, target: TraceTarget, dynamic: Mapping[str, Dynamic]) -> list[str]:
+    """Where the target names no history, a coarse or protected first table must not pass for all the others."""
+    first = history_table(target)
+    if first is None or target.history.table or len(dynamic) == 1:
+        return [first] if first else []
+
+    def observed_rows(name: str) -> int:
+        return int(engine.collect(dynamic[name].vocabulary.select(nw.col("row").n_unique()))[0][0].as_py())
+
+    return list(dict.fromkeys([first, max(dynamic, key=observed_rows)]))
 
 
 def _check_prior(engine: Engine, name: str, table: Dynamic) -> None:

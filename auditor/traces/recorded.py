@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from auditor.core.errors import InputError, Problem, Problems
 from auditor.traces.engine import hash_of, literal
-from auditor.traces.fields import contradictions, fields_of, history_table, side_files, table_column
+from auditor.traces.fields import contradictions, fields_of, side_files, table_column
 from auditor.traces.ids import as_text, canonical
 from auditor.traces.lines import Field, is_large, is_long, read_lines
 from auditor.traces.people import People, find_people, groups_of
@@ -38,7 +38,8 @@ class Recorded:
     """The distinct values of each static table, null among them. Several in one query are joined as text."""
     several: frozenset[str]
     """The tables that some query reads more than once."""
-    history_is_list: bool
+    whole_histories: frozenset[str]
+    """Those of them in which each line holds the whole history."""
     groups: Mapping[str, Frame]
     priors: Mapping[str, pa.Table]
     lookups: Mapping[str, pa.Table]
@@ -88,7 +89,7 @@ def read_target(engine: Engine, target: TraceTarget) -> Recorded:
             for name, column in static.items()
         },
         several=several,
-        history_is_list=history_table(target) in several and _in_order(target, source),
+        whole_histories=frozenset(name for name in several if _in_order(target, name, source)),
         groups={
             name: engine.cache(groups_of(engine, people.frame, column)) for name, column in groups.items()
         },
@@ -223,10 +224,10 @@ def _counts(engine: Engine, lines: Frame, column: str) -> Frame:
     return engine.cache(values.group_by("value").agg(count=nw.len().cast(nw.Int64)))
 
 
-def _in_order(target: TraceTarget, source: Source) -> bool:
+def _in_order(target: TraceTarget, table: str, source: Source) -> bool:
     """Unless the target says, a list is the history; several columns, or unordered lines, are events."""
     if target.history.lists is not None:
         return target.history.lists
     if is_long(source, target.read):
         return bool(target.read.position) or source.has("position")
-    return len(target.tables[history_table(target) or ""].columns) <= 1
+    return len(target.tables[table].columns) <= 1

@@ -177,7 +177,7 @@ class HistorySpec(Record):
     """The table whose last accesses every query of a user reads again."""
 
     table: str | None = None
-    """The default is the first dynamic table."""
+    """The default is the first dynamic table, and also the one that shows the observer most rows."""
     when: dict[str, Cells] = {}
     """Only events with one of these values in each of these columns join the history."""
     length: Annotated[int, Field(ge=1)] | None = None

@@ -86,7 +86,7 @@ class Trace:
     groups: Mapping[str, Frame]
     """For each sensitive attribute: user, group (String). One line for each user whose group is known."""
     histories: Mapping[str, History]
-    """The target's `history`, or the first dynamic table. Empty without user and time."""
+    """The target's `history`, or the first and the finest dynamic table. Empty without user and time."""
     events: int
     users: int
     events_without_user: int

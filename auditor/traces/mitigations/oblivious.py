@@ -10,6 +10,7 @@ import numpy as np
 from auditor.core.kinds import Candidate, Mitigation, Settings
 from auditor.core.measurements import Metric
 from auditor.core.report import Finding
+from auditor.traces.fields import history_table
 from auditor.traces.hashes import table_size
 from auditor.traces.mitigations.changes import all_tables, changed, listed
 from auditor.traces.mitigations.path_oram import PathOram, blocks_per_read, tree_slots
@@ -57,7 +58,7 @@ def _widening(trace: Trace, findings: Sequence[Finding]) -> Iterator[set[str | N
     yield named
     if any(finding.attack in ("identification", "sensitive_attribute") for finding in findings):
         yield named | set(trace.static)
-    if any(finding.attack == "sensitive_attribute" for finding in findings):
+    if any(finding.attack in ("sensitive_attribute", "reidentification") for finding in findings):
         yield set(trace.target.tables)
 
 
@@ -106,10 +107,11 @@ def _price(trace: Trace, table: Dynamic, reads: float, rng: np.random.Generator)
 def _reads_per_query(trace: Trace) -> dict[str, float]:
     """A history of stated length that was logged as single events is still read whole by every query."""
     lines, target = trace.recorded.lines, trace.target
+    history = history_table(target)
     if not (target.user and target.time):
         queries, rereads = trace.events, 0.0
     else:
-        length = 0 if trace.recorded.history_is_list else target.history.length or 0
+        length = 0 if history in trace.recorded.whole_histories else target.history.length or 0
         counts = {"queries": nw.col("time").n_unique(), "joined": nw.col("joins").cast(nw.Int64).sum()}
         users = lines.drop_nulls("user").group_by("user").agg(**counts)
         # The mean length of a history that grows evenly until it is full.
@@ -124,8 +126,8 @@ def _reads_per_query(trace: Trace) -> dict[str, float]:
         scale = trace.events / (trace.events - trace.events_without_user)
         queries, rereads = known * scale, rereads * scale
     reads = {name: count / queries for name, count in trace.recorded.accesses.items()}
-    for name in trace.histories:
-        reads[name] += rereads / queries
+    if history:
+        reads[history] += rereads / queries
     return reads | dict.fromkeys(trace.static, 1.0)
 
 

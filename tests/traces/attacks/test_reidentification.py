@@ -226,3 +226,18 @@ def test_input_that_is_lacking(target, expected):
 def test_no_false_alarm_and_no_false_pass(name):
     statuses = {finding(SCENARIOS[name], seed).status for seed in range(2)}
     assert ("pass" if SCENARIOS[name].leaks else "fail") not in statuses
+
+
+def test_a_protected_first_table_does_not_pass_for_the_others():
+    rng = np.random.default_rng(0)
+    columns = {
+        name: rng.integers(size, size=3000) for name, size in (("user", 100), ("t", 10**5), ("item", 900))
+    }
+    tables = {
+        "kind": {"role": "dynamic", "columns": "item", "protection": "oram"},
+        "item": {"role": "dynamic"},
+    }
+    with loaded(columns, {"user": "user", "time": "t", "tables": tables}) as trace:
+        found = {m.subject: m.metrics["advantage"].value for m in REIDENTIFICATION.run(trace, Settings())}
+    assert found["kind"] == 0
+    assert found["item"] > 0.8

@@ -36,15 +36,19 @@ def reidentify(trace: Trace, settings: Settings) -> list[Measurement]:
     if table not in trace.dynamic:
         missing = "The history's table is dropped. Name the one that holds the history now under `history`."
         return [Measurement(attack=NAME, subject=table, missing=missing)]
+    return [_follow(trace, name, settings) for name in trace.histories or [table]]
+
+
+def _follow(trace: Trace, table: str, settings: Settings) -> Measurement:
     history = trace.histories.get(table)
     if trace.dynamic[table].spec.protection != "none" and (settings.brief or not history):
         metrics = {"advantage": Metric(value=0.0)}
-        return [Measurement(attack=NAME, subject=table, metrics=metrics, facts={"protected": True})]
+        return Measurement(attack=NAME, subject=table, metrics=metrics, facts={"protected": True})
     if history:
-        return [_measure(trace, history, settings)]
+        return _measure(trace, history, settings)
     lacking = " and ".join(f"`{key}`" for key in ("user", "time") if getattr(trace.target, key) is None)
     missing = f"Links are made in time and scored against users: name the trace's {lacking} in the target."
-    return [Measurement(attack=NAME, subject=table, missing=missing)]
+    return Measurement(attack=NAME, subject=table, missing=missing)
 
 
 def _measure(trace: Trace, history: History, settings: Settings) -> Measurement:
