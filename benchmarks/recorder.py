@@ -5,9 +5,9 @@ trains on Criteo's Kaggle and Terabyte data.
 """
 
 import argparse
+import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from time import perf_counter as clock
 
 import numpy as np
 import torch
@@ -21,6 +21,11 @@ MODELS = {
     "Kaggle": ([13, 512, 256, 64, 16], [512, 256, 1]),
     "Terabyte": ([13, 512, 256, 64], [512, 512, 256, 1]),
 }
+
+
+def clock() -> np.typing.NDArray[np.float64]:
+    """Elapsed time, and the processor time of the thread that runs the model."""
+    return np.array([time.perf_counter(), time.thread_time()])
 
 
 def measure(name: str, history: int, batches: int) -> dict[str, object]:
@@ -40,7 +45,7 @@ def measure(name: str, history: int, batches: int) -> dict[str, object]:
         with record(watched, Path(folder, "warm-up")):
             watched(*inputs[0][1:])
         plain(*inputs[0][1:])
-        without, start = 0.0, clock()
+        without, start = np.zeros(2), clock()
         with record(watched, Path(folder, "trace")) as recorder:
             for _ in range(batches // len(inputs)):
                 turn = clock()
@@ -54,9 +59,9 @@ def measure(name: str, history: int, batches: int) -> dict[str, object]:
     return {
         "layers": name,
         "rows read by a query": sum(reads.values()),
-        "forward pass, ms": without / batches * 1000,
-        "recorded, ms": recorded / batches * 1000,
-        "added": f"{recorded / without - 1:.1%}",
+        "forward pass, ms": without[0] / batches * 1000,
+        "added, elapsed": f"{recorded[0] / without[0] - 1:.1%}",
+        "added to the model's thread": f"{recorded[1] / without[1] - 1:.1%}",
     }
 
 

@@ -17,7 +17,7 @@ from auditor.traces.target import HashSpec
 from auditor.traces.trace import Dynamic, Trace
 
 ROWS_PER_VALUE = 10
-"""For a table that had no size. About a tenth of the values then share a row."""
+"""For a table that had no hash. About a tenth of the values then share a row."""
 MANY_VALUES = 50
 """Fewer values than this are told apart by their frequencies, whatever the hash."""
 ROTATION_LEAKS = (
@@ -60,7 +60,7 @@ def _rehashed(
         if old and _is_secret(table):
             new = old.model_copy(update=fields)
         else:
-            size = (old.size if old else table.spec.size) or ROWS_PER_VALUE * count
+            size = old.size if old else max(table.spec.size or 0, ROWS_PER_VALUE * count)
             fields = {"scheme": "siphash", "size": size, **fields}
             kept = old.model_dump(include={"prefix", "mask", "rotate_days"}) if old else {}
             # Any key measures as well as the real one, which only the deployment should know.

@@ -58,7 +58,9 @@ def _widening(trace: Trace, findings: Sequence[Finding]) -> Iterator[set[str | N
     yield named
     if any(finding.attack in ("identification", "sensitive_attribute") for finding in findings):
         yield named | set(trace.static)
-    if any(finding.attack in ("sensitive_attribute", "reidentification") for finding in findings):
+    # Without a stated history, re-identification turns to whichever table is left.
+    any_table = ("sensitive_attribute",) + (() if trace.target.history.table else ("reidentification",))
+    if any(finding.attack in any_table for finding in findings):
         yield set(trace.target.tables)
 
 

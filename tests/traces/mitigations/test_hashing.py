@@ -17,7 +17,7 @@ def target_with(table, **fields):
     ("target", "size"),
     [
         (target_with({}), 1000),
-        (target_with({"size": 128}), 128),
+        (target_with({"size": 4096}), 4096),
         (target_with({"hash": SHIFT}, values="raw"), 101),
     ],
 )

@@ -36,7 +36,7 @@ def test_each_table_gets_the_cheaper_method_and_its_cost(offers):
 
 
 def test_rereading_the_history_is_paid_for(offers):
-    with loaded(COLUMNS, TARGET | {"history": {"length": 50}}) as trace:
+    with loaded(COLUMNS, TARGET | {"history": {"table": "item", "length": 50}}) as trace:
         (candidate,) = offers(OBLIVIOUS_ACCESS, trace, ("reidentification", "item"))
     assert candidate.cost["bytes_per_query"].value == (2 + 5) * (2 * 4 * 30) * 64
 
