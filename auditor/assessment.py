@@ -43,7 +43,13 @@ class Assessment:
         # A brief run gives an attack's first metric; a rule on another needs the full one.
         first = next(known.metrics[0] for known in self.target.kind.attacks if known.name == attack)
         brief = all(rule.metric == first for rule in self.policy.rules if rule.attack == attack)
-        return self.run(loaded, attack, replace(settings, brief=brief, compare=frozenset()))
+
+        def breached(measurement: Measurement) -> bool:
+            return brief and judge(measurement, self.policy.rules).status == "fail"
+
+        return self.run(
+            loaded, attack, replace(settings, brief=brief, breached=breached, compare=frozenset())
+        )
 
     def _judged(self, measurements: Sequence[Measurement]) -> list[Finding]:
         findings = (judge(measurement, self.policy.rules) for measurement in measurements)

@@ -30,6 +30,8 @@ class Settings:
     """Strategies that run on request only."""
     brief: bool = False
     """A rerun needs the metrics of the deciding strategies alone: no curves, tables or comparisons."""
+    breached: Callable[[Measurement], bool] = lambda _measurement: False
+    """Tells a rerun that the strategies tried so far already breach a rule, so that it may skip the rest."""
     engine: Literal["duckdb", "spark"] = "duckdb"
     memory_limit: int | None = None
     """In bytes."""

@@ -111,7 +111,9 @@ class Trial(Record):
     cost: Metrics = {}
     facts: Facts = {}
     passes: bool
-    """Every rule that the mitigation bears on then passes."""
+    """Every rule that the mitigation was tried against then passes."""
+    reference: bool = False
+    """Shown for comparison, and never recommended."""
 
 
 class MitigationResult(Record):

@@ -53,6 +53,7 @@ def _trial(
         effects=_effects(search.findings, search.after(chain, [*attacks, *mitigation.side_effects])),
         cost=candidate.cost,
         facts=candidate.facts,
+        reference=candidate.reference,
         passes=not open_topics(search.after(chain, attacks)),
     )
 

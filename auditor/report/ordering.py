@@ -69,7 +69,7 @@ def remedies_for(target: TargetReport, finding: Finding) -> list[Remedy]:
         tried = [
             Remedy(result.name, trial, effect)
             for trial in result.trials
-            if finding.attack in result.attacks and not trial.facts.get("reference")
+            if finding.attack in result.attacks and not trial.reference
             for effect in by_status(
                 e for e in trial.effects if (e.attack, e.subject) == (finding.attack, finding.subject)
             )[:1]

@@ -101,7 +101,7 @@ def _observe(engine: Engine, recorded: Recorded, target: TraceTarget, before: Tr
 
 
 def _followed(engine: Engine, target: TraceTarget, dynamic: Mapping[str, Dynamic]) -> list[str]:
-    """Where the target names no history, a coarse or protected first table must not pass for all the others."""
+    """Where the target names no history, a coarse or protected first table must not pass for all."""
     first = history_table(target)
     if first is None or target.history.table or len(dynamic) == 1:
         return [first] if first else []

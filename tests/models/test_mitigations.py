@@ -29,7 +29,7 @@ def test_the_epsilon_is_the_accountants_for_the_steps_taken():
 def test_dp_training_turns_a_membership_breach_into_a_pass_and_gives_its_cost():
     (target,) = auditor.audit(str(LENDING), MEMBERSHIP, only=["membership"]).targets
     reference, *private = next(m for m in target.mitigations if m.name == "dp_training").trials
-    assert reference.facts["reference"]
+    assert reference.reference
     for trial in private:
         (effect,) = trial.effects
         assert (effect.status_before, effect.status_after) == ("fail", "pass")

@@ -107,7 +107,10 @@ def test_a_finding_quotes_its_cure_and_never_privacy_against_copying(text_of):
 
 def test_a_best_case_is_not_quoted_as_a_cure(text_of):
     trial = Trial(
-        label="A new key each week", effects=[effect("hash_inversion", subject="brand")], passes=True
+        label="A new key each week",
+        effects=[effect("hash_inversion", subject="brand")],
+        passes=True,
+        reference=True,
     )
     rotation = MitigationResult(name="key_rotation", attacks=["hash_inversion"], trials=[trial])
     assert "which passes" not in text_of(report(target(example("hash_inversion"), mitigations=[rotation])))

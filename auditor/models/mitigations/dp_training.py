@@ -22,7 +22,7 @@ def _candidate(model: Model, epsilon: float | None, settings: Settings) -> Candi
     rng = settings.rng("dp_training", epsilon)  # seeded noise will do: this model is never written
     trained = retrain(model, epsilon, lambda: int(rng.integers(2**32)))
     before, after, lost = accuracies(model, trained.model, rng)
-    facts = {"accuracy": round(after, 6), "accuracy_before": round(before, 6), "reference": epsilon is None}
+    facts = {"accuracy": round(after, 6), "accuracy_before": round(before, 6)}
     candidate = Candidate(
         label="The same network without privacy, for comparison",
         apply=partial(_with_network, trained=trained.model),

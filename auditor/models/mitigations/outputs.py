@@ -14,8 +14,8 @@ from auditor.models.model import Model
 from auditor.models.target import Exposure
 
 ATTACKS = ("extraction", "membership", "attribute_inference")
-QUERY_LIMITS = (10_000, 5000, 2000, 1000, 500, 200, 100, 50, 20, 10)
-"""An API that answers fewer than 10 queries is of no use."""
+QUERY_LIMITS = (10_000, 5000, 2000, 1000, 500, 200, 100, 50, 20, 10, 5)
+"""An API that answers fewer than 5 queries is of no use."""
 BOUNDARY_NOISE = {"epsilon": 0.01, "zone": 0.5}
 """Near a coin toss in a wide zone: if this does not help, no milder setting will."""
 

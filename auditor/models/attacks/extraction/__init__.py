@@ -24,7 +24,7 @@ from auditor.models.encoding import NORMALISATIONS
 from auditor.models.model import Model
 from auditor.models.oracle import Oracle
 
-STRATEGIES: dict[str, Extract] = {"tempest": tempest, "adaptive": adaptive, "data_free": data_free}
+STRATEGIES: dict[str, Extract] = {"adaptive": adaptive, "tempest": tempest, "data_free": data_free}
 COMPARISONS = ("pairings", "initial_samples", "prada")
 """What `Settings.compare` may name. None of them decides a rule."""
 
@@ -35,7 +35,11 @@ def measure(model: Model, settings: Settings) -> list[Measurement]:
         budget = min(budget, settings.accounts * model.query_limit)
     exam = set_exam(model, settings.rng("extraction", "exam"))
     attempt = partial(_attempt, model=model, budget=budget, settings=settings)
-    strategies = {name: attempt(name, extract, exam) for name, extract in STRATEGIES.items()}
+    strategies: dict[str, Strategy] = {}
+    for name, extract in STRATEGIES.items():
+        strategies[name] = attempt(name, extract, exam)
+        if settings.breached(Measurement(attack="extraction", strategies=strategies)):
+            break
     strongest = max(strategies, key=lambda name: strategies[name].metrics["kappa"].value or 0)
     fewest = soonest([strategy.metrics["queries_to_clone"] for strategy in strategies.values()])
     if not settings.brief:
