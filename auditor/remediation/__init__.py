@@ -60,7 +60,7 @@ def _trial(
 
 def _plan(search: Search[Loaded], chain: Chain[Loaded]) -> Plan:
     after = search.after(chain)
-    lines = reduce(_merged, (candidate.lines for _, candidate in chain), dict[str, Any]())
+    lines = reduce(merged, (candidate.lines for _, candidate in chain), dict[str, Any]())
     return Plan(
         passes=all(finding.status in ("pass", "waived", "not_tested") for finding in after),
         steps=tuple(_step(*step) for step in chain),
@@ -99,6 +99,6 @@ def _effects(before: Sequence[Finding], after: Sequence[Finding]) -> tuple[Effec
     )
 
 
-def _merged(base: Mapping[str, Any], lines: Mapping[str, Any]) -> dict[str, Any]:
+def merged(base: Mapping[str, Any], lines: Mapping[str, Any]) -> dict[str, Any]:
     nested = {k for k, value in lines.items() if isinstance(value, dict) and isinstance(base.get(k), dict)}
-    return {**base, **lines, **{key: _merged(base[key], lines[key]) for key in nested}}
+    return {**base, **lines, **{key: merged(base[key], lines[key]) for key in nested}}

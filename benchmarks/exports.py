@@ -1,0 +1,64 @@
+"""Targets made from the public data as a user would: trained, exported, and drafted with `auditor init`."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+from skl2onnx import to_onnx
+from sklearn.compose import ColumnTransformer
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+from auditor.core.documents import to_yaml
+
+AUDITOR = [sys.executable, "-m", "auditor"]
+ESTIMATORS = {
+    "network": lambda: MLPClassifier((90,), max_iter=60, random_state=0),
+    "forest": lambda: RandomForestClassifier(50, random_state=0),
+}
+
+
+def model_target(table: Path, family: str, folder: Path) -> Path:
+    """A pipeline trained on up to 8,000 rows, with as many again for the holdout."""
+    rows = pd.read_csv(table).sample(frac=1, random_state=0)[:16_000]
+    training, holdout = rows[::2], rows[1::2]
+    numeric = list(rows.drop(columns="label").select_dtypes("number"))
+    features = training.drop(columns="label").astype(dict.fromkeys(numeric, "float32"))
+    text = [name for name in features if name not in numeric]
+    steps = [("n", StandardScaler(), numeric), ("c", OneHotEncoder(handle_unknown="ignore"), text)]
+    pipeline = make_pipeline(ColumnTransformer(steps, sparse_threshold=0), ESTIMATORS[family]())
+    pipeline.fit(features, training["label"].to_numpy(str))
+    folder.mkdir(parents=True)
+    sample = features[:1].astype(dict.fromkeys(text, object))
+    (folder / "model.onnx").write_bytes(to_onnx(pipeline, sample, target_opset=18).SerializeToString())
+    training.to_csv(folder / "training.csv", index=False)
+    holdout.to_csv(folder / "holdout.csv", index=False)
+    init = [
+        "init",
+        "model.onnx",
+        "--training",
+        "training.csv",
+        "--holdout",
+        "holdout.csv",
+        "--label",
+        "label",
+    ]
+    subprocess.run([*AUDITOR, *init], cwd=folder, check=True, capture_output=True)
+    return folder / "target.yaml"
+
+
+def retail_target(data: Path, folder: Path) -> Path:
+    target = {
+        "kind": "trace",
+        "name": "Online Retail",
+        "trace": str((data / "online_retail.parquet").absolute()),
+        "user": "CustomerID",
+        "time": "InvoiceDate",
+        "tables": {"Country": {"role": "static"}, "StockCode": {"role": "dynamic"}},
+    }
+    folder.mkdir(parents=True)
+    (folder / "target.yaml").write_text(to_yaml(target))
+    return folder / "target.yaml"
