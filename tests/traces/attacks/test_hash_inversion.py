@@ -147,6 +147,15 @@ def test_rows_are_scored_on_a_held_out_half_of_the_prior(key):
     assert (found.metrics["key_recovered"].value, found.metrics["key_recovered"].estimate) == (1, not key)
 
 
+@pytest.mark.parametrize("stated", [shift(101, 5), SIPHASH])
+def test_rows_do_not_pass_under_a_wrong_key(stated):
+    columns, table = trace(), {"hash": stated, "prior": "prior.parquet"}
+    rows = columns | {"item": (columns["item"] + 1234) % 101}
+    found = inverted(rows, table, {"values": "rows"}, files=prior_of(columns["item"]))
+    assert found.status == "inconclusive"
+    assert "do not fit" in found.doubt
+
+
 def test_the_estimate_does_not_flatter_a_sparse_prior():
     items = np.random.default_rng(0).integers(10_000, size=8000)
     table = {"hash": {"scheme": "modulo", "size": 1000}, "prior": "prior.parquet"}
@@ -157,6 +166,7 @@ def test_the_estimate_does_not_flatter_a_sparse_prior():
 def test_rows_behind_a_secret_hash_do_not_escape_cooccurrence():
     columns, table = shoppers(), {"hash": {"scheme": "siphash", "size": 5000}, "prior": "prior.parquet"}
     found = inverted(columns, table, {"values": "rows"}, files=prior_of(columns["item"]))
+    assert found.facts["simulated"]
     assert (found.status, found.strongest) == ("fail", "cooccurrence")
 
 

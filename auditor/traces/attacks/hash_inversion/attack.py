@@ -139,7 +139,7 @@ def _of_rows(trace: Trace, name: str, table: Dynamic, limit: int, settings: Sett
             facts |= _sampling(ground) | more
     if found.public and found.key is not None and not settings.brief:
         effort = rounds.key_effort(found.clues, found.public, found.key, outcomes, rng("effort"))
-    return Result(outcomes, facts, effort, None if found.has_enough else too_few("prior"))
+    return Result(outcomes, facts, effort, found.doubt)
 
 
 def _sampling(ground: Ground) -> Facts:

@@ -7,8 +7,10 @@ import pyarrow as pa
 
 from auditor.core.intervals import MIN_SCORED, Floats, ratio
 from auditor.traces.attacks.hash_inversion.ground import DRAWS, Ground, places_of
-from auditor.traces.attacks.hash_inversion.guesses import TOP, Clues, by_hash, clues_of
+from auditor.traces.attacks.hash_inversion.guesses import TOP, Clues, by_hash, clues_of, places_in
 from auditor.traces.attacks.hash_inversion.rounds import REPEATS, Outcomes, Shifted, from_counts, shifted
+from auditor.traces.attacks.hash_inversion.shift import rows_under
+from auditor.traces.attacks.hash_inversion.wording import MISFIT, too_few
 from auditor.traces.attacks.sampling import Ints
 from auditor.traces.hashes import UNLISTED, hash_values
 from auditor.traces.trace import Dynamic
@@ -25,7 +27,7 @@ class Estimate:
     key: int | None
     simulated: bool
     """The secret is not known, so the observed rows were drawn from the prior under a stand-in."""
-    has_enough: bool
+    doubt: str | None
 
 
 def estimate(table: Dynamic, ground: Ground | None, rng: np.random.Generator) -> Estimate:
@@ -57,8 +59,10 @@ def estimate(table: Dynamic, ground: Ground | None, rng: np.random.Generator) ->
             scored = held_out * np.isin(row, clues.rows)
             found.shares.append(_score(places, scored, clues.likeliest[0], rng))
             found.keys_found.extend([] if believed is None else [believed == key])
-    has_enough = counts.sum() - counts.max() >= 2 * MIN_SCORED
-    return Estimate(outcomes, clues, public, key, simulated, bool(has_enough))
+    doubt = too_few("prior") if counts.sum() - counts.max() < 2 * MIN_SCORED else None
+    if ground and not simulated and not _fits(clues, row, public, tried.get("likelihood", (None, None))[1]):
+        doubt = MISFIT
+    return Estimate(outcomes, clues, public, key, simulated, doubt)
 
 
 def within_ceiling(rows_matched: Outcomes, ceiling: Outcomes) -> Outcomes:
@@ -67,6 +71,21 @@ def within_ceiling(rows_matched: Outcomes, ceiling: Outcomes) -> Outcomes:
     for matched, known in zip(rows_matched.shares, ceiling.shares, strict=False):
         shares.append(np.column_stack([known[:, 0], matched[:, 1:] * known[:, 1:2]]))
     return Outcomes(shares)
+
+
+def _fits(clues: Clues, row: Ints, public: Shifted | None, believed: int | None) -> bool:
+    """Scored against a wrong key or another table's prior, every attack would seem to fail."""
+
+    def overlap(rows: Ints) -> float:
+        place = places_in(clues.rows, rows)
+        expected = np.bincount(place[place >= 0], clues.prior[place >= 0], len(clues.rows))
+        return float(np.sqrt(expected * clues.counts).sum() / np.sqrt(clues.prior.sum() * clues.counts.sum()))
+
+    stated = overlap(row)  # Bhattacharyya's coefficient
+    if public is None or believed is None:
+        return stated > 0.3
+    best = overlap(rows_under(believed, public.places, public.size, public.rows_per_page))
+    return stated > 0.3 and 1 - stated <= 1.5 * (1 - best) + 1e-6
 
 
 def _listed(table: Dynamic) -> tuple[pa.Array, Ints, Ints]:
@@ -79,6 +98,8 @@ def _listed(table: Dynamic) -> tuple[pa.Array, Ints, Ints]:
     values = prior["value"].combine_chunks()
     table_row = hash_values(table.spec.hash, values, lookup=table.lookup)
     listed = table_row != UNLISTED
+    if not counts[listed].any():
+        raise ValueError("the lookup lists none of its values; are they spelled alike?")
     return values.filter(listed), counts[listed].astype(np.int64), table_row[listed]
 
 

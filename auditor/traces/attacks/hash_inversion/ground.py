@@ -140,7 +140,7 @@ def ground_of(trace: Trace, table: Dynamic, seed: int) -> Ground:
     table_row[number[current]] = integers(listed["table_row"])[current]
     row[number[current]] = rows[current] - offset
     stated = None
-    if table.prior is not None and trace.target.raw:
+    if table.prior is not None and (trace.target.raw or table.spec.hash is None):
         place = pc.index_in(values, value_set=table.prior["value"].combine_chunks().cast(values.type))
         stated = np.asarray(table.prior["count"].take(place).fill_null(0), float)
     times = np.unique(sample.time, return_inverse=True)[1]

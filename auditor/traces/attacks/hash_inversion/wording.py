@@ -9,6 +9,10 @@ NEEDS_PRIOR = (
     "The trace holds rows and not raw values, so what an attacker knows cannot be learnt from it. "
     "Give the table a `prior` file of values and their counts."
 )
+MISFIT = (
+    "The rows that were read do not fit the prior under the stated secret, so guesses cannot be scored. "
+    "Check the table's `hash` and `prior`."
+)
 
 _UNITS = {"user": "users", "time": "times", "line": "lines", "prior": "accesses in the prior"}
 _TOGETHER = {
