@@ -109,7 +109,7 @@ def _interpreted(heard: Answers, api: Api) -> tuple[Api, Array]:
 
 
 def _pool(people: Population, count: int, heard: Answers, rng: np.random.Generator) -> Rows:
-    """While nearly all answers are alike, the boundary must lie further out, as for a model of rare events."""
+    """While nearly all answers are alike, the boundary must lie further out, as it does for rare events."""
     alike = np.unique(heard.predictions, return_counts=True)[1].max() > 0.9 * len(heard.predictions)
     far = count // 2 if alike else 0
     return np.vstack([people.draw(count - far, rng), people.draw(far, rng, tails=True)])

@@ -58,11 +58,11 @@ def _table(feature: Feature) -> Array:
         return np.asarray(shares / shares[-1])
     f = figures(feature)
     span = f.max - f.min
-    if span <= 0 or f.std <= 0:
-        return np.full(LEVELS + 1, f.mean, float)
+    levels = np.linspace(0.0005, 0.9995, LEVELS + 1)
+    if span <= 0 or f.std <= 0:  # constant in the rows behind the figures, but perhaps not in all
+        return np.asarray(f.mean + 1.0 * (levels > 0.997))
     mean = np.clip((f.mean - f.min) / span, 1e-6, 1 - 1e-6)
     weight = np.clip(mean * (1 - mean) * (span / f.std) ** 2 - 1, 0.01, 1e12)
-    levels = np.linspace(0.0005, 0.9995, LEVELS + 1)
     return np.asarray(f.min + span * betaincinv(mean * weight, (1 - mean) * weight, levels))
 
 
