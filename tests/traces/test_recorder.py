@@ -74,7 +74,22 @@ def test_every_way_of_calling_a_layer(tmp_path):
     target = read_document(tmp_path / "target.yaml").parse(TraceTarget)
     with load(target, Settings()) as trace:
         assert lines(trace, trace.histories["item-2"].lists, "row") == [(5,), (6,), (7,)]
-    assert not any(layer._forward_pre_hooks for layer in model.modules())
+    assert not any(layer._forward_pre_hooks or layer._forward_hooks for layer in model.modules())
+
+
+@pytest.mark.parametrize("step", [0, 1])
+def test_inputs_that_are_changed_in_place_are_recorded_as_they_were_read(tmp_path, step):
+    class Stepping(nn.Module):
+        def forward(self, rows):
+            self.inner(rows)
+            rows += step
+
+    model = nn.Sequential(Stepping())
+    model[0].inner, buffer = nn.Embedding(9, 2), ids(0)
+    with torch.no_grad(), record(model, tmp_path, tables=["0.inner"]):
+        for row in range(3):
+            model(buffer.fill_(row))
+    assert recorded(tmp_path)["0_inner"] == [0, 1, 2]
 
 
 def test_one_user_is_scored_against_many_candidates(tmp_path):

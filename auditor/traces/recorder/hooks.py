@@ -38,6 +38,10 @@ class Recorder:
         self._lines = 0
         self._batch: dict[str, NDArray[Any]] = {}
         self._lookups: list[tuple[str, Table, torch.Tensor, torch.Tensor | None]] = []
+        self._bags: dict[str, int] = {}
+        self._in_forward = False
+        self._inputs_last: bool | None = None
+        self._copies: list[tuple[torch.Tensor, torch.Tensor]] = []
 
     def batch(self, user: Labels = None, time: Labels = None) -> None:
         """Says whose queries the next forward pass holds, and when they ran.
@@ -54,31 +58,52 @@ class Recorder:
             for name, values in labels.items()
         }
 
-    def on_lookup(self, name: str, layer: Table, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
-        """Only copies, as the caller may reuse its tensors. Work between the model's own steps costs most."""
+    def before_forward(self, _model: nn.Module, _args: object) -> None:
+        self.finish_batch()
+        self._in_forward = True
+
+    def on_lookup(
+        self, name: str, layer: Table, args: Sequence[Any], kwargs: Mapping[str, Any], _output: object
+    ) -> None:
+        """Work between the model's own steps costs most, so the inputs are read when the pass is over.
+
+        The first pass shows whether they are still the same by then. If not, they are read at once.
+        """
         if not self._batch:
             self.batch()
         rows = args[0] if args else kwargs["input"]
         offsets = args[1] if len(args) > 1 else kwargs.get("offsets")
-        self._lookups.append((name, layer, rows.clone(), None if offsets is None else offsets.clone()))
+        self._lookups.append((name, layer, rows, offsets))
+        if self._in_forward and self._inputs_last is None:
+            self._copies += [(tensor, tensor.clone()) for tensor in (rows, offsets) if tensor is not None]
+        if not (self._in_forward and self._inputs_last):
+            self._read_lookups()
 
-    def finish_batch(self) -> None:
+    def after_forward(self, _model: nn.Module, _args: object, _output: object) -> None:
+        self._in_forward = False
+        if self._copies:
+            self._inputs_last = all(torch.equal(*pair) for pair in self._copies)
+            self._copies = []
+        self._read_lookups()
+
+    def _read_lookups(self) -> None:
         lookups, self._lookups = self._lookups, []
-        if not lookups:
-            return
-        bags: dict[str, int] = {}
         for name, layer, rows, offsets in lookups:
             column, calls = name, 1
-            while column in bags:  # one layer may serve both the history and the candidate
+            while column in self._bags:  # one layer may serve both the history and the candidate
                 calls += 1
                 column = f"{name}-{calls}"
             if column not in self._columns:
                 self._columns[column], self.tables[column] = Column(layer.num_embeddings), name
-            bags[column] = self._columns[column].put(self._lines, *_as_arrays(layer, rows, offsets))
-        size = _queries(self._batch, bags)
+            self._bags[column] = self._columns[column].put(self._lines, *_as_arrays(layer, rows, offsets))
+
+    def finish_batch(self) -> None:
+        if not self._bags:
+            return
+        size = _queries(self._batch, self._bags)
         for name, values in self._batch.items():
             self._labels.setdefault(name, []).append(values if len(values) == size else values.repeat(size))
-        self._batch, self._lines = {}, self._lines + size
+        self._batch, self._bags, self._lines = {}, {}, self._lines + size
         if sum(column.reads for column in self._columns.values()) >= BUFFERED_READS:
             self.flush()
 
@@ -131,12 +156,11 @@ def record(model: nn.Module, out: str | Path, *, tables: Sequence[str] | None = 
     recorder = Recorder(writer)
     try:
         with ExitStack() as hooks:
-            hooks.enter_context(
-                model.register_forward_pre_hook(lambda _model, _args: recorder.finish_batch())
-            )
+            hooks.enter_context(model.register_forward_pre_hook(recorder.before_forward))
             for name, layer in layers.items():
                 hook = partial(recorder.on_lookup, name)
-                hooks.enter_context(layer.register_forward_pre_hook(hook, with_kwargs=True))
+                hooks.enter_context(layer.register_forward_hook(hook, with_kwargs=True))
+            hooks.enter_context(model.register_forward_hook(recorder.after_forward, always_call=True))
             yield recorder
         recorder.finish_batch()
     finally:
