@@ -1,7 +1,7 @@
 """What the recorder adds to a DLRM's forward pass, writing included.
 
-Both models have 13 dense features and 26 tables. Their layers have sizes that are usual for Criteo's Kaggle and
-Terabyte data.
+Both models have 13 dense features and 26 tables. Their layers have sizes that are usual for Criteo's
+Kaggle and Terabyte data.
 """
 
 import argparse
