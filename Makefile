@@ -14,7 +14,7 @@ test: install
 	$(BIN)/pytest -q -n auto --dist loadgroup
 
 install: .venv/installed
-	@sh scripts/pango.sh $(BIN)/python
+	@$(BIN)/python scripts/pango.py
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'

@@ -7,10 +7,11 @@ from contextlib import redirect_stderr, redirect_stdout
 from auditor.core.errors import InputError, Problem
 
 INSTALL_PANGO = {
-    "apt-get": "sudo apt-get install libpango-1.0-0 libpangoft2-1.0-0 libharfbuzz-subset0",
-    "dnf": "sudo dnf install pango",
+    "apt-get": "sudo apt-get update && "
+    "sudo apt-get install -y libpango-1.0-0 libpangoft2-1.0-0 libharfbuzz-subset0 fonts-dejavu-core",
+    "dnf": "sudo dnf install -y pango",
     "apk": "sudo apk add pango font-dejavu",
-    "pacman": "sudo pacman -S pango",
+    "pacman": "sudo pacman -S --noconfirm pango",
     "brew": "brew install pango",
 }
 
@@ -20,9 +21,9 @@ class PangoMissingError(InputError):
 
     def __init__(self) -> None:
         commands = (command for program, command in INSTALL_PANGO.items() if shutil.which(program))
-        command = next(commands, "conda install -c conda-forge pango")
+        self.command = next(commands, "conda install -c conda-forge pango")
         super().__init__(
-            Problem(f"No PDF was written, as the Pango library is missing. To get it: {command}")
+            Problem(f"No PDF was written, as the Pango library is missing. To get it: {self.command}")
         )
 
 
