@@ -27,7 +27,9 @@ def interval(value: ArrayLike, draws: Floats, *, choices: int = 1) -> Metric:
 def ratio(numerator: ArrayLike, denominator: ArrayLike) -> Floats:
     """NaN, which a metric shows as undefined, where the denominator is zero."""
     above, below = np.broadcast_arrays(np.asarray(numerator, float), np.asarray(denominator, float))
-    return np.divide(above, below, out=np.full(above.shape, np.nan), where=below != 0)
+    shares = np.full(above.shape, np.nan)
+    np.divide(above, below, out=shares, where=below != 0)
+    return shares
 
 
 def advantage(attack: ArrayLike, baseline: ArrayLike) -> Floats:

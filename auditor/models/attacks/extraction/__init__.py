@@ -44,7 +44,7 @@ def measure(model: Model, settings: Settings) -> list[Measurement]:
     fewest = soonest([strategy.metrics["queries_to_clone"] for strategy in strategies.values()])
     if not settings.brief:
         strategies |= {
-            name: attempt(name, *rest) for name, *rest in _comparisons(model, exam, budget, settings)
+            name: attempt(name, how, rows) for name, how, rows in _comparisons(model, exam, budget, settings)
         }
     measurement = Measurement(
         attack="extraction",

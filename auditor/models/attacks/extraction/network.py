@@ -58,14 +58,17 @@ def train(inputs: Array, targets: Array, rng: np.random.Generator) -> list[Netwo
     weights = torch.as_tensor(np.concatenate(start), dtype=torch.float32)
     gradient, momentum, energy, scratch = (torch.zeros_like(weights) for _ in range(4))
     (w1, b1, w2, b2), (dw1, db1, dw2, db2) = (
-        [part.view(shape) for part, shape in zip(flat.split(list(map(len, start))), shapes, strict=True)]
+        [
+            part.view(shape)
+            for part, shape in zip(torch.split(flat, list(map(len, start))), shapes, strict=True)
+        ]
         for flat in (weights, gradient)
     )
 
-    step = 0
+    step, size = 0, max(BATCH, -(-rows // MAX_BATCHES))
     with one_thread(), torch.inference_mode():
         for _ in range(EPOCHS):
-            for batch in torch.as_tensor(rng.permutation(rows)).split(max(BATCH, -(-rows // MAX_BATCHES))):
+            for batch in torch.split(torch.as_tensor(rng.permutation(rows)), size):
                 shown = x.index_select(0, batch).transpose(0, 1)
                 hidden = torch.baddbmm(b1, shown, w1).relu_()
                 # Classes run along the middle axis, where torch's softmax and products are far quicker.

@@ -43,7 +43,7 @@ def prada(
         parents = zip(fit(asked, rng), queries[:, : budgets[-1] - asked], strict=True)
         grown = [_step(copy, rows, statistics, rng) for copy, rows in parents]
         queries, answers = np.hstack([queries, np.stack(grown)]), np.hstack([answers, ask(grown)])
-    seed = rng.integers(2**63)
+    seed = int(rng.integers(2**63))
     return {budget: list(fit(budget, np.random.default_rng([seed, budget]))) for budget in budgets}
 
 

@@ -23,7 +23,8 @@ Extract = Callable[[Sequence[Oracle], Statistics, Sequence[int], np.random.Gener
 
 def join(batches: Sequence[Answers]) -> Answers:
     shares = [batch.probabilities for batch in batches if batch.probabilities is not None]
-    return Answers(np.concatenate([b.predictions for b in batches]), np.vstack(shares) if shares else None)
+    predictions: Array = np.concatenate([batch.predictions for batch in batches])
+    return Answers(predictions, np.vstack(shares) if shares else None)
 
 
 def targets(answers: Answers, api: Api) -> Array:

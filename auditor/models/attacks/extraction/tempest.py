@@ -70,7 +70,7 @@ def tempest(
     inputs = np.stack([encode(rows) for rows in queries for encode in encodings])
     wanted = np.repeat(answers, len(encodings), axis=0)
 
-    seed = rng.integers(2**63)
+    seed = int(rng.integers(2**63))
     copies: Copies = {budget: [] for budget in budgets}
     for budget in budgets:
         networks = iter(train(inputs[:, :budget], wanted[:, :budget], np.random.default_rng([seed, budget])))
