@@ -23,11 +23,11 @@ def vectors(log: Log, items: Ints, rng: np.random.Generator) -> tuple[Dense, Den
         return 0 * basis, 0 * basis[0]
     images = [kind.times(basis) for kind in kinds]
     # Queries and histories each count by their signal over their noise.
-    weights = [float(np.linalg.norm(image)) / kind.noise for kind, image in zip(kinds, images, strict=True)]
+    weights = (np.linalg.norm(images, axis=(1, 2)) / [kind.noise for kind in kinds]).astype(np.float32)
     for _ in range(3):
-        basis = np.linalg.qr(np.tensordot(np.float32(weights), images, 1))[0]
+        basis = np.linalg.qr(np.tensordot(weights, images, 1))[0]
         images = [kind.times(basis) for kind in kinds]
-    sizes, axes = np.linalg.eigh(basis.T @ np.tensordot(np.float32(weights), images, 1))
+    sizes, axes = np.linalg.eigh(basis.T @ np.tensordot(weights, images, 1))
     return unit(basis @ (axes * np.sqrt(np.abs(sizes)))), np.sign(sizes)
 
 
