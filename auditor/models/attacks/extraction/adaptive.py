@@ -12,7 +12,7 @@ import numpy as np
 from auditor.core.threads import one_thread
 from auditor.models.attacks.extraction.choice import choose
 from auditor.models.attacks.extraction.kernels import smooth, steps
-from auditor.models.attacks.extraction.learning import learn
+from auditor.models.attacks.extraction.learning import MAX_ROWS, learn
 from auditor.models.attacks.extraction.population import Population, population
 from auditor.models.attacks.extraction.process import Fit, Process, blank
 from auditor.models.attacks.extraction.readings import least_shown
@@ -67,6 +67,7 @@ def _attack(
     kernels = smooth(sample, people.groups(POOL)), steps(sample)
     inputs, heard, fits = sample[:0], list[Answers](), list[Fit]()
     trust, evidence = np.array([1.0, 0.0]), np.zeros(2)
+    members: tuple[tuple[float, Process], ...] = ()
     for size in rounds(budget):
         count = size - len(inputs)
         if fits:
@@ -88,10 +89,13 @@ def _attack(
         # Tuning doubles the cost of a round, and after the last of many it changes little.
         tune = size >= TUNE_FROM and (size < budget or size <= CHEAP)
         fits = [
-            learn(fit, inputs, answers, tune=tune) if _learns(fit, weight, size) else fit
+            learn(fit, inputs, answers, rng, tune=tune) if _learns(fit, weight, size) else fit
             for fit, weight in zip(fits, trust, strict=True)
         ]
-        yield size, Blend(encode, tuple(zip(trust, (fit.process for fit in fits), strict=True)))
+        # Once a fit has to drop rows, the earlier ones keep their votes, and with them what they learnt.
+        earlier = members if size > MAX_ROWS else ()
+        members = (*earlier, *zip(trust, (fit.process for fit in fits), strict=True))
+        yield size, Blend(encode, members)
 
 
 def _learns(fit: Fit, trust: float, size: int) -> bool:

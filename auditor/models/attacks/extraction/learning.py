@@ -20,9 +20,9 @@ MAX_ROWS = 2500
 """A fit costs the cube of its rows, so past this many it keeps those that teach it most."""
 
 
-def learn(fit: Fit, inputs: Array, answers: Array, *, tune: bool) -> Fit:
+def learn(fit: Fit, inputs: Array, answers: Array, rng: np.random.Generator, *, tune: bool) -> Fit:
     """The fit after all queries so far, of which it has seen the first."""
-    fit = _extended(fit, inputs, answers)
+    fit = _extended(fit, inputs, answers, rng)
     answers, api, features = answers[fit.rows], fit.process.api, fit.process.features
     for turn in range(1 + tune):
         main, joint, slope = fit.process.kernel.parts(features, features)
@@ -39,13 +39,16 @@ def learn(fit: Fit, inputs: Array, answers: Array, *, tune: bool) -> Fit:
     return fit
 
 
-def _extended(fit: Fit, inputs: Array, answers: Array) -> Fit:
+def _extended(fit: Fit, inputs: Array, answers: Array, rng: np.random.Generator) -> Fit:
     """With readings of the new answers, and not yet solved."""
     process, old, new = fit.process, np.arange(len(fit.rows)), np.arange(fit.seen, len(inputs))
     scores = process.scores(inputs[new])
     if len(old) + len(new) > MAX_ROWS:
         errors = np.abs(as_answers(scores, process.api, process.offset) - answers[new]).sum(axis=1)
-        worst = np.argsort(-errors)[: max(MAX_ROWS - len(old), MAX_ROWS // 3)]
+        # A sample in proportion to the errors: the very worst alone would mislead it.
+        worst = np.argsort(-errors / rng.standard_exponential(len(new)))[
+            : max(MAX_ROWS - len(old), MAX_ROWS // 3)
+        ]
         new, scores = new[worst], scores[worst]
         old = np.argsort(-np.abs(process.weights).sum(axis=1))[: MAX_ROWS - len(new)]
     rows = np.append(fit.rows[old], new)

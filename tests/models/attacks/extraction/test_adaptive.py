@@ -1,3 +1,4 @@
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -72,7 +73,8 @@ def test_copies_a_regressor_of_any_scale():
 
 
 def test_goes_on_learning_past_the_rows_that_it_can_hold(monkeypatch):
-    monkeypatch.setattr(learning, "MAX_ROWS", 100)
+    for module in (learning, sys.modules[adaptive.__module__]):
+        monkeypatch.setattr(module, "MAX_ROWS", 100)
     victim = classifier(lambda rows: np.sin(2 * rows[:, 2]) * (rows[:, 0] - 40) / 10 + linear(rows) / 3)
     few, many = (disagreement(copy_of(adaptive, victim, budget), victim) for budget in (100, 1000))
     assert many < 0.8 * few
