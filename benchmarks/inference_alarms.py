@@ -129,9 +129,12 @@ def finding(scenario: Scenario, seed: int) -> Finding:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--traces", type=int, default=100)
-    traces, rows = parser.parse_args().traces, []
+    parser.add_argument("--only", choices=[rule.attack for rule in RULES])
+    given, rows = parser.parse_args(), []
     for name, scenario in SCENARIOS.items():
-        findings = [finding(scenario, seed) for seed in range(traces)]
+        if given.only not in (None, scenario.attack.name):
+            continue
+        findings = [finding(scenario, seed) for seed in range(given.traces)]
         statuses = Counter(found.status for found in findings)
         rows.append(
             {"attack": scenario.attack.name, "trace": name, "leaks": "yes" if scenario.leaks else "no"}

@@ -117,7 +117,7 @@ def test_pages_of_256_rows_hide_only_neighbours(hashed):
 
 def test_rotation_starves_cooccurrence_and_barely_slows_a_shift():
     columns = shoppers()
-    assert inverted(columns, {"hash": SIPHASH | {"rotate_days": 0.1}}).status != "fail"
+    assert inverted(columns, {"hash": SIPHASH | {"rotate_days": 0.1}}).status == "inconclusive"
     found = inverted(columns, {"hash": shift(127) | {"rotate_days": 10}})
     assert (found.status, found.facts["periods"], found.metrics["key_recovered"].value) == ("fail", 6, 1)
 

@@ -179,6 +179,8 @@ def _measurement(
     hinted, reach = metrics.pop(HINTED, {}), float(facts.get("reach", 1) or 0)
     if hinted and (hinted["top1"].value or 0) > (metrics[strongest]["top1"].high or 0):
         facts = facts | {"hinted_top1": hinted["top1"].value}
+    if facts["periods"] != 1 and not _has_key(result.outcomes):
+        reach = 0  # one period alone is a lower bound, on which no table may pass
     metrics[strongest] = raised(metrics[strongest], hinted, metrics["known_hash"], reach)
     for strategy, effort in result.effort.items():
         metrics[strategy]["accesses_to_key"] = effort

@@ -48,7 +48,7 @@ def notes(facts: Facts) -> Iterator[str]:
     if facts["periods"] != 1 and "prior" in facts:
         yield (
             f"The trace spans {facts['periods']:,} secrets. The busiest period was attacked on its own; "
-            "an attacker who links the periods could do better."
+            "an attacker who links the periods could read as much as the hash itself reveals."
         )
     if (share := float(facts.get("sampled_share", 1) or 0)) < 1:
         yield f"The attack ran on a random {share:.2%} of the accesses."

@@ -105,10 +105,13 @@ def _attack(
 def _headroom(
     attacker: Attacker, truth: Truth, means: Mapping[str, float], rate: float, rng: np.random.Generator
 ) -> dict[str, float]:
-    """Each doubling from the sample to all users is taken to gain as much as the last two did on average."""
-    fewer = confusions(attacker, truth, rng, taught=0.25, repeats=3) if rate < 1 else {}
+    """An attacker may learn from as many users as the whole trace has, and ours from half of the sample.
+
+    Each doubling on the way is taken to gain as much as the last two did on average.
+    """
+    fewer = confusions(attacker, truth, rng, taught=0.25, repeats=3)
     gains = {strategy: means[strategy] - recalls(confusion).mean() for strategy, confusion in fewer.items()}
-    return {strategy: max(gain, 0) / 2 * -math.log2(rate) for strategy, gain in gains.items()}
+    return {strategy: max(gain, 0) / 2 * math.log2(2 / rate) for strategy, gain in gains.items()}
 
 
 def _notes(truth: Truth, seen: Observations, rate: float) -> Sequence[str]:

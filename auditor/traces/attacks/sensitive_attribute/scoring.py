@@ -58,7 +58,7 @@ def accuracy(recall: Floats, sizes: Ints, rng: np.random.Generator, *, choices: 
 
 
 def metrics_of(balanced: Metric, groups: int, headroom: float) -> Metrics:
-    """`headroom` is the accuracy that an attacker might gain from the users outside the sample."""
+    """`headroom` is the accuracy that an attacker might gain by learning from more users."""
     value, low, high = np.array([balanced.value, balanced.low, balanced.high], float)
     high = min(high + headroom, 1)
     gain = advantage([value, low, high], 1 / groups)
