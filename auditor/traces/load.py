@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 
 import narwhals as nw
 import pyarrow as pa
 
 from auditor.core.errors import InputError, Problem, Problems
 from auditor.core.kinds import Settings
+from auditor.traces.census import census
 from auditor.traces.dynamic import dynamic_of, history_of
 from auditor.traces.engine import Engine, open_engine
 from auditor.traces.fields import history_table
+from auditor.traces.memo import once
 from auditor.traces.overview import overview
 from auditor.traces.recorded import Recorded, read_target
 from auditor.traces.rows import view_of
@@ -28,59 +31,44 @@ def load(target: TraceTarget, settings: Settings) -> Iterator[Trace]:
     """Raises one `InputError` with every problem found. Nothing of the trace is left on disk afterwards."""
     with open_engine(settings) as engine:
         settings.progress("Reading the trace")
-        yield _observe(engine, read_target(engine, target), target, None)
+        yield _observe(engine, read_target(engine, target), target, check_priors=True)
 
 
 def observe(trace: Trace, target: TraceTarget) -> Trace:
     """The same files under another hash, protection, merge, drop or observer, without reading them again.
 
-    What the change leaves as it was stays the same object.
+    A table that is seen as it has been before is the same object, and so keeps what was computed from it.
     """
-    return _observe(trace.engine, trace.recorded, target, trace)
+    return _observe(trace.engine, trace.recorded, target, check_priors=False)
 
 
-def _observe(engine: Engine, recorded: Recorded, target: TraceTarget, before: Trace | None) -> Trace:
+def _observe(engine: Engine, recorded: Recorded, target: TraceTarget, *, check_priors: bool) -> Trace:
     views = {
         n: view_of(target, n, recorded.lookups.get(n)) for n, spec in target.tables.items() if not spec.drop
     }
-    old = (
-        {n: view_of(before.target, n, recorded.lookups.get(n)) for n in before.target.tables}
-        if before
-        else {}
-    )
-    unchanged = {name for name, view in views.items() if view == old.get(name)}
     problems, tables = Problems(), {}
     static_values: dict[str, pa.Table] = {}
     for name, view in views.items():
         with problems.gather():
-            if before and name in unchanged:
-                tables[name] = {**before.dynamic, **before.static_reads}[name]
-                static_values |= {name: before.static_values[name]} if name in before.static else {}
-            elif view.spec.role == "static":
-                static_values[name], tables[name] = static_of(
-                    engine, recorded, view, by_user=bool(target.user)
-                )
+            if view.spec.role == "static":
+                make = partial(static_of, engine, recorded, view, by_user=bool(target.user))
+                static_values[name], tables[name] = once(recorded, view.identity, make)
             else:
-                tables[name] = dynamic_of(engine, recorded, view)
-            if not before and (view.hash or not view.spec.hash):
+                tables[name] = once(recorded, view.identity, partial(dynamic_of, engine, recorded, view))
+            if check_priors and (view.hash or not view.spec.hash):
                 _check_prior(engine, name, tables[name])
     problems.raise_any()
 
     dynamic = {name: table for name, table in tables.items() if name not in static_values}
     static = {name: recorded.columns[name] for name in static_values}
-    if before and static == before.static and unchanged >= set(static):
-        profiles = before.profiles
-    else:
-        profiles = (
-            profiles_of(engine, recorded, {n: views[n] for n in static}, static_values) if static else None
-        )
-    kept = before.histories if before and target.history == before.target.history else {}
-    histories = {
-        name: kept[name]
-        if name in unchanged and name in kept
-        else history_of(engine, recorded, views[name], dynamic[name], target.history.length)
-        for name in _followed(engine, target, dynamic)
-    }
+    profiles = None
+    if shown := {name: views[name] for name in static}:
+        identities = tuple(view.identity for view in shown.values())
+        profiles = once(recorded, identities, lambda: profiles_of(engine, recorded, shown, static_values))
+    histories, length = {}, target.history.length
+    for name in _followed(engine, target, dynamic):
+        follow = partial(history_of, engine, recorded, views[name], dynamic[name], length)
+        histories[name] = once(dynamic[name], ("history", length), follow)
     return Trace(
         target=target,
         engine=engine,
@@ -105,11 +93,7 @@ def _followed(engine: Engine, target: TraceTarget, dynamic: Mapping[str, Dynamic
     first = history_table(target)
     if first is None or target.history.table or len(dynamic) == 1:
         return [first] if first else []
-
-    def observed_rows(name: str) -> int:
-        return int(engine.collect(dynamic[name].vocabulary.select(nw.col("row").n_unique()))[0][0].as_py())
-
-    return list(dict.fromkeys([first, max(dynamic, key=observed_rows)]))
+    return list(dict.fromkeys([first, max(dynamic, key=lambda name: census(engine, dynamic[name]).rows)]))
 
 
 def _check_prior(engine: Engine, name: str, table: Dynamic) -> None:

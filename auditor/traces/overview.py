@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
-import narwhals as nw
 import pyarrow.compute as pc
 
 from auditor.core.measurements import Facts
 from auditor.core.report import Overview
+from auditor.traces.census import census
 
 if TYPE_CHECKING:
     from auditor.traces.trace import Trace
@@ -42,8 +42,8 @@ def overview(trace: Trace) -> Overview:
 def _table(trace: Trace, name: str) -> Facts:
     spec, values, rows = trace.target.tables[name], None, None
     if name in trace.dynamic:
-        counted = trace.dynamic[name].vocabulary.select(nw.col("value", "row").n_unique())
-        values, rows = trace.engine.collect(counted).to_pylist()[0].values()
+        counted = census(trace.engine, trace.dynamic[name])
+        values, rows = counted.values, counted.rows
     elif name in trace.static:
         values, rows = (
             len(trace.static_values[name]),

@@ -24,6 +24,8 @@ class People:
     """user, events, has_profile, and the traits. One line for each distinct combination."""
     users: int
     users_without_profile: int
+    unchanging: bool
+    """No user has two lines, nor do the events without a user."""
 
 
 def find_people(engine: Engine, lines: Frame, profiles: Frame | None, traits: Sequence[str]) -> People:
@@ -34,23 +36,26 @@ def find_people(engine: Engine, lines: Frame, profiles: Frame | None, traits: Se
     else:
         frame = _joined(frame, flattened(engine, profiles, [name for name in traits if name not in own]))
     frame = engine.cache(frame)
-    counts = {"users": "count(DISTINCT `user`)", "absent": "count(DISTINCT if(has_profile, NULL, `user`))"}
-    users, absent = engine.collect(engine.aggregate(frame, [], counts)).to_pylist()[0].values()
+    counts = {"lines": "count(*)", "known": "count(`user`)", "users": "count(DISTINCT `user`)"}
+    counts["absent"] = "count(DISTINCT `user`) FILTER (WHERE NOT has_profile)"
+    total, known, users, absent = engine.collect(engine.aggregate(frame, [], counts)).to_pylist()[0].values()
     if users and absent == users:
         raise InputError(
             Problem("no user of the trace is in this file; are the ids spelled alike?", key=("profiles",))
         )
-    return People(frame, users, absent)
+    return People(frame, users, absent, unchanging=known == users and total - known <= 1)
 
 
-def groups_of(engine: Engine, people: Frame, column: str) -> Frame:
+def groups_of(engine: Engine, people: People, column: str) -> Frame:
     """A user whose group changes counts in the one with most events, and of equals in the first by name."""
-    known = people.select("user", "events", group=nw.col(column).cast(nw.String)).drop_nulls(
-        ["user", "group"]
-    )
+    cells = people.frame.select("user", "events", group=nw.col(column).cast(nw.String))
+    known = cells.drop_nulls(["user", "group"])
+    if people.unchanging:
+        return known.drop("events")
     events = known.group_by("user", "group").agg(nw.col("events").sum())
     place = "row_number() OVER (PARTITION BY `user` ORDER BY events DESC, `group`)"
-    return engine.compute(events, {"place": place}).filter(nw.col("place") == 1).select("user", "group")
+    first = engine.compute(events, {"place": place}).filter(nw.col("place") == 1)
+    return engine.cache(first.select("user", "group"))
 
 
 def flattened(engine: Engine, frame: Frame, traits: Sequence[str]) -> Frame:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -80,7 +80,7 @@ def read_target(engine: Engine, target: TraceTarget) -> Recorded:
     several = frozenset(name for name, column in columns.items() if facts.get(f"longest_{column}", 1) > 1)
     return Recorded(
         lines=lines,
-        people=People(known, people.users, people.users_without_profile),
+        people=replace(people, frame=known),
         columns=columns,
         counts={name: _counts(engine, lines, columns[name]) for name in target.in_use("dynamic")},
         accesses={name: int(facts[f"filled_{columns[name]}"]) for name in target.in_use("dynamic")},
@@ -90,9 +90,7 @@ def read_target(engine: Engine, target: TraceTarget) -> Recorded:
         },
         several=several,
         whole_histories=frozenset(name for name in several if _in_order(target, name, source)),
-        groups={
-            name: engine.cache(groups_of(engine, people.frame, column)) for name, column in groups.items()
-        },
+        groups={name: groups_of(engine, people, column) for name, column in groups.items()},
         priors=priors,
         lookups=lookups,
         events=facts["events"],
@@ -202,7 +200,8 @@ def _with_query(engine: Engine, target: TraceTarget, lines: Frame, *, large: boo
         lines, {name: "cast(NULL AS bigint)" for name in ("user", "time") if name not in schema}
     )
     if target.user and target.time:
-        return lines.with_columns(query="time")
+        # Each step of a query plans all the steps before it again, which outweighs scanning a small trace.
+        return lines.with_columns(query="time") if large else engine.cache(lines.with_columns(query="time"))
     if target.user and not target.in_use("dynamic"):
         return lines.with_columns(query=nw.lit(None, nw.Int64))
     # A query is known by what it read, and numbered among its equals: the same in any layout and order.

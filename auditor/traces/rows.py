@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -32,6 +33,12 @@ class View:
     @property
     def size(self) -> int | None:
         return table_size(self.spec.hash, self.lookup) if self.spec.hash else self.spec.size
+
+    @property
+    def identity(self) -> Hashable:
+        """Equal for equal views of one trace. A dump of the table leaves out its key."""
+        table = self.spec.model_dump_json(), self.spec.hash and self.spec.hash.secret()
+        return self.name, table, self.hash is None, self.row_bytes, self.page_bytes
 
     @property
     def protected(self) -> bool:

@@ -35,7 +35,8 @@ def static_of(engine: Engine, recorded: Recorded, view: View, *, by_user: bool) 
         rows = reads["row"]
     column = recorded.columns[view.name]
     if by_user:
-        lines = recorded.people.frame.select("user", column).drop_nulls().unique()
+        lines = recorded.people.frame.select("user", column).drop_nulls()
+        lines = lines if recorded.people.unchanging else lines.unique()
         lines = lines.with_columns(time=nw.lit(None, nw.Int64), query=nw.lit(0, nw.Int64))
     else:
         lines = flattened(engine, recorded.lines, [column])
@@ -63,15 +64,18 @@ def profiles_of(
         if view.protected and name not in recorded.several:
             computed[column] = "cast(0 AS bigint)"
         elif is_number and as_recorded and (table_row := view.table_row_sql(column)):
-            computed[column] = f"coalesce({view.observed_sql(table_row)}, {EMPTY_ROW})"
+            row, has_empty = view.observed_sql(table_row), recorded.static_values[name].null_count
+            # Rows of a narrow range are grouped faster.
+            computed[column] = f"coalesce({row}, {EMPTY_ROW})" if has_empty else row
         else:
             mapping = engine.from_arrow(rows[name].rename_columns([column, f"{column}_row"]))
             frame = frame.with_columns(nw.col(column).cast(nw.String).fill_null("")).join(mapping, on=column)
             computed[column] = f"{column}_row"
-    observed = engine.compute(frame, computed).group_by("user", *columns)
-    return engine.cache(
-        observed.agg(nw.col("events").sum().cast(nw.Int64)).select("user", "events", *columns)
-    )
+    observed = engine.compute(frame, computed).select("user", "events", *columns)
+    if not recorded.people.unchanging:
+        summed = observed.group_by("user", *columns).agg(nw.col("events").sum().cast(nw.Int64))
+        return engine.cache(summed.select("user", "events", *columns))
+    return observed if frame is recorded.people.frame else engine.cache(observed)
 
 
 def _texts(values: pa.Array) -> pa.Array:

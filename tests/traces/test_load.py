@@ -67,6 +67,15 @@ def test_protection_shows_one_row_and_keeps_the_rest_as_it_was(trace):
     assert contents(observe(safer, trace.target)) == contents(trace)
 
 
+def test_a_table_is_made_once_for_each_key(trace):
+    def hashed(key):
+        spec = HashSpec(scheme="shift", size=1000, key=key)
+        return observe(trace, trace.target.with_table("item", {"hash": spec})).dynamic["item"]
+
+    assert hashed(1) is hashed(1)
+    assert [lines(trace, hashed(key).accesses, "row")[0] for key in (1, 2)] == [(4,), (5,)]
+
+
 def test_merge_keep_and_drop(trace):
     merged = observe(trace, trace.target.with_table("city", {"merge": {"south": ("Ulm", "Zug", "")}}))
     assert cities(merged) == [("a", 1), ("a", 0), ("b", 1), ("c", 1)]

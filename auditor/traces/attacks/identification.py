@@ -18,7 +18,7 @@ from auditor.core.measurements import Facts, Measurement, Metric, Metrics, Point
 from auditor.traces.trace import Trace
 
 if TYPE_CHECKING:
-    from auditor.traces.engine import Frame
+    from auditor.traces.engine import Engine, Frame
 
 NAME = "identification"
 MAX_PAIRED = 8
@@ -42,15 +42,10 @@ class Population:
         size = nw.col("user").n_unique() if self.by_user else nw.col("k").sum()
         return self.lines.group_by(*columns).agg(k=size.cast(nw.Int64))
 
-    def users_by_k(self, columns: Sequence[str]) -> Frame:
+    def users_by_k(self, engine: Engine, columns: Sequence[str]) -> Frame:
         """k, users: a user in several buckets counts at the smallest."""
         if not self.by_user:
-            return (
-                self.buckets(columns)
-                .group_by("k")
-                .agg(nw.len())
-                .select("k", users=nw.col("k") * nw.col("len"))
-            )
+            return engine.aggregate(self.lines, ["k"], {"users": "k * count(*)"})
         sized = self.lines.join(self.buckets(columns), on=list(columns))
         return sized.group_by("user").agg(nw.col("k").min()).group_by("k").agg(users=nw.len())
 
@@ -69,20 +64,17 @@ class Population:
 
 
 def population(trace: Trace, profiles: Frame) -> Population:
-    """Caches the buckets: call it inside a scope of the engine."""
     columns = list(trace.static.values())
     if trace.target.user is None:
-        weight = nw.col("events").sum()
+        weight = "sum(events)"
     else:
-        profiles, weight = profiles.drop_nulls("user"), nw.len()
-        lines = trace.engine.collect(profiles.select(nw.len()))[0][0].as_py()
-        everyone_once = lines == trace.users and not trace.users_without_profile
-        if (
-            not everyone_once
-            and lines > trace.engine.collect(profiles.select(nw.col("user").n_unique()))[0][0].as_py()
-        ):
-            return Population(profiles.select("user", *columns))
-    return Population(trace.engine.cache(profiles.group_by(*columns).agg(k=weight.cast(nw.Int64))))
+        profiles, weight = profiles.drop_nulls("user"), "count(*)"
+        if not trace.recorded.people.unchanging:
+            counts = profiles.select(nw.len(), users=nw.col("user").n_unique())
+            lines, users = trace.engine.collect(counts).to_pylist()[0].values()
+            if lines > users:
+                return Population(profiles.select("user", *columns))
+    return Population(trace.engine.aggregate(profiles, columns, {"k": f"cast({weight} AS bigint)"}))
 
 
 def identify(trace: Trace, settings: Settings) -> list[Measurement]:
@@ -92,13 +84,17 @@ def identify(trace: Trace, settings: Settings) -> list[Measurement]:
     engine, columns = trace.engine, list(trace.static.values())
     with engine.scope():
         people = population(trace, trace.profiles)
-        by_k = sorted(
-            (line["k"], line["users"]) for line in engine.collect(people.users_by_k(columns)).to_pylist()
-        )
+        if not (settings.brief or people.by_user):  # the buckets are regrouped for each table and pair
+            people = Population(engine.cache(people.lines))
+        found = engine.collect(people.users_by_k(engine, columns))
+        by_k = sorted((line["k"], line["users"]) for line in found.to_pylist())
         if not by_k:
             missing = "No user of the trace has a profile. Check that both files spell user ids alike."
             return [Measurement(attack=NAME, missing=missing)]
-        buckets = engine.collect(people.buckets(columns).select(nw.len()))[0][0].as_py()
+        if people.by_user:
+            buckets = engine.collect(people.buckets(columns).select(nw.len()))[0][0].as_py()
+        else:
+            buckets = sum(count // k for k, count in by_k)
         tables = {} if settings.brief else _singling_out(trace, people, buckets)
     users = sum(count for _, count in by_k)
     at_most = [sum(count for k, count in by_k if k <= limit) for limit in range(1, 11)]

@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-import weakref
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING
 
 import narwhals as nw
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from auditor.traces.census import census
 from auditor.traces.engine import seeded_hash
+from auditor.traces.memo import once
 
 if TYPE_CHECKING:
     from auditor.traces.trace import Dynamic, Frame, Trace
 
 Ints = NDArray[np.int64]
-T = TypeVar("T")
 
 MAX_ACCESSES = 2_000_000
 """Of one table. More than four tables share four times as many, down to a fifth of this each."""
@@ -31,7 +31,6 @@ USERS_PER_GROUP = 300
 
 HASHES = 2**60
 _PRIME = 2**31 - 1
-_remembered: dict[int, dict[Hashable, Any]] = {}
 
 
 @dataclass(frozen=True)
@@ -60,7 +59,10 @@ class Sample:
 
 
 def cohort(trace: Trace, seed: int) -> Cohort:
-    return once(trace, ("cohort", seed), lambda: _cohort(trace, seed))
+    accesses = max([trace.events, 1, *trace.recorded.accesses.values()])
+    users = max(trace.users, 1)
+    rate = min(1, MAX_USERS / users, max(_budget(trace) / accesses, MIN_USERS / users))
+    return once(trace.recorded, ("cohort", seed, rate), lambda: _cohort(trace, rate, seed))
 
 
 def reads(trace: Trace, table: Dynamic, seed: int) -> pa.Table:
@@ -87,12 +89,6 @@ def of_cohort(trace: Trace, frame: Frame, reduce: Callable[[Frame], Frame], seed
         return trace.engine.collect(reduce(frame.join(trace.engine.from_arrow(users), on="user")))
 
 
-def size_of(trace: Trace, table: Dynamic) -> int:
-    """The number of accesses."""
-    total = table.vocabulary.select(nw.col("count").sum().cast(nw.Int64))
-    return once(table, "size", lambda: trace.engine.collect(total)["count"][0].as_py() or 0)
-
-
 def scrambled(number: str, seed: int) -> str:
     """SQL for a seeded draw from 0 to 1 for each number, at a fraction of the cost of md5."""
     mixed = f"pmod(pmod({number}, {_PRIME}) * 1583458089 + {(seed * 48271 + 16807) % _PRIME}, {_PRIME})"
@@ -103,25 +99,11 @@ def integers(column: pa.ChunkedArray) -> Ints:
     return np.asarray(column.cast(pa.int64()).fill_null(0))
 
 
-def once(owner: object, key: Hashable, compute: Callable[[], T]) -> T:
-    """Remembers a result for as long as the trace or table that it was computed from lives."""
-    if id(owner) not in _remembered:
-        weakref.finalize(owner, _remembered.pop, id(owner))
-    results = _remembered.setdefault(id(owner), {})
-    if key not in results:
-        results[key] = compute()
-    result: T = results[key]
-    return result
-
-
 def _budget(trace: Trace) -> int:
     return max(4 * MAX_ACCESSES // max(len(trace.target.tables), 4), MAX_ACCESSES // 5)
 
 
-def _cohort(trace: Trace, seed: int) -> Cohort:
-    accesses = max([trace.events, 1, *(size_of(trace, table) for table in trace.dynamic.values())])
-    users = max(trace.users, 1)
-    rate = min(1, MAX_USERS / users, max(_budget(trace) / accesses, MIN_USERS / users))
+def _cohort(trace: Trace, rate: float, seed: int) -> Cohort:
     groups = {name: _labels(trace, frame, rate, seed) for name, frame in trace.groups.items()}
     everyone = trace.recorded.people.frame.select("user").drop_nulls().unique()
     drawn = seeded_hash(trace.engine, everyone, "user", seed, "unit").filter(
@@ -160,7 +142,7 @@ def _sample(trace: Trace, table: Dynamic, seed: int) -> Sample:
             draw = scrambled(f"(pmod(`query`, {_PRIME}) + pmod(`row`, {_PRIME}) * 69621)", seed)
             lines = engine.compute(lines, {"draw": draw}).filter(nw.col("draw") < nw.col("kept"))
     else:
-        rate = budget / max(size_of(trace, table), 1)
+        rate = budget / max(census(trace.engine, table).accesses, 1)
         complete = rate >= 1
         lines = engine.compute(table.accesses, {"unit": "`query`", "draw": scrambled("`query`", seed)})
         lines = lines if complete else lines.filter(nw.col("draw") < rate)

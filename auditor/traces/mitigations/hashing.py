@@ -6,11 +6,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import narwhals as nw
-
 from auditor.core.kinds import Candidate, Mitigation, Settings
 from auditor.core.measurements import Metric
 from auditor.core.report import Finding
+from auditor.traces.census import census
 from auditor.traces.dynamic import DAY, MAX_PERIODS
 from auditor.traces.mitigations.changes import all_tables, changed, listed
 from auditor.traces.target import HashSpec
@@ -28,7 +27,9 @@ ROTATION_LEAKS = (
 
 def _keyed(trace: Trace, findings: Sequence[Finding], settings: Settings) -> Iterator[Candidate[Trace]]:
     tables = {name: table for name, table in _exposed(trace, findings).items() if not _is_secret(table)}
-    tables = {name: table for name, table in tables.items() if _values(trace, table) >= MANY_VALUES} or tables
+    tables = {
+        name: table for name, table in tables.items() if census(trace.engine, table).values >= MANY_VALUES
+    } or tables
     if tables:
         yield _rehashed(
             trace, tables, f"SipHash with a secret key for {listed(list(tables))}", None, settings
@@ -55,7 +56,7 @@ def _rehashed(
     lines: dict[str, dict[str, Any]] = {}
     values = sharing = 0
     for name, table in tables.items():
-        old, count = table.spec.hash, _values(trace, table)
+        old, count = table.spec.hash, census(trace.engine, table).values
         fields: dict[str, Any] = {"rotate_days": days} if days else {}
         if old and _is_secret(table):
             new = old.model_copy(update=fields)
@@ -90,10 +91,6 @@ def _exposed(trace: Trace, findings: Sequence[Finding]) -> dict[str, Dynamic]:
 def _is_secret(table: Dynamic) -> bool:
     """A shift has a key too, but a few dozen accesses give it away."""
     return table.spec.hash is not None and table.spec.hash.scheme in ("siphash", "lookup")
-
-
-def _values(trace: Trace, table: Dynamic) -> int:
-    return int(trace.engine.collect(table.vocabulary.select(nw.col("value").n_unique()))[0][0].as_py())
 
 
 def _rotation_days(trace: Trace) -> int | None:

@@ -12,6 +12,7 @@ from auditor.core.measurements import Metric
 from auditor.core.report import Finding
 from auditor.traces.fields import history_table
 from auditor.traces.hashes import table_size
+from auditor.traces.memo import once
 from auditor.traces.mitigations.changes import all_tables, changed, listed
 from auditor.traces.mitigations.path_oram import PathOram, blocks_per_read, tree_slots
 from auditor.traces.trace import Dynamic, Trace
@@ -122,9 +123,9 @@ def _reads_per_query(trace: Trace) -> dict[str, float]:
             "queries": "cast(sum(queries) AS bigint)",
             "rereads": f"cast(sum(queries * {held}) AS double)",
         }
-        known, rereads = (
-            trace.engine.collect(trace.engine.aggregate(users, [], totals)).to_pylist()[0].values()
-        )
+        summed = trace.engine.aggregate(users, [], totals)
+        found = once(trace.recorded, ("rereads", length), lambda: trace.engine.collect(summed))
+        known, rereads = found.to_pylist()[0].values()
         scale = trace.events / (trace.events - trace.events_without_user)
         queries, rereads = known * scale, rereads * scale
     reads = {name: count / queries for name, count in trace.recorded.accesses.items()}

@@ -1,5 +1,6 @@
 import itertools
 
+import narwhals as nw
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -15,7 +16,7 @@ from auditor.traces.attacks.reidentification.strata import strata
 from auditor.traces.load import load
 from benchmarks.linking_alarms import SCENARIOS, finding
 from tests.traces.attacks import brute_force
-from tests.traces.builders import loaded, target_in
+from tests.traces.builders import lines, loaded, target_in
 
 DAY, EPOCH = 86_400, 1_700_000_000
 TARGET = {"user": "user", "time": "time", "tables": {"item": {"role": "dynamic"}}}
@@ -195,6 +196,20 @@ def test_a_sample_of_keys_agrees_with_the_whole_where_one_row_dominates(monkeypa
     estimate = sampled.metrics["advantage"]
     assert estimate.low < whole.metrics["advantage"].value < estimate.high
     assert estimate.value == pytest.approx(whole.metrics["advantage"].value, abs=0.1)
+
+
+def test_a_sample_misses_no_sighting_between_purchases():
+    first, middle = EPOCH * 10**6, (EPOCH + 5 * DAY) * 10**6
+    some = sampling.Sampling(0.1, slices=((first, first + 10**10), (middle, middle + 10**11)))
+    with loaded(shop(users=200, events=24), {**TARGET, **BUYS}) as trace:
+
+        def shown(plan):
+            keys = shown_keys(trace.histories["item"], {"key": 2}, plan, trace.engine).drop_nulls("key")
+            wanted = some.marked(keys, ["key"], trace.engine).filter(nw.col("drawn") | some.in_slices("time"))
+            return set(lines(trace, wanted, "user", "time", "key"))
+
+        assert len(shown(some)) > 100
+        assert shown(some) == shown(sampling.Sampling())
 
 
 def test_a_sample_with_too_few_users_is_drawn_again(monkeypatch):

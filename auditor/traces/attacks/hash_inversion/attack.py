@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
-import narwhals as nw
 import numpy as np
 
 from auditor.core.errors import InputError, Problem
@@ -19,7 +18,8 @@ from auditor.traces.attacks.hash_inversion.guesses import TOP
 from auditor.traces.attacks.hash_inversion.matching import match, raised
 from auditor.traces.attacks.hash_inversion.rounds import Outcomes
 from auditor.traces.attacks.hash_inversion.wording import NEEDS_PRIOR, notes, too_few
-from auditor.traces.attacks.sampling import once
+from auditor.traces.census import census
+from auditor.traces.memo import once_in_detail
 from auditor.traces.trace import Dynamic, Trace
 
 NAME = "hash_inversion"
@@ -48,7 +48,7 @@ def measure(trace: Trace, settings: Settings) -> list[Measurement]:
     for name in (name for name in trace.target.tables if name in tables):
         # A mitigation leaves most tables as they were, and their results with them.
         attack = partial(_table, trace, name, tables[name], limit, settings)
-        found.append(once(tables[name], (NAME, settings.seed, limit, settings.brief), attack))
+        found.append(once_in_detail(tables[name], (NAME, settings.seed, limit), attack, brief=settings.brief))
     return found
 
 
@@ -59,22 +59,18 @@ def _is_keyed(table: Dynamic) -> bool:
 def _table(trace: Trace, name: str, table: Dynamic, limit: int, settings: Settings) -> Measurement:
     spec, rng = table.spec, settings.rng(NAME, name)
     hides_values = spec.hash is not None and not trace.target.raw
-    by_value = table.vocabulary.group_by("value").agg(nw.col("count").sum().cast(nw.Int64))
-    sizes = by_value.select(
-        values=nw.len(), most=nw.col("count").max(), all=nw.col("count").sum().cast(nw.Int64)
-    )
-    values, most, accesses = trace.engine.collect(sizes).to_pylist()[0].values()
-    rows = trace.engine.collect(table.vocabulary.select(nw.col("row").n_unique()))[0][0].as_py()
+    counted = census(trace.engine, table)
+    values, rows, accesses = counted.values, counted.rows, counted.accesses
     facts: Facts = {
         "scheme": spec.hash.scheme if spec.hash else None,
         "keyed": _is_keyed(table),
         "protected": spec.protection != "none",
         "values": None if hides_values else values,
         "rows": rows,
-        "accesses": accesses or 0,
+        "accesses": accesses,
         "periods": table.periods,
     }
-    commonest = Metric(value=most / accesses if accesses and not hides_values else None)
+    commonest = Metric(value=counted.commonest / accesses if accesses and not hides_values else None)
     if rows <= 1 or values <= 1:
         return _certain(name, {"advantage": Metric(value=0.0), "top1": commonest}, commonest, facts)
     if hides_values and table.prior is None:

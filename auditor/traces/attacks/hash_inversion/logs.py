@@ -84,7 +84,8 @@ def numbered(item: Ints, chosen: Ints) -> Ints:
 def _density(a: Floats, b: Floats) -> Floats:
     """Student's t for the log ratio of two counts, wider than Poisson's as users repeat themselves."""
     variance = 2 / a + 2 / b + 0.01
-    density: Floats = 1 / (1 + (np.log(a) - np.log(b)) ** 2 / variance / 5) ** 3 / np.sqrt(variance)
+    tail = 1 + (np.log(a) - np.log(b)) ** 2 / variance / 5
+    density: Floats = 1 / (tail * tail * tail * np.sqrt(variance))
     return density
 
 

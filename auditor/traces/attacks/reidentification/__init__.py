@@ -5,9 +5,8 @@ Systems", arXiv:2212.06264. Added here: longer keys, a baseline of timing alone,
 """
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import groupby
-
-import narwhals as nw
 
 from auditor.core.intervals import MIN_SCORED
 from auditor.core.kinds import Attack, Settings
@@ -18,8 +17,10 @@ from auditor.traces.attacks.reidentification.linking import Links
 from auditor.traces.attacks.reidentification.sampling import Sampling, plan_sample
 from auditor.traces.attacks.reidentification.scores import FIGURES, LIMITS, THRESHOLDS, Score, Stratum, score
 from auditor.traces.attacks.reidentification.strata import strata
+from auditor.traces.census import census
 from auditor.traces.engine import Engine
-from auditor.traces.trace import Dynamic, History, Trace
+from auditor.traces.memo import once_in_detail
+from auditor.traces.trace import History, Trace
 
 NAME = "reidentification"
 KEY_LENGTHS = (1, 2, 3, 4, 5, 10, 20)
@@ -45,7 +46,8 @@ def _follow(trace: Trace, table: str, settings: Settings) -> Measurement:
         metrics = {"advantage": Metric(value=0.0)}
         return Measurement(attack=NAME, subject=table, metrics=metrics, facts={"protected": True})
     if history:
-        return _measure(trace, history, settings)
+        measure = partial(_measure, trace, history, settings)
+        return once_in_detail(history, (NAME, settings.seed), measure, brief=settings.brief)
     lacking = " and ".join(f"`{key}`" for key in ("user", "time") if getattr(trace.target, key) is None)
     missing = f"Links are made in time and scored against users: name the trace's {lacking} in the target."
     return Measurement(attack=NAME, subject=table, missing=missing)
@@ -54,14 +56,12 @@ def _follow(trace: Trace, table: str, settings: Settings) -> Measurement:
 def _measure(trace: Trace, history: History, settings: Settings) -> Measurement:
     settings.progress(f"Linking queries by {history.table}")
     table = trace.dynamic[history.table]
-    coincidence = _coincidence(trace, table)
+    coincidence = census(trace.engine, table).coincidence
     # Where every read looks the same, a key says nothing: the attack is the baseline, at any length.
     constant = coincidence == 1
     lengths = _key_lengths(history, longest=1 if constant else history.length or KEY_LENGTHS[-1])
     for denser in (1, 10):  # where few events join a history, a sample may hold too few users
-        sampling = plan_sample(
-            history.events, trace.events, denser, trace.engine, settings.rng(NAME, "sample")
-        )
+        sampling = plan_sample(trace, denser, settings.rng(NAME, "sample"))
         # Long keys double the cost of a large sort, so they get their own where short ones should be unique.
         apart = not sampling.complete and coincidence**SHORT * trace.users < 1 - SETTLED
         with trace.engine.scope():
@@ -101,14 +101,6 @@ def _measure(trace: Trace, history: History, settings: Settings) -> Measurement:
         notes=tuple(_notes(trace, history, sampling, constant)),
         doubt=None if constant else _doubt(best),
     )
-
-
-def _coincidence(trace: Trace, table: Dynamic) -> float:
-    """The chance that two reads show the same row."""
-    reads = table.vocabulary.group_by("row").agg(nw.col("count").sum().cast(nw.Float64))
-    sums = reads.select(nw.len(), total=nw.col("count").sum(), squares=(nw.col("count") ** 2).sum())
-    rows, total, squares = trace.engine.collect(sums).to_pylist()[0].values()
-    return 1.0 if rows == 1 else float(squares / total**2)
 
 
 def _key_lengths(history: History, longest: int) -> dict[str, int]:

@@ -36,19 +36,20 @@ def shown_keys(history: History, lengths: Mapping[str, int], sampling: Sampling,
         return _from_lists(history.lists, lengths, sampling, engine)
     names = list(lengths)
     updates = sampling.marked(_updates(history.events, lengths, engine), names, engine)
-    wanted = nw.col("drawn") | sampling.in_slices("time") | sampling.in_slices("until")
-    formed = engine.cache(updates.filter(wanted))
-    replaced = formed.filter(nw.col("until") < NEVER).with_columns(time=nw.col("until"))
-    parts = [(formed, False), (replaced, True)]
-    others = history.events.filter(~nw.col("joins")).select("user", "time")
+    others, parts = history.events.filter(~nw.col("joins")).select("user", "time"), []
     if engine.collect(others.head(1)).num_rows:
+        held = _wanted(updates, sampling.in_slices("time", "until"))
+        updates = engine.cache(held, large=not sampling.complete)
         parts.append((engine.cache(_between_updates(others, updates, sampling)), True))
+    formed = engine.cache(_wanted(updates, sampling.in_slices("time") | sampling.in_slices("until")))
+    replaced = formed.filter(nw.col("until") < NEVER).with_columns(time=nw.col("until"))
+    parts += [(formed, False), (replaced, True)]
     columns = ["user", "time", "until", *names]
     return nw.concat([frame.select(*columns, repeat=nw.lit(repeat)) for frame, repeat in parts])
 
 
 def _updates(events: Frame, lengths: Mapping[str, int], engine: Engine) -> Frame:
-    """A line for each query that adds to the history: the keys after it, and when they are replaced."""
+    """A line for each event that joins the history: the keys after it, and when they are replaced."""
 
     def shifted(column: str, steps: int) -> nw.Expr:
         return nw.col(column).shift(steps).over("user", order_by=["time", "row"])
@@ -56,11 +57,24 @@ def _updates(events: Frame, lengths: Mapping[str, int], engine: Engine) -> Frame
     joining = _scrambled(events.filter(nw.col("joins")), engine)
     keys = _keys(lambda age: shifted("entry", age) if age else nw.col("entry"), lengths)
     lines = joining.select("user", "time", until=shifted("time", -1), **keys)
-    return lines.with_columns(nw.col("until").fill_null(NEVER)).filter(nw.col("until") > nw.col("time"))
+    return lines.with_columns(nw.col("until").fill_null(NEVER))
+
+
+def _wanted(updates: Frame, in_slices: nw.Expr) -> Frame:
+    """Of a query's events the last forms its keys. As one test, which spares copying lines between two."""
+    is_last = nw.col("until") > nw.col("time")
+    return updates.filter((is_last & (nw.col("drawn") | in_slices)).fill_null(False))
 
 
 def _between_updates(others: Frame, updates: Frame, sampling: Sampling) -> Frame:
-    """Queries that leave the history as it is show the keys of the latest update."""
+    """Queries that leave the history as it is show the keys of the latest update, if that is among these."""
+    if not sampling.complete:  # spares most events the sort
+        spans = (
+            updates.filter("drawn").group_by("user").agg(since=nw.col("time").min(), to=nw.col("until").max())
+        )
+        near = (nw.col("time") > nw.col("since")) & (nw.col("time") < nw.col("to"))
+        others = others.join(spans, on="user", how="left").filter(near | sampling.in_slices("time"))
+        others = others.select("user", "time")
     marks = updates.select("user", "time", "drawn", other=nw.lit(False), formed=nw.col("time"))
     unmarked = others.with_columns(
         drawn=nw.lit(None, nw.Boolean), other=nw.lit(True), formed=nw.lit(None, nw.Int64)
@@ -74,6 +88,7 @@ def _between_updates(others: Frame, updates: Frame, sampling: Sampling) -> Frame
         .select("user", "time", "formed")
         .unique()
         .join(updates.rename({"time": "formed"}), on=["user", "formed"])
+        .filter(nw.col("time") < nw.col("until"))
     )
 
 

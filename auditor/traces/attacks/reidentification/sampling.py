@@ -14,10 +14,11 @@ from typing import TYPE_CHECKING
 import narwhals as nw
 import numpy as np
 
-from auditor.traces.engine import floor_div
+from auditor.traces.memo import once
 
 if TYPE_CHECKING:
     from auditor.traces.engine import Engine, Frame
+    from auditor.traces.trace import Trace
 
 QUERIES = 250_000
 """A trace with no more queries is linked in full; a larger one gives a sample of about half as many."""
@@ -45,28 +46,38 @@ class Sampling:
         tests = [f"((`{key}` + {self.offset}) & {_RESIDUES - 1}) < {limit}" for key in keys]
         return engine.compute(frame, {"drawn": f"coalesce({' OR '.join(tests)}, false)"})
 
-    def in_slices(self, column: str) -> nw.Expr:
+    def in_slices(self, begins: str, ends: str | None = None) -> nw.Expr:
+        """The time lies in a slice; or, with two columns, some time between them does."""
         spans = self.slices or [(-(2**62), 2**62)]
-        return nw.any_horizontal([nw.col(column).is_between(*span) for span in spans], ignore_nulls=False)
+        tests = [(nw.col(begins) <= last) & (nw.col(ends or begins) >= first) for first, last in spans]
+        # Without nulls to mind, DuckDB tests whole vectors and does not branch on each line.
+        return nw.any_horizontal(tests, ignore_nulls=False).fill_null(False)
 
 
-def plan_sample(events: Frame, count: int, denser: int, engine: Engine, rng: np.random.Generator) -> Sampling:
+def plan_sample(trace: Trace, denser: int, rng: np.random.Generator) -> Sampling:
+    count = trace.events
     if QUERIES < count <= 12 * QUERIES:  # events may come in baskets, and here that is cheap to find out
-        count = engine.collect(events.select("user", "time").unique().select(nw.len()))[0][0].as_py()
+        queries = _timed(trace).unique().select(nw.len())
+        count = once(trace.recorded, "queries", lambda: trace.engine.collect(queries)[0][0].as_py())
     share = denser * QUERIES / 2 / max(count, 1)
     if share >= 0.5:
         return Sampling()
-    return Sampling(share, int(rng.integers(_RESIDUES)), *_slices(events, share, engine, rng))
+    return Sampling(share, int(rng.integers(_RESIDUES)), *_slices(trace, share, rng))
+
+
+def _timed(trace: Trace) -> Frame:
+    return trace.recorded.lines.select("user", "time").drop_nulls()
 
 
 def _slices(
-    events: Frame, share: float, engine: Engine, rng: np.random.Generator
+    trace: Trace, share: float, rng: np.random.Generator
 ) -> tuple[tuple[tuple[int, int], ...], float]:
     """Evenly spaced among the events, so that quiet hours and stray dates get no more than their share."""
-    span = engine.collect(events.select(first=nw.col("time").min(), last=nw.col("time").max())).to_pylist()[0]
-    width = ((span["last"] or 0) - (span["first"] or 0)) // _BINS + 1
-    binned = engine.compute(events.select("time"), {"bin": floor_div("time", width)})
-    histogram = engine.collect(binned.group_by("bin").agg(nw.len())).sort_by("bin")
+    engine, (start, end) = trace.engine, trace.recorded.span or (0, 0)
+    width = (end - start) // _BINS + 1
+    binned = engine.compute(_timed(trace), {"bin": f"div(`time` - ({start}), {width})"})
+    by_bin = binned.group_by("bin").agg(nw.len())
+    histogram = once(trace.recorded, "times", lambda: engine.collect(by_bin).sort_by("bin"))
     bins, counts = histogram["bin"].to_numpy(), histogram["len"].to_numpy()
     if not counts.size:
         return (), 1
@@ -77,5 +88,6 @@ def _slices(
     first = np.searchsorted(before, begins, side="right") - 1
     last = np.maximum(np.searchsorted(before, begins + share / number, side="right") - 2, first)
     covered = np.unique(np.concatenate([np.arange(a, b + 1) for a, b in zip(first, last, strict=True)]))
-    spans = {(int(bins[a]) * width, (int(bins[b]) + 1) * width - 1) for a, b in zip(first, last, strict=True)}
+    edges = (start + bins * width).tolist()
+    spans = {(edges[a], edges[b] + width - 1) for a, b in zip(first, last, strict=True)}
     return tuple(sorted(spans)), float(counts[covered].sum() / counts.sum())

@@ -11,8 +11,9 @@ import numpy as np
 
 from auditor.core.intervals import Floats, ratio
 from auditor.core.measurements import Facts, Measurement, Metric, Metrics, Point
-from auditor.traces.attacks.sampling import scrambled, size_of
+from auditor.traces.attacks.sampling import scrambled
 from auditor.traces.attacks.sensitive_attribute.observations import commonest_profiles
+from auditor.traces.census import census
 from auditor.traces.engine import Engine, seeded_hash
 
 if TYPE_CHECKING:
@@ -57,18 +58,11 @@ Pair = tuple[Ambiguity, Ambiguity]
 
 def ambiguity(engine: Engine, accesses: Frame, groups: Frame) -> Ambiguity:
     """`accesses` has user and row, `groups` user and group. Exact."""
-    cells = accesses.select("user", "row").join(groups, on="user").group_by("row", "group").agg(n=nw.len())
-    rows = cells.group_by("row").agg(most=nw.col("n").max(), reads=nw.col("n").sum().cast(nw.Int64))
-    rows = engine.compute(
-        rows,
-        {
-            "step": f"div((`reads` - `most`) * {STEPS} + `reads` - 1, `reads`)",
-            "ambiguity": "cast(`reads` - `most` AS double) / `reads`",
-        },
-    )
-    found = engine.collect(rows.group_by("step").agg(nw.col("ambiguity").sum(), rows=nw.len())).sort_by(
-        "step"
-    )
+    cells = engine.aggregate(accesses.join(groups, on="user"), ["row", "group"], {"n": "count(*)"})
+    rows = engine.aggregate(cells, ["row"], {"most": "max(n)", "reads": "cast(sum(n) AS bigint)"})
+    steps = engine.compute(rows, {"step": f"div((`reads` - `most`) * {STEPS} + `reads` - 1, `reads`)"})
+    sums = {"ambiguity": "sum(cast(`reads` - `most` AS double) / `reads`)", "rows": "count(*)"}
+    found = engine.collect(engine.aggregate(steps, ["step"], sums)).sort_by("step")
     counts = np.bincount(np.asarray(found["step"], np.int64), np.asarray(found["rows"], float), STEPS + 1)
     return Ambiguity(counts.astype(float), float(np.sum(np.asarray(found["ambiguity"], float))))
 
@@ -102,20 +96,18 @@ def _with_control(
     trace: Trace, tables: Mapping[str, Dynamic], groupings: Sequence[Frame], seed: int
 ) -> list[list[Pair]]:
     """For each grouping, a pair for each table."""
-    engine, accesses = trace.engine, sum(size_of(trace, table) for table in tables.values())
+    engine, accesses = trace.engine, sum(census(trace.engine, table).accesses for table in tables.values())
     found: list[list[Pair]] = [[] for _ in groupings]
     with engine.scope():
         dealt = [engine.cache(_dealt(engine, grouping, seed)) for grouping in groupings]
+        sides = [(users.drop("shuffled"), users.select("user", group="shuffled")) for users in dealt]
         for table in tables.values():
             rate = 1 if accesses <= EXACT_UP_TO else _row_rate(engine, table, accesses)
             with engine.scope():
-                lines = table.accesses if rate >= 1 else _some_rows(engine, table, rate, seed)
-                for pairs, users in zip(found, dealt, strict=True):
+                lines = engine.cache(_some_rows(engine, table, rate, seed), large=accesses > EXACT_UP_TO)
+                for pairs, both in zip(found, sides, strict=True):
                     real, shuffled = (
-                        replace(
-                            ambiguity(engine, lines, users.select("user", group=column)), sampled=rate < 1
-                        )
-                        for column in (nw.col("group"), nw.col("shuffled"))
+                        replace(ambiguity(engine, lines, side), sampled=rate < 1) for side in both
                     )
                     pairs.append((real, shuffled))
     return found
@@ -137,7 +129,7 @@ def _buckets(trace: Trace) -> list[Frame]:
     if trace.profiles is None:
         return []
     columns = list(trace.static.values())
-    lines = commonest_profiles(trace.profiles.drop_nulls("user"), columns, 1)
+    lines = commonest_profiles(trace, trace.profiles.drop_nulls("user"), columns, 1)
     return [lines.select("user", group=nw.concat_str(columns, separator=","))]
 
 
@@ -151,11 +143,12 @@ def _dealt(engine: Engine, groups: Frame, seed: int) -> Frame:
 
 
 def _row_rate(engine: Engine, table: Dynamic, accesses: int) -> float:
-    rows: int = engine.collect(table.vocabulary.select(nw.col("row").n_unique()))["row"][0].as_py()
-    return max(SAMPLED_ACCESSES / accesses, MIN_ROWS / max(rows, 1))
+    return max(SAMPLED_ACCESSES / accesses, MIN_ROWS / max(census(engine, table).rows, 1))
 
 
 def _some_rows(engine: Engine, table: Dynamic, rate: float, seed: int) -> Frame:
+    lines = table.accesses.select("user", "row")
+    if rate >= 1:
+        return lines
     rows = engine.compute(table.vocabulary.select("row").unique(), {"draw": scrambled("`row`", seed)})
-    chosen = engine.cache(rows.filter(nw.col("draw") < rate).select("row"))
-    return engine.cache(table.accesses.select("user", "row").join(chosen, on="row"), large=True)
+    return lines.join(engine.cache(rows.filter(nw.col("draw") < rate).select("row")), on="row")

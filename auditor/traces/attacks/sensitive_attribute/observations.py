@@ -82,8 +82,10 @@ def observe(trace: Trace, units: Ints, settings: Settings) -> Observations:
     return Observations(len(units), tables, reads, _profile(trace, units, settings), thinned)
 
 
-def commonest_profiles(profiles: Frame, columns: Sequence[str], most: int) -> Frame:
+def commonest_profiles(trace: Trace, profiles: Frame, columns: Sequence[str], most: int) -> Frame:
     """At most so many lines for each user."""
+    if trace.recorded.people.unchanging:
+        return profiles
     place = nw.col("events").cum_count().over("user", order_by=["rarity", *columns])
     return (
         profiles.with_columns(rarity=-nw.col("events"))
@@ -114,7 +116,7 @@ def _profile(trace: Trace, units: Ints, settings: Settings) -> dict[str, Evidenc
     if trace.profiles is None:
         return {}
     # Where a static table changes all the time, each user's commonest profiles stand for the rest.
-    commonest = partial(commonest_profiles, columns=visible, most=max(MAX_PROFILES // len(units), 1))
+    commonest = partial(commonest_profiles, trace, columns=visible, most=max(MAX_PROFILES // len(units), 1))
     found = sampling.of_cohort(trace, trace.profiles, commonest, settings.seed)
     user, known = _places(units, integers(found["unit"]))
     rows = [row for column in visible if len(np.unique(row := integers(found[column])[known])) > 1]

@@ -1,0 +1,39 @@
+"""The few totals of a table that the overview, attacks and mitigations all ask for."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from auditor.traces.memo import once
+
+if TYPE_CHECKING:
+    from auditor.traces.engine import Engine
+    from auditor.traces.trace import Dynamic
+
+
+@dataclass(frozen=True)
+class Census:
+    values: int
+    rows: int
+    """As the observer sees them."""
+    accesses: int
+    commonest: int
+    """The accesses to the commonest value."""
+    coincidence: float
+    """The chance that two accesses show the same row."""
+
+
+def census(engine: Engine, table: Dynamic) -> Census:
+    return once(table, "census", lambda: _census(engine, table))
+
+
+def _census(engine: Engine, table: Dynamic) -> Census:
+    def totals(by: str, *figures: str) -> list[float]:
+        counts = engine.aggregate(table.vocabulary, [by], {"n": "cast(sum(`count`) AS bigint)"})
+        named = {f"figure{number}": f"coalesce({sql}, 0)" for number, sql in enumerate(figures)}
+        return list(engine.collect(engine.aggregate(counts, [], named)).to_pylist()[0].values())
+
+    values, accesses, commonest = map(int, totals("value", "count(*)", "sum(n)", "max(n)"))
+    rows, squares = totals("row", "count(*)", "sum(cast(n AS double) * n)")
+    return Census(values, int(rows), accesses, commonest, squares / accesses**2 if rows > 1 else 1.0)
