@@ -1,0 +1,176 @@
+"""Time, memory and disk of trace audits, each in a fresh process, beside pandas, pyCANON and a sort.
+
+`paper` (723 million events) runs only when named. Traces are generated into --work, and kept there.
+"""
+
+import argparse
+import json
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from auditor.core.documents import to_yaml
+from benchmarks.processes import Usage, usage
+from benchmarks.synthetic import Shape, write_profiles, write_target
+from benchmarks.tables import print_table
+
+Row = dict[str, object]
+
+MILLION = 10**6
+SHOP = Path(__file__).parents[1] / "sample_targets" / "shop" / "target.yaml"
+API = "import sys, auditor; auditor.audit(sys.argv[1], mitigations=False, memory_limit=3 * 10**9)"
+SAMPLING_ERROR = 0.03
+"""How far the auditor's F1, which it estimates from a sample of keys, may lie from the exact one."""
+
+
+@dataclass(frozen=True)
+class Bench:
+    work: Path
+    data: Path | None
+    shrink: int
+
+    def shape(self, events: int) -> Shape:
+        return Shape(events // self.shrink)
+
+
+def against_pandas(bench: Bench) -> Iterator[Row]:
+    shape = bench.shape(20 * MILLION)
+    ours = _side("measures", write_target(shape, bench.work, "shift"))
+    theirs = _side("pandas", shape.trace(bench.work), shape.sizes["table0"])
+    gaps = {name: abs(ours[name] - theirs[name]) for name in theirs if name not in ("seconds", "GB")}
+    for name, gap in gaps.items():
+        if gap > (SAMPLING_ERROR if name.startswith(("last", "timing")) else 1e-8):
+            raise AssertionError(f"{name} is {ours[name]}, and {theirs[name]} by pandas")
+    yield {
+        "events": shape.events,
+        "auditor s": ours["seconds"],
+        "pandas s": theirs["seconds"],
+        "times as fast": theirs["seconds"] / ours["seconds"],
+        "auditor GB": ours["GB"],
+        "pandas GB": theirs["GB"],
+        "largest gap in F1": max(gaps.values()),
+    }
+
+
+def against_pycanon(bench: Bench) -> Iterator[Row]:
+    profiles = bench.work / "users.parquet"
+    write_profiles(profiles, MILLION // bench.shrink)
+    runs = [[_side(side, profiles) for _ in range(3)] for side in ("bucket", "pycanon")]
+    if len({run["min_k"] for side in runs for run in side}) > 1:
+        raise AssertionError("the two differ in k")
+    for timed, name in (("loaded", "once loaded"), ("seconds", "from the file")):
+        ours, theirs = (min(run[timed] for run in side) for side in runs)
+        yield {"timed": name, "auditor s": ours, "pyCANON s": theirs, "times as fast": theirs / ours}
+
+
+def against_a_sort(bench: Bench) -> Iterator[Row]:
+    for events in (10 * MILLION, 100 * MILLION):
+        shape = bench.shape(events)
+        sort = _side("sort", shape.trace(bench.work), "3GB")["seconds"]
+        for purchases in (False, True):
+            used = _audit(write_target(shape, bench.work, purchases=purchases), "--no-mitigations")
+            yield _row(shape, used, purchases) | {"sort s": sort, "sorts": used.seconds / sort}
+
+
+def layouts(bench: Bench) -> Iterator[Row]:
+    for events in (200_000, 5 * MILLION):
+        shape = bench.shape(events)
+        for variant in (shape, replace(shape, format="csv"), replace(shape, tables=26)):
+            target = write_target(variant, bench.work)
+            row: Row = {"events": variant.events, "tables": variant.tables, "format": variant.format}
+            row |= _cost(_audit(target, "--no-mitigations"))
+            if variant == shape:
+                row["from Python s"] = usage([sys.executable, "-c", API, target]).seconds
+            yield row
+
+
+def mitigations(bench: Bench) -> Iterator[Row]:
+    targets = {"shop sample": SHOP} | (
+        {"Online Retail": _retail(bench.data, bench.work)} if bench.data else {}
+    )
+    for shape in (replace(bench.shape(200_000), tables=26), bench.shape(20 * MILLION)):
+        targets[f"{shape.events:,} events, tables: {shape.tables}"] = write_target(shape, bench.work)
+    for name, target in targets.items():
+        bare, full = _audit(target, "--no-mitigations"), _audit(target)
+        yield (
+            {"trace": name, "without s": bare.seconds} | _cost(full) | {"ratio": full.seconds / bare.seconds}
+        )
+
+
+def skew(bench: Bench) -> Iterator[Row]:
+    shape = bench.shape(20 * MILLION)
+    for skewed in (shape, replace(shape, half="user"), replace(shape, half="row")):
+        used = _audit(write_target(skewed, bench.work), "--no-mitigations")
+        yield {"events": shape.events, "half held by one": skewed.half or ""} | _cost(used)
+
+
+def paper(bench: Bench) -> Iterator[Row]:
+    shape = bench.shape(723 * MILLION)
+    for purchases in (True, False):
+        target = write_target(shape, bench.work, purchases=purchases)
+        yield _row(shape, _audit(target, "--no-mitigations", memory_limit="6GB"), purchases)
+
+
+def _audit(target: Path, *options: str, memory_limit: str = "3GB") -> Usage:
+    with TemporaryDirectory() as out:
+        command = ["run", target, "--format", "json", "--out", out, "--memory-limit", memory_limit, *options]
+        return usage([sys.executable, "-m", "auditor", *map(str, command)])
+
+
+def _side(*arguments: object) -> dict[str, float]:
+    used = usage([sys.executable, "-m", "benchmarks.sides", *map(str, arguments)])
+    return {**json.loads(used.output), "GB": used.memory / 1e9}
+
+
+def _row(shape: Shape, used: Usage, purchases: bool) -> Row:
+    return {"events": shape.events, "history": "purchases" if purchases else "every event"} | _cost(used)
+
+
+def _cost(used: Usage) -> Row:
+    return {"seconds": used.seconds, "memory GB": used.memory / 1e9, "disk GB": round(used.disk / 1e9, 1)}
+
+
+def _retail(data: Path, work: Path) -> Path:
+    hashed = {"role": "dynamic", "hash": {"scheme": "farmhash", "size": 36_840}}
+    content = {
+        "kind": "trace",
+        "trace": str(data.resolve() / "online_retail.parquet"),
+        "values": "raw",
+        "user": "CustomerID",
+        "time": "InvoiceDate",
+        "sensitive": ["Country"],
+        "tables": {"Country": {"role": "static"}, "StockCode": hashed},
+    }
+    (work / "retail.yaml").write_text(to_yaml(content), encoding="utf-8")
+    return work / "retail.yaml"
+
+
+PARTS: dict[str, Callable[[Bench], Iterator[Row]]] = {
+    "pandas": against_pandas,
+    "pycanon": against_pycanon,
+    "sort": against_a_sort,
+    "layouts": layouts,
+    "mitigations": mitigations,
+    "skew": skew,
+    "paper": paper,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--work", type=Path, required=True, help="a folder for the generated traces")
+    parser.add_argument("--data", type=Path, help="the folder of online_retail.parquet")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS)[:-1])
+    parser.add_argument("--quick", action="store_true", help="a hundredth of each size")
+    arguments = parser.parse_args()
+    arguments.work.mkdir(parents=True, exist_ok=True)
+    bench = Bench(arguments.work, arguments.data, 100 if arguments.quick else 1)
+    for name in arguments.only:
+        print(f"{name}\n")
+        print_table(list(PARTS[name](bench)))
+
+
+if __name__ == "__main__":
+    main()

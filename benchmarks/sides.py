@@ -1,0 +1,75 @@
+"""One side of a comparison, in a process of its own. Prints its figures and its time without imports."""
+
+import json
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import duckdb
+
+from auditor.core.kinds import Settings
+from auditor.targets import read_target
+from auditor.traces.attacks.identification import IDENTIFICATION
+from auditor.traces.attacks.reidentification import REIDENTIFICATION
+from auditor.traces.attacks.sensitive_attribute.ambiguity import ambiguity
+from auditor.traces.load import load
+from auditor.traces.target import TraceTarget
+from benchmarks.peers import Figures, with_pandas, with_pycanon
+from benchmarks.synthetic import SENSITIVE, TRAITS
+
+
+def three_measures(target: TraceTarget) -> Figures:
+    with load(target, Settings()) as trace:
+        (buckets,), (links,) = (
+            attack.run(trace, Settings()) for attack in (IDENTIFICATION, REIDENTIFICATION)
+        )
+        rows = ambiguity(trace.engine, trace.dynamic["table0"].accesses, trace.groups[SENSITIVE[0]])
+    metrics = (
+        buckets.metrics | rows.metrics() | {name: s.metrics["f1"] for name, s in links.strategies.items()}
+    )
+    timing = links.strategies["last_1"].facts["baseline_f1"]
+    return {name: metric.value or 0 for name, metric in metrics.items()} | {"timing": float(timing or 0)}
+
+
+def smallest_bucket(profiles: Path) -> Figures:
+    tables = {name: {"role": "static"} for name in TRAITS}
+    target = TraceTarget.model_validate(
+        {"kind": "trace", "trace": profiles, "user": "user", "tables": tables}
+    )
+    with load(target, Settings()) as trace:
+        started = time.perf_counter()
+        (found,) = IDENTIFICATION.run(trace, Settings(brief=True))
+        return {"min_k": found.metrics["min_k"].value or 0, "loaded": time.perf_counter() - started}
+
+
+def sort(trace: Path, memory_limit: str) -> Figures:
+    """Into a Parquet file, as the result need not fit into memory."""
+    with TemporaryDirectory() as folder:
+        config = {"memory_limit": memory_limit, "temp_directory": folder, "preserve_insertion_order": "false"}
+        with duckdb.connect(config={**config}) as connection:
+            connection.execute("SET enable_progress_bar = false")
+            connection.read_parquet(str(trace)).order("user, time").to_parquet(f"{folder}/sorted.parquet")
+    return {}
+
+
+def _prepared(side: str, path: Path, more: list[str]) -> Callable[[], Figures]:
+    match side:
+        case "measures":
+            return partial(three_measures, read_target(path, []).spec)
+        case "pandas":
+            return partial(with_pandas, path, int(more[0]), SENSITIVE[0])
+        case "bucket":
+            return partial(smallest_bucket, path)
+        case "pycanon":
+            return partial(with_pycanon, path, import_module("pycanon.anonymity").k_anonymity)
+    return partial(sort, path, more[0])
+
+
+if __name__ == "__main__":
+    run = _prepared(sys.argv[1], Path(sys.argv[2]), sys.argv[3:])
+    begun = time.perf_counter()
+    print(json.dumps(run() | {"seconds": time.perf_counter() - begun}))
