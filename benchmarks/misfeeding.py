@@ -17,6 +17,7 @@ from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 
+from auditor import audit
 from auditor.core.kinds import Settings
 from auditor.models.load import load
 from auditor.models.summary import statistics_of, to_csv
@@ -69,13 +70,13 @@ def mistakes(inputs: list[Input], weightiest: int) -> Iterator[tuple[str, list[I
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--quick", action="store_true", help="the first two data sets only")
+    parser.add_argument("--quick", action="store_true", help="the first data set only")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
-    doubted = defaultdict(lambda: defaultdict(list))
+    doubted, verdicts = defaultdict(lambda: defaultdict(list)), defaultdict(dict)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.onnx")
-        for name in DATASETS[: 2 if options.quick else None]:
+        for name in DATASETS[: 1 if options.quick else None]:
             rows = pd.read_csv(options.data / f"{name}.csv").sample(frac=1, random_state=0).head(ROWS)
             training, holdout = rows[: len(rows) * 2 // 3], rows[len(rows) * 2 // 3 :]
             inputs = right_inputs(training.drop(columns="label"))
@@ -89,7 +90,7 @@ def main() -> None:
             }
             statistics = Path(folder, "statistics.csv")
             statistics.write_text(to_csv(statistics_of(training, "label")))
-            for make in MODELS.values():
+            for family, make in MODELS.items():
                 matrix = encoded(training, inputs)
                 model = make().fit(matrix, training["label"].to_numpy(str))
                 path.write_bytes(to_onnx(model, matrix[:1], target_opset=18).SerializeToString())
@@ -98,6 +99,9 @@ def main() -> None:
                         target = ModelTarget(model=path, statistics=statistics, inputs=given, **keys)
                         with load(target, Settings()) as loaded:
                             doubted[mistake][files].append(loaded.doubt is not None)
+                        if name == DATASETS[0] and files == "holdout":
+                            verdict = "doubted" if loaded.doubt else audit(target, mitigations=False).verdict
+                            verdicts[mistake][family] = verdict
     print_table(
         [
             {"mistake": mistake}
@@ -105,6 +109,7 @@ def main() -> None:
             for mistake, by_files in doubted.items()
         ]
     )
+    print_table([{f"verdicts on {DATASETS[0]}": mistake} | found for mistake, found in verdicts.items()])
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
+from ruamel.yaml.composer import MaxDepthExceededError
 from ruamel.yaml.error import YAMLError
 
 from auditor.core.errors import InputError, Key, Problem
@@ -69,8 +70,12 @@ class Document:
 
 def read_document(path: Path) -> Document:
     try:
-        content = YAML().load(read_text(path, max_bytes=MAX_BYTES))
+        yaml = YAML()
+        yaml.max_depth = MAX_DEPTH
+        content = yaml.load(read_text(path, max_bytes=MAX_BYTES))
         _check_size(content, path)
+    except (MaxDepthExceededError, RecursionError):
+        raise InputError(Problem(f"nested more than {MAX_DEPTH} levels deep", path)) from None
     except YAMLError as error:
         # The error's own text quotes the line, which may hold a hash key.
         mark, cause = getattr(error, "problem_mark", None), getattr(error, "problem", None) or "bad character"
@@ -78,8 +83,6 @@ def read_document(path: Path) -> Document:
         raise InputError(Problem(f"not valid YAML: {cause}", path, mark.line + 1 if mark else None)) from None
     except ValueError as error:  # a date such as 2027-02-30
         raise InputError(Problem(f"not valid YAML: {error}", path)) from None
-    except RecursionError:
-        raise InputError(Problem(f"nested more than {MAX_DEPTH} levels deep", path)) from None
     if not isinstance(content, CommentedMap):
         raise InputError(Problem("expected YAML of the form 'key: value'", path, 1))
     return Document(content, path)
