@@ -173,7 +173,7 @@ def _session(folder: Path, memory_limit: int) -> Iterator[Any]:
         from pyspark.errors import PySparkRuntimeError
         from pyspark.sql import SparkSession
     except ImportError:
-        raise InputError(Problem("the Spark engine needs: pip install 'privacy-auditor[spark]'")) from None
+        raise InputError(Problem("the Spark engine needs the extra spark: pip install pyspark")) from None
     if active := SparkSession.getActiveSession():
         yield active
         return
