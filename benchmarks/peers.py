@@ -73,7 +73,7 @@ def linking(events: pd.DataFrame) -> Figures:
             np.concatenate([time[full], until[full][again]]),
             np.concatenate([user[full], user[full][again]]),
         )
-    return found | {"timing": _f1(np.zeros_like(time), time, user)}
+    return found | {"f1": max(found.values()), "timing": _f1(np.zeros_like(time), time, user)}
 
 
 def _keys(row: Ints) -> Iterator[tuple[int, Ints]]:

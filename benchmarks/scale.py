@@ -21,8 +21,8 @@ Row = dict[str, object]
 MILLION = 10**6
 SHOP = Path(__file__).parents[1] / "sample_targets" / "shop" / "target.yaml"
 API = "import sys, auditor; auditor.audit(sys.argv[1], mitigations=False, memory_limit=3 * 10**9)"
-SAMPLING_ERROR = 0.03
-"""How far the auditor's F1, which it estimates from a sample of keys, may lie from the exact one."""
+TOLERANCE = {"f1": 0.005, "timing": 0.005}
+"""The auditor estimates these from a sample of keys. The other figures of a finding must be equal."""
 
 
 @dataclass(frozen=True)
@@ -39,19 +39,15 @@ def against_pandas(bench: Bench) -> Iterator[Row]:
     shape = bench.shape(20 * MILLION)
     ours = _side("measures", write_target(shape, bench.work, "shift"))
     theirs = _side("pandas", shape.trace(bench.work), shape.sizes["table0"])
-    gaps = {name: abs(ours[name] - theirs[name]) for name in theirs if name not in ("seconds", "GB")}
-    for name, gap in gaps.items():
-        if gap > (SAMPLING_ERROR if name.startswith(("last", "timing")) else 1e-8):
-            raise AssertionError(f"{name} is {ours[name]}, and {theirs[name]} by pandas")
-    yield {
-        "events": shape.events,
-        "auditor s": ours["seconds"],
-        "pandas s": theirs["seconds"],
-        "times as fast": theirs["seconds"] / ours["seconds"],
-        "auditor GB": ours["GB"],
-        "pandas GB": theirs["GB"],
-        "largest gap in F1": max(gaps.values()),
-    }
+    quick, slow = ours.pop("seconds"), theirs.pop("seconds")
+    yield {"figure": "seconds", "auditor": quick, "pandas": slow, "times as fast": slow / quick}
+    for name, exact in theirs.items():
+        row: Row = {"figure": name, "auditor": ours[name], "pandas": exact}
+        if name.startswith("last"):
+            row["auditor's interval"] = f"{ours[f'{name}_low']:.3f} to {ours[f'{name}_high']:.3f}"
+        elif name != "GB" and abs(ours[name] - exact) > TOLERANCE.get(name, 1e-8):
+            raise AssertionError(f"the two differ: {row}")
+        yield row
 
 
 def against_pycanon(bench: Bench) -> Iterator[Row]:

@@ -28,11 +28,11 @@ def three_measures(target: TraceTarget) -> Figures:
             attack.run(trace, Settings()) for attack in (IDENTIFICATION, REIDENTIFICATION)
         )
         rows = ambiguity(trace.engine, trace.dynamic["table0"].accesses, trace.groups[SENSITIVE[0]])
-    metrics = (
-        buckets.metrics | rows.metrics() | {name: s.metrics["f1"] for name, s in links.strategies.items()}
-    )
-    timing = links.strategies["last_1"].facts["baseline_f1"]
-    return {name: metric.value or 0 for name, metric in metrics.items()} | {"timing": float(timing or 0)}
+    figures = {name: metric.value or 0 for name, metric in (buckets.metrics | rows.metrics()).items()}
+    for name, strategy in links.strategies.items():
+        f1 = strategy.metrics["f1"]
+        figures |= {name: f1.value or 0, f"{name}_low": f1.low or 0, f"{name}_high": f1.high or 1}
+    return figures | {"f1": links.metrics["f1"].value or 0, "timing": links.baseline["f1"].value or 0}
 
 
 def smallest_bucket(profiles: Path) -> Figures:

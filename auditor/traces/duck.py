@@ -151,6 +151,7 @@ def open_duckdb(memory_limit: int) -> Iterator[DuckEngine]:
             "temp_directory": str(Path(name, "spill")),
             "memory_limit": f"{memory_limit}B",
             "preserve_insertion_order": False,
+            "perfect_ht_threshold": 18,  # bits: buckets of a few static tables are counted in a plain array
         }
         with duckdb.connect(config=config) as connection:
             macros = "".join(f"CREATE MACRO {head} AS {body};" for head, body in MACROS.items())

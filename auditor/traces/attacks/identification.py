@@ -68,7 +68,7 @@ def population(trace: Trace, profiles: Frame) -> Population:
     if trace.target.user is None:
         weight = "sum(events)"
     else:
-        profiles, weight = profiles.drop_nulls("user"), "count(*)"
+        profiles, weight = profiles.drop_nulls("user") if trace.events_without_user else profiles, "count(*)"
         if not trace.recorded.people.unchanging:
             counts = profiles.select(nw.len(), users=nw.col("user").n_unique())
             lines, users = trace.engine.collect(counts).to_pylist()[0].values()
