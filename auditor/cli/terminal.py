@@ -14,8 +14,7 @@ from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
 from auditor.core.errors import InputError
-from auditor.core.report import Report, TargetReport
-from auditor.policy.rules import WORST_FIRST
+from auditor.core.report import WORST_FIRST, Report, TargetReport
 from auditor.report import Written
 from auditor.report.wording import Wording, printable
 

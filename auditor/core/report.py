@@ -18,6 +18,8 @@ Severity = Literal["low", "medium", "high", "critical"]
 Status = Literal["pass", "fail", "inconclusive", "waived", "known", "not_tested"]
 Verdict = Literal["pass", "fail", "inconclusive"]
 
+WORST_FIRST: tuple[Status, ...] = ("fail", "inconclusive", "known", "waived", "pass", "not_tested")
+
 
 class Location(Record):
     """A place in a target file. Lines and columns count from 1."""

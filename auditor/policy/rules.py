@@ -5,9 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import get_args
 
 from auditor.core.measurements import Measurement, Metric
-from auditor.core.report import Check, Finding, Rule, Severity, Status
-
-WORST_FIRST: tuple[Status, ...] = ("fail", "inconclusive", "known", "waived", "pass", "not_tested")
+from auditor.core.report import WORST_FIRST, Check, Finding, Rule, Severity, Status
 
 
 def judge(measurement: Measurement, rules: Sequence[Rule]) -> Finding:

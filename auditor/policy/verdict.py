@@ -4,9 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Literal
 
-from auditor.core.report import Coverage, Finding, Verdict
+from auditor.core.report import WORST_FIRST, Coverage, Finding, Verdict
 from auditor.policy.policy import Policy
-from auditor.policy.rules import WORST_FIRST
 
 
 def coverage(findings: Sequence[Finding]) -> Coverage:

@@ -8,8 +8,8 @@ from itertools import tee
 from typing import Generic
 
 from auditor.core.kinds import Candidate, Loaded, Mitigation, Settings
-from auditor.core.report import Check, Finding
-from auditor.policy.rules import WORST_FIRST, excess
+from auditor.core.report import WORST_FIRST, Check, Finding
+from auditor.policy.rules import excess
 
 Chain = tuple[tuple[Mitigation[Loaded], Candidate[Loaded]], ...]
 """Mitigations in the order in which they are applied."""

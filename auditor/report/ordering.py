@@ -3,9 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from auditor.core.report import Effect, Finding, Report, Rule, TargetReport, Trial
+from auditor.core.report import WORST_FIRST, Effect, Finding, Report, Rule, TargetReport, Trial
 
-STATUSES = ("fail", "inconclusive", "known", "waived", "pass", "not_tested")
 SEVERITIES = ("critical", "high", "medium", "low")
 
 
@@ -51,8 +50,8 @@ def by_status(effects: Iterable[Effect]) -> list[Effect]:
     return sorted(
         effects,
         key=lambda e: (
-            STATUSES.index(e.status_after),
-            STATUSES.index(e.status_before),
+            WORST_FIRST.index(e.status_after),
+            WORST_FIRST.index(e.status_before),
             -(e.after.value or 0),
         ),
     )
@@ -95,7 +94,7 @@ def limit(rule: Rule) -> float:
 
 
 def _rank(finding: Finding) -> tuple[int, int, float]:
-    status = STATUSES.index(finding.status)
+    status = WORST_FIRST.index(finding.status)
     if not finding.checks:
         return status, len(SEVERITIES), 0
     rule, measured = finding.checks[0].rule, finding.checks[0].measured

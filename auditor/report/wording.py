@@ -19,7 +19,7 @@ from pydantic import BaseModel
 from auditor.core.errors import InputError, Problem
 from auditor.core.files import read_text
 from auditor.core.measurements import Metric
-from auditor.core.report import Finding, Report
+from auditor.core.report import WORST_FIRST, Finding, Report
 from auditor.report import charts, numbers, ordering
 
 BUILT_IN = Path(str(files("auditor.templates")))
@@ -159,7 +159,7 @@ def _environment(folder: Path | None) -> Environment:
         "sections": ordering.sections,
         "guessing": charts.guessing,
         "line_chart": charts.line_chart,
-        "STATUSES": ordering.STATUSES,
+        "STATUSES": WORST_FIRST,
         "remedies_for": ordering.remedies_for,
         "OPEN": ("fail", "inconclusive", "known"),
         "BREACHES": ("fail", "known", "waived"),
