@@ -1,9 +1,19 @@
-"""Small matrices gain nothing from threads, and on a busy machine waiting for them costs a hundredfold."""
+"""Threads go to whole attempts of an attack, and not to the libraries.
+
+Small matrices gain nothing from threads, and on a busy machine waiting for them costs a hundredfold.
+"""
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+MAX_THREADS = 3
+"""More would wait for the interpreter's lock, and each holds matrices of its own."""
 
 
 def let_idle_threads_sleep() -> None:
@@ -27,3 +37,11 @@ def one_thread() -> Iterator[None]:
     finally:
         if torch:
             torch.set_num_threads(threads)
+
+
+def side_by_side(work: Callable[..., T], *arguments: Iterable[Any], worthwhile: bool = True) -> list[T]:
+    """As `map`, in threads. Each call needs a random stream of its own, so that their order does not matter."""
+    if not worthwhile:
+        return list(map(work, *arguments))
+    with ThreadPoolExecutor(MAX_THREADS) as pool:
+        return list(pool.map(work, *arguments))

@@ -4,14 +4,15 @@ Two Gaussian processes learn the victim's scores, one smooth and one made of ste
 better one is unsure, and the fresh answers show how far to trust each.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from auditor.core.threads import one_thread
+from auditor.core.threads import one_thread, side_by_side
 from auditor.models.attacks.extraction.choice import choose
-from auditor.models.attacks.extraction.kernels import smooth, steps
+from auditor.models.attacks.extraction.kernels import Kernel, smooth, steps
 from auditor.models.attacks.extraction.learning import MAX_ROWS, learn
 from auditor.models.attacks.extraction.population import Population, population
 from auditor.models.attacks.extraction.process import Fit, Process, blank
@@ -24,6 +25,8 @@ from auditor.models.oracle import Answers, Api, Oracle
 POOL = 1500
 """Each round draws this many more rows than it asks about."""
 TUNE_FROM = 10
+THREADED_FROM = 140
+"""Smaller rounds are mostly Python, which threads only slow down."""
 CHEAP = 500
 """Past this many queries a fit takes long, and only the better process learns."""
 
@@ -39,19 +42,39 @@ class Blend:
         return decide(np.asarray(outputs), self.members[0][1].api)
 
 
+@dataclass(frozen=True)
+class Attacker:
+    """What one attacker knows between two rounds."""
+
+    rng: np.random.Generator
+    sample: Array
+    kernels: tuple[Kernel, Kernel]
+    inputs: Array
+    heard: tuple[Answers, ...] = ()
+    fits: tuple[Fit, ...] = ()
+    trust: tuple[float, float] = (1.0, 0.0)
+    evidence: Array | float = 0.0
+    members: tuple[tuple[float, Process], ...] = ()
+
+
 def adaptive(
     oracles: Sequence[Oracle], statistics: Statistics, budgets: Sequence[int], rng: np.random.Generator
 ) -> Copies:
+    """The attackers think side by side, and ask in turn: a user's function may not bear other threads."""
     import scipy.linalg  # noqa: F401  one_thread holds only for what is loaded
+    import torch  # noqa: F401
 
     people, encode = population(statistics), encoding(statistics.features)
-    copies: Copies = {budget: [] for budget in budgets}
+    found: Copies = {}
     with one_thread():
-        for oracle, stream in zip(oracles, rng.spawn(len(oracles)), strict=True):
-            found = dict(_attack(oracle, people, encode, budgets[-1], stream))
-            for budget in budgets:
-                copies[budget].append(found[max(asked for asked in found if asked <= budget)])
-    return copies
+        attackers = [_novice(people, encode, stream) for stream in rng.spawn(len(oracles))]
+        for size in rounds(budgets[-1]):
+            each = partial(side_by_side, worthwhile=size >= THREADED_FROM)
+            asked = each(partial(_next_rows, people, encode, size), attackers)
+            heard = [oracle(rows) for oracle, rows in zip(oracles, asked, strict=True)]
+            attackers = each(partial(_taught, oracles[0].api, budgets[-1]), attackers, map(encode, asked), heard)
+            found[size] = [Blend(encode, attacker.members) for attacker in attackers]
+    return {budget: found[max(size for size in found if size <= budget)] for budget in budgets}
 
 
 def rounds(budget: int) -> list[int]:
@@ -60,42 +83,44 @@ def rounds(budget: int) -> list[int]:
     return sorted({size for size in sizes if 3 <= size < budget} | {budget})
 
 
-def _attack(
-    oracle: Oracle, people: Population, encode: Encoding, budget: int, rng: np.random.Generator
-) -> Iterator[tuple[int, Blend]]:
+def _novice(people: Population, encode: Encoding, rng: np.random.Generator) -> Attacker:
     sample = encode(people.draw(POOL, rng))
-    kernels = smooth(sample, people.groups(POOL)), steps(sample)
-    inputs, heard, fits = sample[:0], list[Answers](), list[Fit]()
-    trust, evidence = np.array([1.0, 0.0]), np.zeros(2)
-    members: tuple[tuple[float, Process], ...] = ()
-    for size in rounds(budget):
-        count = size - len(inputs)
-        if fits:
-            pool = _pool(people, POOL + count, join(heard), rng)
-            rows = pool[choose(fits[trust.argmax()], encode(pool), count, rng)]
-        else:
-            rows = people.draw(count, rng)
-        heard.append(oracle(rows))
-        fresh, (api, answers) = encode(rows), _interpreted(join(heard), oracle.api)
-        if not fits or fits[0].process.api != api:
-            fits = [blank(api, kernel, sample) for kernel in kernels]
-        elif len(inputs) >= TUNE_FROM:
-            # Least squares for the blend, on answers that neither process has seen. Older rounds fade.
-            a, b = (fit.process.answers(fresh) for fit in fits)
-            evidence = 0.7 * evidence + [np.vdot(answers[-count:] - b, a - b), np.vdot(a - b, a - b)]
-            share = np.clip(evidence[0] / evidence[1], 0, 1) if evidence[1] else 1.0
-            trust = np.array([share, 1 - share])
-        inputs = np.vstack([inputs, fresh])
-        # Tuning doubles the cost of a round, and after the last of many it changes little.
-        tune = size >= TUNE_FROM and (size < budget or size <= CHEAP)
-        fits = [
-            learn(fit, inputs, answers, rng, tune=tune) if _learns(fit, weight, size) else fit
-            for fit, weight in zip(fits, trust, strict=True)
-        ]
-        # Once a fit has to drop rows, the earlier ones keep their votes, and with them what they learnt.
-        earlier = members if size > MAX_ROWS else ()
-        members = (*earlier, *zip(trust, (fit.process for fit in fits), strict=True))
-        yield size, Blend(encode, members)
+    return Attacker(rng, sample, (smooth(sample, people.groups(POOL)), steps(sample)), sample[:0])
+
+
+def _next_rows(people: Population, encode: Encoding, size: int, attacker: Attacker) -> Rows:
+    count, rng = size - len(attacker.inputs), attacker.rng
+    if not attacker.fits:
+        return people.draw(count, rng)
+    pool = _pool(people, POOL + count, join(attacker.heard), rng)
+    return np.asarray(pool[choose(attacker.fits[np.argmax(attacker.trust)], encode(pool), count, rng)])
+
+
+def _taught(documented: Api, budget: int, attacker: Attacker, fresh: Array, reply: Answers) -> Attacker:
+    heard, inputs = (*attacker.heard, reply), np.vstack([attacker.inputs, fresh])
+    size, (api, answers) = len(inputs), _interpreted(join(heard), documented)
+    if not attacker.fits or attacker.fits[0].process.api != api:
+        attacker = replace(attacker, fits=tuple(blank(api, k, attacker.sample) for k in attacker.kernels))
+    elif len(attacker.inputs) >= TUNE_FROM:
+        attacker = _reweighed(attacker, fresh, answers[-len(fresh) :])
+    # Tuning doubles the cost of a round, and after the last of many it changes little.
+    tune = size >= TUNE_FROM and (size < budget or size <= CHEAP)
+    fits = tuple(
+        learn(fit, inputs, answers, attacker.rng, tune=tune) if _learns(fit, trust, size) else fit
+        for fit, trust in zip(attacker.fits, attacker.trust, strict=True)
+    )
+    # Once a fit has to drop rows, the earlier ones keep their votes, and with them what they learnt.
+    earlier = attacker.members if size > MAX_ROWS else ()
+    members = (*earlier, *zip(attacker.trust, (fit.process for fit in fits), strict=True))
+    return replace(attacker, inputs=inputs, heard=heard, fits=fits, members=members)
+
+
+def _reweighed(attacker: Attacker, fresh: Array, answers: Array) -> Attacker:
+    """Least squares for the blend, on answers that neither process has seen. Older rounds fade."""
+    a, b = (fit.process.answers(fresh) for fit in attacker.fits)
+    evidence = 0.7 * attacker.evidence + np.array([np.vdot(answers - b, a - b), np.vdot(a - b, a - b)])
+    share = float(np.clip(evidence[0] / evidence[1], 0, 1)) if evidence[1] else 1.0
+    return replace(attacker, evidence=evidence, trust=(share, 1 - share))
 
 
 def _learns(fit: Fit, trust: float, size: int) -> bool:

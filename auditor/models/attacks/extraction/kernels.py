@@ -16,10 +16,16 @@ class Kernel(Protocol):
     """The relative error to allow for in the main effect's covariances."""
 
     def expand(self, inputs: Array) -> Array:
-        """The features that the other two methods take."""
+        """The features that `main`, `inner` and `tune` take."""
 
-    def parts(self, a: Array, b: Array) -> tuple[Array, Array, Array]:
-        """Covariances of a main effect and of interactions, and the latter's slope in its inner product."""
+    def main(self, features: Array) -> Array:
+        """Vectors whose inner products are the covariances of the main effect."""
+
+    def inner(self, features: Array) -> Array:
+        """What `joint` takes."""
+
+    def joint(self, a: Array, b: Array) -> tuple[Array, Array]:
+        """The covariances of the interactions, and their slope in the inner product."""
 
     def tune(self, features: Array, slope: Array, weights: Array, precision: Array) -> Self:
         """A better kernel, given a fit's weights (rows by outputs) and its inverse covariance."""
@@ -39,18 +45,28 @@ class Smooth:
     def expand(self, inputs: Array) -> Array:
         return np.asarray(inputs - self.center)
 
-    def parts(self, a: Array, b: Array) -> tuple[Array, Array, Array]:
-        u, v = (np.hstack([x * self.relevance, np.full_like(x[:, :1], 0.7)]) for x in (a, b))
-        length_u, length_v = np.linalg.norm(u, axis=1)[:, None], np.linalg.norm(v, axis=1)[:, None]
-        cosine = ((u / length_u) @ (v / length_v).T).clip(-1, 1)
-        angle = np.arccos(-cosine)
-        network = np.sqrt(1 - cosine * cosine)
-        network += angle * cosine
-        network *= length_u / np.pi
-        network *= length_v.T
+    def main(self, features: Array) -> Array:
         # In double precision, so that a linear victim is copied exactly.
-        u, v = (np.hstack([x / self.variance.sum() ** 0.5, x @ self.leads], dtype=float) for x in (a, b))
-        return u @ v.T, network, angle
+        return np.hstack([features / self.variance.sum() ** 0.5, features @ self.leads], dtype=float)
+
+    def inner(self, features: Array) -> Array:
+        """A direction, then its length."""
+        scaled = np.hstack([features * self.relevance, np.full_like(features[:, :1], 0.7)])
+        length = np.linalg.norm(scaled, axis=1, keepdims=True)
+        return np.hstack([scaled / length, length])
+
+    def joint(self, a: Array, b: Array) -> tuple[Array, Array]:
+        import torch  # its arc cosine is five times as fast as NumPy's
+
+        minus_cosine = -a[:, :-1] @ b[:, :-1].T
+        minus_cosine.clip(-1, 1, out=minus_cosine)
+        angle = torch.from_numpy(minus_cosine).acos().numpy()
+        network = np.square(minus_cosine)
+        np.sqrt(np.subtract(1, network, out=network), out=network)
+        network -= np.multiply(angle, minus_cosine, out=minus_cosine)
+        network *= a[:, -1:] / np.pi
+        network *= b[:, -1].copy()
+        return network, angle
 
     def tune(self, features: Array, slope: Array, weights: Array, precision: Array) -> Self:
         # The power under 1 fades what earlier rounds found, lest chance add up.
@@ -74,11 +90,17 @@ class Steps:
     def expand(self, inputs: Array) -> Array:
         return np.asarray((inputs[:, self.column] > self.threshold) - self.share)
 
-    def parts(self, a: Array, b: Array) -> tuple[Array, Array, Array]:
-        inner = _inner(a, b, self.together / 2)
+    def main(self, features: Array) -> Array:
+        return np.asarray(features * np.sqrt(self.alone))
+
+    def inner(self, features: Array) -> Array:
+        return np.asarray(features * np.sqrt(self.together / 2))
+
+    def joint(self, a: Array, b: Array) -> tuple[Array, Array]:
+        inner = a @ b.T
         inner += 0.5
         slope = inner * inner
-        return _inner(a, b, self.alone), slope * inner, slope
+        return np.multiply(slope, inner, out=inner), slope
 
     def tune(self, features: Array, slope: Array, weights: Array, precision: Array) -> Self:
         alone = _normalised(self.alone * _support(features, 1.0, weights, precision), self.share)
@@ -126,10 +148,3 @@ def _support(features: Array, slope: Array | float, weights: Array, precision: A
 
 def _normalised(relevance: Array, share: Array) -> Array:
     return np.asarray(relevance / (relevance @ (share * (1 - share) + 1e-3)))
-
-
-def _inner(a: Array, b: Array, relevance: Array) -> Array:
-    if a is b:  # NumPy then computes half of the product
-        scaled = a * np.sqrt(relevance)
-        return np.asarray(scaled @ scaled.T)
-    return np.asarray((a * relevance) @ b.T)

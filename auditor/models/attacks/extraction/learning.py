@@ -25,7 +25,7 @@ def learn(fit: Fit, inputs: Array, answers: Array, rng: np.random.Generator, *, 
     fit = _extended(fit, inputs, answers, rng)
     answers, api, features = answers[fit.rows], fit.process.api, fit.process.features
     for turn in range(1 + tune):
-        main, joint, slope = fit.process.kernel.parts(features, features)
+        main, joint, slope = fit.process.parts(features)
         covariance = fit.process.mix(main, joint)
         fit = solved(fit, covariance, fit.readings)
         if api.output == "label":

@@ -12,6 +12,7 @@ from auditor.models.oracle import Api
 START = (1.0, 0.3, 1e-3)
 LEAST = (1e-3, 1e-6, 1e-8)
 """The first and the least amplitudes."""
+CHUNK = 250_000
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,12 @@ class Process:
     scale: float = 1.0
     offset: float = 0.0
 
+    def parts(self, features: Array, others: Array | None = None) -> tuple[Array, Array, Array]:
+        """Covariances of the main effect and of the interactions, and the slope of the latter."""
+        own = self.kernel.main(features), self.kernel.inner(features)
+        main, inner = own if others is None else (self.kernel.main(others), self.kernel.inner(others))
+        return own[0] @ main.T, *self.kernel.joint(own[1], inner)
+
     def mix(self, main: Array, joint: Array, constant: Array | float = 1.0) -> Array:
         mixed = np.multiply(main, self.amplitudes[0], dtype=float)
         mixed += joint * float(self.amplitudes[1])
@@ -35,10 +42,14 @@ class Process:
         return np.asarray(mixed)
 
     def scores(self, inputs: Array) -> Array:
-        found = []
-        for chunk in np.array_split(inputs, 1 + len(inputs) // 256):  # small enough to stay in the cache
-            main, joint, _ = self.kernel.parts(self.kernel.expand(chunk), self.features)
-            found.append(self.mix(main @ self.weights, joint @ self.weights, self.weights.sum(axis=0)))
+        kernel, found = self.kernel, []
+        slopes, held = kernel.main(self.features).T @ self.weights, kernel.inner(self.features)
+        weights = self.weights.astype(held.dtype)
+        # Few enough covariances at a time to stay in the cache.
+        for chunk in np.array_split(inputs, 1 + len(inputs) * max(len(held), 100) // CHUNK):
+            features = kernel.expand(chunk)
+            joint = kernel.joint(kernel.inner(features), held)[0] @ weights
+            found.append(self.mix(kernel.main(features) @ slopes, joint, self.weights.sum(axis=0)))
         return np.asarray(self.center + self.scale * np.vstack(found))
 
     def answers(self, inputs: Array) -> Array:
@@ -82,7 +93,7 @@ class Fit:
         """The covariance of the errors on new rows."""
         process = self.process
         new = process.kernel.expand(inputs)
-        within, across = (process.mix(*process.kernel.parts(new, b)[:2]) for b in (new, process.features))
+        within, across = (process.mix(*process.parts(new, others)[:2]) for others in (None, process.features))
         return np.asarray(within - across @ self.precision @ across.T)
 
 
