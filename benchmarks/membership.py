@@ -25,8 +25,8 @@ from auditor.models.attacks.membership import MEMBERSHIP
 from auditor.models.encoding import encoding
 from auditor.models.model import Examples, Model
 from auditor.models.oracle import Answers, Api, Victim
-from auditor.models.rows import to_rows
 from auditor.models.summary import statistics_of
+from benchmarks.frames import to_rows
 from benchmarks.tables import print_table
 
 MEMBERS = {"adult": 2500, "german_credit": 500}

@@ -19,8 +19,8 @@ from auditor.models.attacks.extraction.strategy import Array, Extract, Substitut
 from auditor.models.encoding import Encoding, encoding
 from auditor.models.features import Feature, Rows, Statistics
 from auditor.models.oracle import Answers, Api, Oracle, Output, Victim
-from auditor.models.rows import to_rows
 from auditor.models.summary import statistics_of
+from benchmarks.frames import to_rows
 
 T = TypeVar("T")
 

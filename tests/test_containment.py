@@ -77,7 +77,7 @@ def test_help_loads_no_heavy_library(sandbox):
 def test_a_json_audit_of_a_trace_loads_neither_torch_nor_the_renderers(sandbox, trace):
     loaded = imported("run", "target.yaml", "--format", "json", sandbox=sandbox)
     assert "duckdb" in loaded
-    assert not loaded & {"torch", "matplotlib", "weasyprint"}
+    assert not loaded & {"torch", "onnx", "onnxruntime", "matplotlib", "weasyprint"}
 
 
 def test_no_output_holds_a_key_a_user_or_a_small_buckets_value(sandbox, trace, tmp_path):

@@ -1,5 +1,7 @@
 """Commands and terminal output."""
 
+import atexit
+import gc
 import signal
 from importlib.metadata import version
 from typing import Annotated
@@ -44,6 +46,9 @@ def _options(
 
 def main() -> None:
     let_idle_threads_sleep()
+    # The libraries hold a million objects that never die. Looking through them takes a tenth of a short run.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     # A cancelled CI job unwinds like Ctrl-C, which removes temporary trace data.
     for name in ("SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:

@@ -10,11 +10,10 @@ from typing import Annotated
 import typer
 from pydantic import ByteSize, TypeAdapter, ValidationError
 
-from auditor.core.documents import suggestion
 from auditor.core.errors import InputError, Problem
 from auditor.core.files import accessing
 from auditor.core.report import Cover
-from auditor.report import FORMATS
+from auditor.report import FORMATS, known_formats
 
 MAX_LOGO_BYTES = 2_000_000
 BRANDING = "Branding"
@@ -39,10 +38,7 @@ def names(listed: str) -> list[str]:
 
 
 def formats(listed: str) -> list[str]:
-    chosen = names(listed) or [""]
-    if unknown := [name for name in chosen if name not in FORMATS]:
-        raise InputError(*(Problem(f"unknown format '{n}'; {suggestion(n, list(FORMATS))}") for n in unknown))
-    return chosen
+    return known_formats(names(listed) or [""])
 
 
 def byte_size(text: str) -> int:

@@ -1,6 +1,8 @@
 """YAML files as records, with a line for every key."""
 
 import difflib
+import json
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -94,6 +96,12 @@ def to_yaml(content: Mapping[str, Any]) -> str:
     yaml.width = 100
     yaml.dump(dict(content), text)
     return text.getvalue()
+
+
+def as_scalar(text: str) -> str:
+    """YAML that stays one piece of text whatever it holds, for drafts that are written line by line."""
+    plain = re.fullmatch(r"(\.\./)*[^\W\d_][\w./-]*", text) and text.lower() not in ("true", "false", "null")
+    return text if plain else json.dumps(text, ensure_ascii=not text.isprintable())
 
 
 def suggestion(name: str, known: list[str]) -> str:

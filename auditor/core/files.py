@@ -52,6 +52,12 @@ def write_files(contents: Mapping[Path, bytes], *, overwrite: bool) -> None:
                 draft.unlink()
 
 
+def path_from(folder: Path, path: Path) -> str:
+    """How a target file in `folder` names the path. A link keeps its name, and so follows a new version."""
+    place = path.resolve() if path.name in ("", "..") else path.parent.resolve() / path.name
+    return Path(os.path.relpath(place, folder.resolve())).as_posix()
+
+
 def shown_path(path: Path) -> str:
     """Relative to the repository that the command runs in, as code scanning wants it; never a home folder."""
     here, path = Path.cwd(), Path(os.path.abspath(path))  # noqa: PTH100  links stay as the user named them

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from auditor.core.measurements import Metric
 
 Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
 
 DRAWS = 4000
 MIN_SCORED = 30

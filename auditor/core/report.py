@@ -19,6 +19,9 @@ Status = Literal["pass", "fail", "inconclusive", "waived", "known", "not_tested"
 Verdict = Literal["pass", "fail", "inconclusive"]
 
 WORST_FIRST: tuple[Status, ...] = ("fail", "inconclusive", "known", "waived", "pass", "not_tested")
+OPEN: tuple[Status, ...] = ("fail", "inconclusive", "known")
+"""Neither passed nor waived."""
+SEVEREST_FIRST: tuple[Severity, ...] = ("critical", "high", "medium", "low")
 
 
 class Location(Record):
@@ -50,6 +53,14 @@ class Rule(Record):
         if (self.max is None) == (self.min is None):
             raise ValueError("a rule needs either max or min")
         return self
+
+    @property
+    def limit(self) -> float:
+        return (self.min if self.max is None else self.max) or 0
+
+    def worse_by(self, figure: float, reference: float) -> float:
+        """How far the figure is on the risky side of the reference."""
+        return figure - reference if self.max is not None else reference - figure
 
 
 class Waiver(Record):

@@ -40,7 +40,7 @@ def one_thread() -> Iterator[None]:
 
 
 def side_by_side(work: Callable[..., T], *arguments: Iterable[Any], worthwhile: bool = True) -> list[T]:
-    """As `map`, in threads. Each call needs a random stream of its own, so that their order does not matter."""
+    """As `map`, in threads. Each call needs its own random stream, so that their order does not matter."""
     if not worthwhile:
         return list(map(work, *arguments))
     with ThreadPoolExecutor(MAX_THREADS) as pool:

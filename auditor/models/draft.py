@@ -1,13 +1,13 @@
 """A first target file for a model, from its graph and a table of rows."""
 
-import json
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from auditor.core.documents import as_scalar
 from auditor.core.errors import InputError, Problem
+from auditor.core.files import path_from
 from auditor.models.features import Feature, Statistics
 from auditor.models.serving.graph import Graph, read_graph
 from auditor.models.serving.wiring import plain_name
@@ -54,14 +54,14 @@ def draft(
     lines = [
         "# A draft: check each guess, then run `auditor check` on this file.",
         "kind: model",
-        f"name: {_quoted(model.stem)}  # guess: the model's file name",
-        f"model: {_relative(model, out)}",
+        f"name: {as_scalar(model.stem)}  # guess: the model's file name",
+        f"model: {as_scalar(path_from(out, model))}",
     ]
     if source:
         sheet = read_sheet(source, expected=[*_input_names(graph), *filter(None, [label])])
         guess = _guess(graph, sheet, str(sheet.column(label).name) if label else None)
         statistics = summarise(sheet, guess.features, categorical=_text_columns(graph, sheet))
-        origin = f"guess: the public knows these figures, computed from {_quoted(source.name)}"
+        origin = f"guess: the public knows these figures, computed from {as_scalar(source.name)}"
         if len(_matched(graph, sheet)) < len(guess.features) and not guess.inputs:
             lines.append(
                 "# guess: the model takes the features unscaled, in the order of the statistics' lines"
@@ -71,16 +71,18 @@ def draft(
         origin = "to fill in: the published figures of each feature, in the model's order"
     lines.append(f"statistics: statistics.csv  # {origin}")
     if scored := data or holdout:
-        lines.append(f"holdout: {_relative(scored, out)}" + ("  # only scores extraction" if data else ""))
+        lines.append(
+            f"holdout: {as_scalar(path_from(out, scored))}" + ("  # only scores extraction" if data else "")
+        )
     if training:
-        lines.append(f"training: {_relative(training, out)}")
+        lines.append(f"training: {as_scalar(path_from(out, training))}")
     else:
         lines.append(
             "# training: training.csv  # to test membership; holdout must then hold none of its rows"
         )
     if guess.label:
         lines.append(
-            f"label: {_quoted(guess.label)}"
+            f"label: {as_scalar(guess.label)}"
             + ("" if label else "  # guess: a column that the model does not take")
         )
     else:
@@ -153,16 +155,16 @@ def _fitting(graph: Graph, sheet: Sheet, names: list[str], label: str | None, wi
     if width == len(names):
         how = "categories are numbered in sorted order"
         codes = {
-            n: ", ".join(f"{_quoted(c)}: {code}" for code, c in enumerate(own)) for n, own in texts.items()
+            n: ", ".join(f"{as_scalar(c)}: {code}" for code, c in enumerate(own)) for n, own in texts.items()
         }
         endings = {name: f", codes: {{{listing}}}" for name, listing in codes.items()}
-        entries = [f"{{feature: {_quoted(name)}{endings.get(name, '')}}}" for name in names]
+        entries = [f"{{feature: {as_scalar(name)}{endings.get(name, '')}}}" for name in names]
     elif (dropped := len(names) + sum(len(own) - 1 for own in texts.values()) - width) in (0, len(texts)):
         how = "the numbers come first, then one column for each category, as from pandas.get_dummies"
-        entries = [f"{{feature: {_quoted(name)}}}" for name in names if name not in texts]
+        entries = [f"{{feature: {as_scalar(name)}}}" for name in names if name not in texts]
         hot = {name: own[bool(dropped) :] for name, own in texts.items()}
         entries += [
-            f"{{feature: {_quoted(name)}, one_hot: {_listed(own)}}}" for name, own in hot.items() if own
+            f"{{feature: {as_scalar(name)}, one_hot: {_listed(own)}}}" for name, own in hot.items() if own
         ]
     else:
         return None
@@ -193,19 +195,5 @@ def _blank_statistics(graph: Graph) -> Statistics:
     return Statistics(tuple(map(Feature, dict.fromkeys(names))))
 
 
-def _quoted(text: str) -> str:
-    """As YAML, in which it stays one piece of text whatever it holds."""
-    harmless = re.fullmatch(r"(\.\./)*[^\W\d_][\w./-]*", text) and text.lower() not in (
-        "true",
-        "false",
-        "null",
-    )
-    return text if harmless else json.dumps(text, ensure_ascii=not text.isprintable())
-
-
 def _listed(texts: Sequence[str]) -> str:
-    return f"[{', '.join(map(_quoted, texts))}]"
-
-
-def _relative(path: Path, folder: Path) -> str:
-    return _quoted(Path(os.path.relpath(path.parent.resolve() / path.name, folder.resolve())).as_posix())
+    return f"[{', '.join(map(as_scalar, texts))}]"

@@ -35,3 +35,8 @@ class Statistics:
     """For the whole population; pooled from `by_class` where only those figures were published."""
     by_class: Mapping[str, tuple[Feature, ...]] = field(default_factory=dict)
     """The same features, and the same categories, in the same order."""
+
+    @property
+    def bounds(self) -> Rows:
+        """The published minima, then the maxima; NaN where there is none."""
+        return np.array([(feature.min, feature.max) for feature in self.features], dtype=float).T

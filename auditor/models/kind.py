@@ -1,16 +1,24 @@
 """All that the audit needs of model targets."""
 
+from contextlib import AbstractContextManager
+
 from auditor.core.errors import Key
-from auditor.core.kinds import Kind
+from auditor.core.kinds import Kind, Settings
 from auditor.core.measurements import Measurement
 from auditor.models.attacks.attribute_inference import ATTRIBUTE_INFERENCE
 from auditor.models.attacks.extraction import COMPARISONS, EXTRACTION
 from auditor.models.attacks.membership import MEMBERSHIP
-from auditor.models.load import load
 from auditor.models.mitigations import outputs
 from auditor.models.mitigations.dp_training import DP_TRAINING
+from auditor.models.model import Model
 from auditor.models.overview import overview
 from auditor.models.target import ModelTarget
+
+
+def _load(target: ModelTarget, settings: Settings) -> AbstractContextManager[Model]:
+    from auditor.models.load import load  # a trace audit need not wait for onnx
+
+    return load(target, settings)
 
 
 def _key_of(measurement: Measurement) -> Key:
@@ -21,7 +29,7 @@ def _key_of(measurement: Measurement) -> Key:
 
 MODEL = Kind(
     target=ModelTarget,
-    load=load,
+    load=_load,
     files=lambda model: model.files,
     overview=overview,
     key_of=_key_of,

@@ -14,7 +14,6 @@ from auditor.models.examples import check_columns
 from auditor.models.features import Statistics
 from auditor.models.feed.sanity import find_doubt
 from auditor.models.model import Model
-from auditor.models.overview import overview
 from auditor.models.published import read_statistics
 from auditor.models.questioning import question, refused_categories
 from auditor.models.rows import read_rows, vocabulary_of
@@ -24,8 +23,6 @@ from auditor.models.serving.runtime import Session
 from auditor.models.serving.wiring import wire
 from auditor.models.sheets import Sheet, read_sheet
 from auditor.models.target import ModelTarget
-
-__all__ = ["load", "overview"]
 
 
 @contextmanager

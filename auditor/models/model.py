@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,7 +29,6 @@ class Model:
     bare: Victim
     """The model's own answers, which substitutes are scored against."""
     exposure: Exposure = field(default_factory=Exposure)
-    query_limit: int | None = None
     holdout: Examples | None = None
     training: Examples | None = None
     sensitive: tuple[str, ...] = ()
@@ -41,3 +41,10 @@ class Model:
     """What loading inferred."""
     warnings: tuple[str, ...] = ()
     """What loading left out or filled in."""
+
+
+def taking_turns(classes: NDArray[Any]) -> NDArray[np.intp]:
+    """An order of rows whose every beginning has equally many of each class, while they last."""
+    order = np.argsort(classes, kind="stable")
+    turn = np.arange(len(order)) - np.searchsorted(classes[order], classes[order])
+    return order[np.argsort(turn, kind="stable")]

@@ -25,7 +25,7 @@ def overview(model: Model) -> Overview:
         "training_rows": len(model.training.rows) if model.training else None,
         "output": api.output,
         "decimals": api.decimals,
-        "query_limit": model.query_limit,
+        "query_limit": model.exposure.query_limit,
         "boundary_noise": f"epsilon {noise.epsilon:g}, zone {noise.zone:g}" if noise else None,
     }
     if scored.labels is not None and api.classes:

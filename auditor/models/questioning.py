@@ -98,7 +98,7 @@ def question(
             "The model's one number is read as a regressor's value; `output.kind` can say otherwise."
         )
     bare = Victim(
-        replace(reading.api, classes=classes), partial(_answer, predictor, reading, _bounds(statistics))
+        replace(reading.api, classes=classes), partial(_answer, predictor, reading, statistics.bounds)
     )
     problems, examples = Problems(), {}
     with problems.gather():
@@ -116,7 +116,6 @@ def question(
         victim=victim,
         bare=bare,
         exposure=target.exposure,
-        query_limit=target.exposure.query_limit,
         holdout=examples.get("holdout"),
         training=examples.get("training"),
         target=target,
@@ -145,12 +144,8 @@ def _answer(predictor: Predictor, reading: Reading, bounds: Rows, rows: Rows) ->
         outputs = predictor(rows)
         if not (failed := unanswered(outputs)).any():
             return reading.answers(outputs)
-    return reading.answers(predictor(np.where(failed[:, None], rows.clip(*bounds), rows)))
-
-
-def _bounds(statistics: Statistics) -> Rows:
-    bounds = np.array([(feature.min, feature.max) for feature in statistics.features], dtype=float).T
-    return np.where(np.isnan(bounds), [[-np.inf], [np.inf]], bounds)
+    within = np.fmin(np.fmax(rows, bounds[0]), bounds[1])
+    return reading.answers(predictor(np.where(failed[:, None] & ~np.isnan(rows), within, rows)))
 
 
 def _labelled(

@@ -9,28 +9,13 @@ from numpy.typing import NDArray
 
 from auditor.core.errors import Problems
 from auditor.models.encoding import figures
-from auditor.models.features import Feature, Rows, Statistics
-from auditor.models.sheets import Sheet, positions, read_sheet, spelling
+from auditor.models.features import Feature, Rows
+from auditor.models.sheets import Sheet, positions, spelling
 
 Vocabulary = Mapping[str, tuple[str, ...]]
 """For each categorical feature: its published categories, then those that only real rows hold."""
 
 _TRUTH = {"true": True, "false": False}
-
-
-def to_rows(frame: pd.DataFrame, statistics: Statistics) -> Rows:
-    """Columns match by name; other columns are ignored."""
-    sheet = read_sheet(frame)
-    return read_rows(sheet, statistics.features, vocabulary_of(statistics.features, [sheet]))
-
-
-def to_frame(rows: Rows, statistics: Statistics, vocabulary: Vocabulary | None = None) -> pd.DataFrame:
-    """Categories come back as text. One that the vocabulary lacks comes back missing."""
-    columns = {}
-    for feature, values in zip(statistics.features, rows.T, strict=True):
-        names = (vocabulary or {}).get(feature.name, feature.categories)
-        columns[feature.name] = look_up(np.array([*names, None], dtype=object), values) if names else values
-    return pd.DataFrame(columns)
 
 
 def look_up(table: NDArray[Any], indices: NDArray[np.float64]) -> NDArray[Any]:

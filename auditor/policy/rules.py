@@ -2,10 +2,9 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import get_args
 
 from auditor.core.measurements import Measurement, Metric
-from auditor.core.report import WORST_FIRST, Check, Finding, Rule, Severity, Status
+from auditor.core.report import SEVEREST_FIRST, WORST_FIRST, Check, Finding, Rule, Status
 
 
 def judge(measurement: Measurement, rules: Sequence[Rule]) -> Finding:
@@ -16,8 +15,9 @@ def judge(measurement: Measurement, rules: Sequence[Rule]) -> Finding:
 
 
 def with_checks(finding: Finding, checks: Iterable[Check]) -> Finding:
-    severities = get_args(Severity)
-    ordered = sorted(checks, key=lambda c: (WORST_FIRST.index(c.status), -severities.index(c.rule.severity)))
+    ordered = sorted(
+        checks, key=lambda c: (WORST_FIRST.index(c.status), SEVEREST_FIRST.index(c.rule.severity))
+    )
     status = ordered[0].status if ordered else "not_tested"
     return finding.model_copy(update={"checks": tuple(ordered), "status": status})
 
@@ -34,11 +34,6 @@ def absent_subjects(measurements: Sequence[Measurement], rules: Sequence[Rule]) 
     ]
 
 
-def worse_by(rule: Rule, figure: float, reference: float) -> float:
-    """How far the figure is on the risky side of the reference."""
-    return figure - reference if rule.max is not None else reference - figure
-
-
 def excess(rule: Rule, metric: Metric) -> tuple[float, float]:
     """The least and the most by which the metric's interval allows it to be beyond the limit."""
     if metric.value is not None and metric.low is None and metric.high is None:
@@ -46,12 +41,8 @@ def excess(rule: Rule, metric: Metric) -> tuple[float, float]:
     else:
         low = -math.inf if metric.low is None else metric.low
         high = math.inf if metric.high is None else metric.high
-    least, most = sorted(worse_by(rule, end, _limit(rule)) for end in (low, high))
+    least, most = sorted(rule.worse_by(end, rule.limit) for end in (low, high))
     return least, most
-
-
-def _limit(rule: Rule) -> float:
-    return next(limit for limit in (rule.max, rule.min) if limit is not None)
 
 
 def _check(measurement: Measurement, rule: Rule) -> Check:
@@ -71,7 +62,7 @@ def _check(measurement: Measurement, rule: Rule) -> Check:
 
 def _risk(check: Check) -> float:
     value = check.measured.value if check.measured else None
-    return -math.inf if value is None else worse_by(check.rule, value, 0)
+    return -math.inf if value is None else check.rule.worse_by(value, 0)
 
 
 def _hold(metric: Metric, rule: Rule, strategy: str | None) -> Check:
@@ -89,6 +80,6 @@ def _what_would_decide(metric: Metric, rule: Rule) -> str:
     if isinstance(metric.value, int):
         return f"The count is only known to lie between {metric.low:,} and {metric.high:,}."
     return (
-        f"The 95% interval, {metric.low:.2f} to {metric.high:.2f}, includes the limit of {_limit(rule):g}. "
+        f"The 95% interval, {metric.low:.2f} to {metric.high:.2f}, includes the limit of {rule.limit:g}. "
         "More rows or users to score on would narrow it, and a mitigation would move it clear of the limit."
     )

@@ -5,7 +5,7 @@ from datetime import date
 from typing import Literal
 
 from auditor.core.report import Check, Finding, TargetReport, Waiver, WaiverUse
-from auditor.policy.rules import with_checks, worse_by
+from auditor.policy.rules import with_checks
 
 
 def waive(finding: Finding, target: str, waivers: Sequence[Waiver], today: date) -> Finding:
@@ -53,4 +53,4 @@ def no_worse_than(figure: float, finding: Finding, check: Check, tolerance: floa
     """A figure that is in doubt, or undefined, could be anything."""
     if finding.doubt or check.measured is None or check.measured.value is None:
         return False
-    return round(worse_by(check.rule, check.measured.value, figure), 9) <= tolerance
+    return round(check.rule.worse_by(check.measured.value, figure), 9) <= tolerance

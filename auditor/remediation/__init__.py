@@ -6,7 +6,7 @@ from typing import Any
 
 from auditor.core.documents import to_yaml
 from auditor.core.kinds import Candidate, Loaded, Mitigation, Settings
-from auditor.core.report import Effect, Finding, MitigationResult, Plan, Step, Trial
+from auditor.core.report import OPEN, Effect, Finding, MitigationResult, Plan, Step, Trial
 from auditor.remediation.plan import cheapest_chain
 from auditor.remediation.search import Chain, Search, Topic, open_topics
 
@@ -62,7 +62,7 @@ def _plan(search: Search[Loaded], chain: Chain[Loaded]) -> Plan:
     after = search.after(chain)
     lines = reduce(merged, (candidate.lines for _, candidate in chain), dict[str, Any]())
     return Plan(
-        passes=all(finding.status in ("pass", "waived", "not_tested") for finding in after),
+        passes=not any(finding.status in OPEN for finding in after),
         steps=tuple(_step(*step) for step in chain),
         lines=to_yaml(lines) if lines else "",
         effects=_effects(search.findings, after),

@@ -8,7 +8,7 @@ from itertools import tee
 from typing import Generic
 
 from auditor.core.kinds import Candidate, Loaded, Mitigation, Settings
-from auditor.core.report import WORST_FIRST, Check, Finding
+from auditor.core.report import OPEN, WORST_FIRST, Check, Finding
 from auditor.policy.rules import excess
 
 Chain = tuple[tuple[Mitigation[Loaded], Candidate[Loaded]], ...]
@@ -103,8 +103,7 @@ class Search(Generic[Loaded]):
 
 def open_topics(findings: Iterable[Finding]) -> list[Topic]:
     """What was measured, and neither passes nor is waived."""
-    unsettled = ("fail", "inconclusive", "known")
-    return [(f.attack, f.subject) for f in findings if f.status in unsettled and not f.missing]
+    return [(f.attack, f.subject) for f in findings if f.status in OPEN and not f.missing]
 
 
 def _bearing(chain: Chain[Loaded], attack: str) -> Chain[Loaded]:

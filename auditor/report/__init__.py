@@ -1,6 +1,5 @@
 """A `Report` as HTML, PDF, JSON, SARIF, JUnit or Markdown. Renderers only format and order."""
 
-from auditor.report.formats import FORMATS, Written, render, write_report
-from auditor.report.wording import headline
+from auditor.report.formats import FORMATS, Written, known_formats, render, write_report
 
-__all__ = ["FORMATS", "Written", "headline", "render", "write_report"]
+__all__ = ["FORMATS", "Written", "known_formats", "render", "write_report"]

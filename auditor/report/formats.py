@@ -32,9 +32,16 @@ class Written:
     """Set if the PDF was skipped: why, and the command that mends it."""
 
 
+def known_formats(names: Iterable[str]) -> list[str]:
+    chosen = list(dict.fromkeys(names))
+    if unknown := [name for name in chosen if name not in FORMATS]:
+        raise InputError(*(Problem(f"unknown format '{n}'; {suggestion(n, list(FORMATS))}") for n in unknown))
+    return chosen
+
+
 def render(report: Report, format: str, *, templates: Path | None = None) -> bytes:
     """`templates` is a folder whose files take the place of the built-in ones of the same name."""
-    return _Rendering(report, templates).content(_known(format))
+    return _Rendering(report, templates).content(*known_formats([format]))
 
 
 def write_report(
@@ -45,7 +52,7 @@ def write_report(
     templates: Path | None = None,
 ) -> Written:
     """Replaces no file until all are rendered. Without Pango it skips the PDF, if there is more."""
-    rendering, names = _Rendering(report, templates), list(dict.fromkeys(map(_known, formats)))
+    rendering, names = _Rendering(report, templates), known_formats(formats)
     contents, message = {}, None
     for name in names:
         try:
@@ -60,12 +67,6 @@ def write_report(
         with accessing(stale):
             stale.unlink(missing_ok=True)
     return Written(tuple(contents), message)
-
-
-def _known(name: str) -> str:
-    if name not in FORMATS:
-        raise InputError(Problem(f"unknown format '{name}'; {suggestion(name, list(FORMATS))}"))
-    return name
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,15 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from auditor.core.report import WORST_FIRST, Effect, Finding, Report, Rule, TargetReport, Trial
-
-SEVERITIES = ("critical", "high", "medium", "low")
+from auditor.core.report import (
+    SEVEREST_FIRST,
+    WORST_FIRST,
+    Effect,
+    Finding,
+    Report,
+    TargetReport,
+    Trial,
+)
 
 
 @dataclass(frozen=True)
@@ -89,16 +95,12 @@ def grouped(remarks: Iterable[tuple[str, str | None]]) -> dict[tuple[str | None,
     return groups
 
 
-def limit(rule: Rule) -> float:
-    return (rule.min if rule.max is None else rule.max) or 0
-
-
 def _rank(finding: Finding) -> tuple[int, int, float]:
     status = WORST_FIRST.index(finding.status)
     if not finding.checks:
-        return status, len(SEVERITIES), 0
+        return status, len(SEVEREST_FIRST), 0
     rule, measured = finding.checks[0].rule, finding.checks[0].measured
     excess = 0.0
     if measured and measured.value is not None:
-        excess = (measured.value - limit(rule)) / (abs(limit(rule)) or 1) * (-1 if rule.max is None else 1)
-    return status, SEVERITIES.index(rule.severity), -excess
+        excess = rule.worse_by(measured.value, rule.limit) / (abs(rule.limit) or 1)
+    return status, SEVEREST_FIRST.index(rule.severity), -excess

@@ -5,8 +5,8 @@ import tomllib
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from importlib.resources import files
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from pydantic import BaseModel
 from auditor.core.errors import InputError, Problem
 from auditor.core.files import read_text
 from auditor.core.measurements import Metric
-from auditor.core.report import WORST_FIRST, Finding, Report
+from auditor.core.report import OPEN, WORST_FIRST, Report
 from auditor.report import charts, numbers, ordering
 
 BUILT_IN = Path(str(files("auditor.templates")))
@@ -34,11 +34,6 @@ _CONTROLS = re.compile(
 
 def printable(text: str) -> str:
     return _CONTROLS.sub("\N{REPLACEMENT CHARACTER}", text)
-
-
-def headline(finding: Finding) -> str:
-    """The finding in one plain sentence."""
-    return _built_in().say("headline", finding)
 
 
 class Wording:
@@ -79,11 +74,6 @@ class Wording:
             own = [(file, line) for file, line in places if _is_template(file, self._folder)]
             cause = f"no template named {error}" if isinstance(error, TemplateNotFound) else str(error)
             raise InputError(Problem(cause, *(own[-1] if own else (self._folder, None)))) from None
-
-
-@cache
-def _built_in() -> Wording:
-    return Wording()
 
 
 def _overridden(folder: Path) -> list[str]:
@@ -145,7 +135,7 @@ def _environment(folder: Path | None) -> Environment:
         "counted": numbers.counted,
         "series": numbers.series,
         "day": numbers.day,
-        "limit": ordering.limit,
+        "limit": attrgetter("limit"),
         "grouped": ordering.grouped,
         "changed": ordering.changed,
         "quoted": _quoted,
@@ -161,7 +151,7 @@ def _environment(folder: Path | None) -> Environment:
         "line_chart": charts.line_chart,
         "STATUSES": WORST_FIRST,
         "remedies_for": ordering.remedies_for,
-        "OPEN": ("fail", "inconclusive", "known"),
+        "OPEN": OPEN,
         "BREACHES": ("fail", "known", "waived"),
         "UNDEFINED": Metric(),
     }

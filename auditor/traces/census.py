@@ -5,10 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from auditor.traces.memo import once
+from auditor.core.memo import once
+from auditor.traces.engines import only_line
 
 if TYPE_CHECKING:
-    from auditor.traces.engine import Engine
+    from auditor.traces.engines import Engine
     from auditor.traces.trace import Dynamic
 
 
@@ -32,7 +33,7 @@ def _census(engine: Engine, table: Dynamic) -> Census:
     def totals(by: str, *figures: str) -> list[float]:
         counts = engine.aggregate(table.vocabulary, [by], {"n": "cast(sum(`count`) AS bigint)"})
         named = {f"figure{number}": f"coalesce({sql}, 0)" for number, sql in enumerate(figures)}
-        return list(engine.collect(engine.aggregate(counts, [], named)).to_pylist()[0].values())
+        return list(only_line(engine, engine.aggregate(counts, [], named)).values())
 
     values, accesses, commonest = map(int, totals("value", "count(*)", "sum(n)", "max(n)"))
     rows, squares = totals("row", "count(*)", "sum(cast(n AS double) * n)")

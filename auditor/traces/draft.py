@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -12,10 +11,15 @@ from typing import TYPE_CHECKING
 import narwhals as nw
 import pyarrow as pa
 
+from auditor.core.documents import as_scalar
 from auditor.core.errors import InputError, Problem
+from auditor.core.files import path_from
 from auditor.core.kinds import Settings
 from auditor.core.tables import fold
-from auditor.traces.engine import Engine, open_engine
+from auditor.traces.engines import Engine, open_engine
+from auditor.traces.files.ids import as_text
+from auditor.traces.files.lines import is_long
+from auditor.traces.files.sources import find_files, open_source
 from auditor.traces.guesses import (
     ACTION,
     LIST,
@@ -27,13 +31,10 @@ from auditor.traces.guesses import (
     named,
     time_column,
 )
-from auditor.traces.ids import as_text
-from auditor.traces.lines import is_long
-from auditor.traces.sources import find_files, open_source
 from auditor.traces.target import MAX_TABLES, ReadSpec
 
 if TYPE_CHECKING:
-    from auditor.traces.sources import Source
+    from auditor.traces.files.sources import Source
 
 SAMPLE_LINES = 100_000
 
@@ -53,7 +54,7 @@ def draft(path: Path, out: Path, profiles: Path | None = None) -> dict[Path, byt
         text = [
             "# A draft. Check each line marked as a guess, then run: auditor run target.yaml",
             "kind: trace",
-            f"trace: {_relative(path, out)}",
+            f"trace: {as_scalar(path_from(out, path))}",
             *_reading(read, user, time),
         ]
         if profiles:
@@ -62,7 +63,8 @@ def draft(path: Path, out: Path, profiles: Path | None = None) -> dict[Path, byt
                 USER, people.column_names
             )
             owner = owner or people.column_names[0]
-            text.append(f"profiles: {{file: {_relative(profiles, out)}, user: {_quoted(owner)}}}  # guess")
+            file = as_scalar(path_from(out, profiles))
+            text.append(f"profiles: {{file: {file}, user: {as_scalar(owner)}}}  # guess")
             traits = [column for column in people.column_names if column != owner and not source.has(column)]
             tables |= dict.fromkeys(traits, Guess("static", "a column of the profiles"))
     if not any(guess.role for guess in tables.values()):
@@ -103,12 +105,14 @@ def _table_names(source: Source) -> list[str]:
 def _reading(read: ReadSpec, user: str | None, time: str | None) -> Iterator[str]:
     if read.columns:
         yield f"read: {{columns: [{', '.join(read.columns)}]}}  # guess: the file has no header"
-    yield f"user: {_quoted(user)}  # guess" if user else "# user: COLUMN  # most attacks need it, for scoring"
-    yield f"time: {_quoted(time)}  # guess" if time else "# time: COLUMN  # re-identification needs it"
+    yield (
+        f"user: {as_scalar(user)}  # guess" if user else "# user: COLUMN  # most attacks need it, for scoring"
+    )
+    yield f"time: {as_scalar(time)}  # guess" if time else "# time: COLUMN  # re-identification needs it"
 
 
 def _tables(tables: dict[str, Guess]) -> Iterator[str]:
-    sensitive = [_quoted(name) for name, guess in tables.items() if guess.role and is_sensitive(name)]
+    sensitive = [as_scalar(name) for name, guess in tables.items() if guess.role and is_sensitive(name)]
     if sensitive:
         yield f"sensitive: [{', '.join(sensitive)}]  # guess, from their names"
     else:
@@ -120,7 +124,7 @@ def _tables(tables: dict[str, Guess]) -> Iterator[str]:
         fields = [f"role: {guess.role or 'dynamic'}"]
         fields += [f"separator: {json.dumps(guess.separator)}"] if guess.separator else []
         fields += ["parse: hex"] if guess.hexadecimal else []
-        line = f"{_quoted(name)}: {{{', '.join(fields)}}}  # guess: {guess.reason}"
+        line = f"{as_scalar(name)}: {{{', '.join(fields)}}}  # guess: {guess.reason}"
         yield f"  {line}" if guess.role else f"  # {line}"
 
 
@@ -130,22 +134,9 @@ def _history(tables: dict[str, Guess], sample: pa.Table) -> Iterator[str]:
         name for name, guess in tables.items() if guess.role == "dynamic" and name in sample.column_names
     ]
     if listed := next((name for name in dynamic if tables[name].reason == LIST), None):
-        yield f"history: {{table: {_quoted(listed)}}}  # guess; add `lists: false` if a list is one basket"
+        yield f"history: {{table: {as_scalar(listed)}}}  # guess; add `lists: false` if a list is one basket"
     elif dynamic:
         yield "history:"
-        yield f"  table: {_quoted(max(dynamic, key=lambda name: len(sample[name].unique())))}  # guess"
+        yield f"  table: {as_scalar(max(dynamic, key=lambda name: len(sample[name].unique())))}  # guess"
         if action := named(ACTION, sample.column_names):
-            yield f"  # when: {{{_quoted(action)}: VALUE}}  # if only some events join the history"
-
-
-def _relative(path: Path, out: Path) -> str:
-    return _quoted(Path(os.path.relpath(path.resolve(), out.resolve())).as_posix())
-
-
-def _quoted(text: str) -> str:
-    plain = re.fullmatch(r"[A-Za-z_][\w./-]*|\.\./[\w./-]*", text) and text.lower() not in (
-        "null",
-        "true",
-        "false",
-    )
-    return text if plain else json.dumps(text, ensure_ascii=not text.isprintable())
+            yield f"  # when: {{{as_scalar(action)}: VALUE}}  # if only some events join the history"

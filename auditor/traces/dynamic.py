@@ -10,15 +10,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from auditor.core.errors import InputError, Problem
-from auditor.traces.ids import is_whole
-from auditor.traces.recorded import Recorded, accesses_of
-from auditor.traces.trace import Dynamic, History
+from auditor.traces.engines import only_line
+from auditor.traces.files.ids import is_whole
+from auditor.traces.files.recorded import Recorded, accesses_of
+from auditor.traces.trace import DAY, Dynamic, History
 
 if TYPE_CHECKING:
-    from auditor.traces.engine import Engine, Frame
+    from auditor.traces.engines import Engine, Frame
     from auditor.traces.rows import View
 
-DAY = 86_400_000_000
 MAX_PERIODS = 10_000
 
 
@@ -29,8 +29,8 @@ def dynamic_of(engine: Engine, recorded: Recorded, view: View) -> Dynamic:
         counts = cells.group_by("period", "value").agg(count=nw.len().cast(nw.Int64))
     if table_row := _table_row_sql(recorded, view):
         if view.hash is None and view.size:
-            ends = engine.collect(counts.select(low=nw.col("value").min(), high=nw.col("value").max()))
-            view.check_range(*ends.to_pylist()[0].values())
+            ends = only_line(engine, counts.select(low=nw.col("value").min(), high=nw.col("value").max()))
+            view.check_range(*ends.values())
         vocabulary = engine.compute(counts, {"table_row": table_row})
     else:
         values = engine.collect(counts)

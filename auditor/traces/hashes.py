@@ -13,22 +13,21 @@ import mmh3
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 from siphash24 import siphash24
 
-from auditor.traces.ids import canonical
+from auditor.core.intervals import Ints
+from auditor.traces.files.ids import canonical
 
 if TYPE_CHECKING:
     from auditor.traces.target import HashSpec
 
-Rows = NDArray[np.int64]
 
 BATCH = 1 << 16
 UNLISTED = -1
 """The row of a value that a lookup without a `default` does not list."""
 
 
-def hash_values(spec: HashSpec, values: pa.Array, period: int = 0, lookup: pa.Table | None = None) -> Rows:
+def hash_values(spec: HashSpec, values: pa.Array, period: int = 0, lookup: pa.Table | None = None) -> Ints:
     """The row of each value, which is an integer or text and not null.
 
     `lookup` is the table's `Dynamic.lookup`, and `period` counts the rotations of the secret. Raises
@@ -71,7 +70,7 @@ def _key(spec: HashSpec, period: int) -> tuple[int, ...]:
     return struct.unpack("<QQ", hashlib.blake2b(f"{period}:{key}".encode(), digest_size=16).digest())
 
 
-def _remainders(values: pa.Array, size: int) -> Rows:
+def _remainders(values: pa.Array, size: int) -> Ints:
     if pa.types.is_integer(values.type):
         return np.asarray(values, np.int64) % size
     return np.fromiter((_whole(text) % size for text in values.to_pylist()), np.int64, len(values))
@@ -101,12 +100,12 @@ def _function(spec: HashSpec, period: int) -> Callable[[str], int]:
     return variants[spec.variant or "sklearn"]
 
 
-def _look_up(spec: HashSpec, values: pa.Array, period: int, lookup: pa.Table) -> Rows:
+def _look_up(spec: HashSpec, values: pa.Array, period: int, lookup: pa.Table) -> Ints:
     listed = lookup["value"]
     if listed.type != values.type:
         listed, values = pc.cast(listed, pa.large_string()), pc.cast(values, pa.large_string())
     places = np.asarray(pc.index_in(values, value_set=listed).fill_null(len(listed)))
-    rows: Rows = np.append(np.asarray(lookup["row"]), UNLISTED if spec.default is None else spec.default)
+    rows: Ints = np.append(np.asarray(lookup["row"]), UNLISTED if spec.default is None else spec.default)
     if period:  # deals the same rows out afresh
         used, which = np.unique(rows, return_inverse=True)
         real = used != UNLISTED

@@ -6,24 +6,20 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 
-import narwhals as nw
 import pyarrow as pa
 
 from auditor.core.errors import InputError, Problem, Problems
 from auditor.core.kinds import Settings
+from auditor.core.memo import once
 from auditor.traces.census import census
 from auditor.traces.dynamic import dynamic_of, history_of
-from auditor.traces.engine import Engine, open_engine
-from auditor.traces.fields import history_table
-from auditor.traces.memo import once
-from auditor.traces.overview import overview
-from auditor.traces.recorded import Recorded, read_target
+from auditor.traces.engines import Engine, count_lines, open_engine
+from auditor.traces.files.fields import history_table
+from auditor.traces.files.recorded import Recorded, read_target
 from auditor.traces.rows import view_of
 from auditor.traces.static import profiles_of, static_of
 from auditor.traces.target import TraceTarget
 from auditor.traces.trace import Dynamic, Trace
-
-__all__ = ["load", "observe", "overview"]
 
 
 @contextmanager
@@ -101,6 +97,6 @@ def _check_prior(engine: Engine, name: str, table: Dynamic) -> None:
     if table.prior is None:
         return
     known = table.vocabulary.join(engine.from_arrow(table.prior.select(["value"])), on="value", how="semi")
-    if not engine.collect(known.select(nw.len()))[0][0].as_py():
+    if not count_lines(engine, known):
         cause = "none of its values occurs in the trace; are they spelled alike?"
         raise InputError(Problem(cause, key=("tables", name, "prior")))

@@ -4,18 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING
 
 import pyarrow.compute as pc
 
 from auditor.core.measurements import Facts
 from auditor.core.report import Overview
 from auditor.traces.census import census
+from auditor.traces.trace import DAY, Trace
 
-if TYPE_CHECKING:
-    from auditor.traces.trace import Trace
-
-DAY = timedelta(days=1)
 DATED = range(10**14, 10**17)
 """Smaller times count from the start of the recording, and have no date."""
 
@@ -29,7 +25,7 @@ def overview(trace: Trace) -> Overview:
         "observer": trace.target.observer.granularity,
     }
     if span := trace.recorded.span:
-        facts["days"] = round((span[1] - span[0]) / 1e6 / DAY.total_seconds(), 2)
+        facts["days"] = round((span[1] - span[0]) / DAY, 2)
         if span[0] in DATED and span[1] in DATED:
             first, last = (datetime(1970, 1, 1) + timedelta(microseconds=time) for time in span)
             facts |= {"first_day": first.date().isoformat(), "last_day": last.date().isoformat()}

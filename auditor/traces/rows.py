@@ -11,8 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from auditor.core.errors import InputError, Problem
-from auditor.traces.engine import floor_div
-from auditor.traces.hashes import UNLISTED, Rows, hash_values, shift_of, table_size
+from auditor.core.intervals import Ints
+from auditor.traces.engines import floor_div
+from auditor.traces.hashes import UNLISTED, hash_values, shift_of, table_size
 
 if TYPE_CHECKING:
     from auditor.traces.target import HashSpec, TableSpec, TraceTarget
@@ -61,12 +62,12 @@ class View:
         whole, rest = floor_div(f"({table_row})", self.page_bytes), f"pmod({table_row}, {self.page_bytes})"
         return f"{whole} * {self.row_bytes} + div({rest} * {self.row_bytes}, {self.page_bytes})"
 
-    def observed(self, table_rows: Rows) -> Rows:
+    def observed(self, table_rows: Ints) -> Ints:
         whole, rest = np.divmod(table_rows, self.page_bytes)
-        pages: Rows = whole * self.row_bytes + rest * self.row_bytes // self.page_bytes
+        pages: Ints = whole * self.row_bytes + rest * self.row_bytes // self.page_bytes
         return np.zeros_like(pages) if self.protected else pages
 
-    def table_rows(self, values: pa.Array, period: int = 0) -> Rows:
+    def table_rows(self, values: pa.Array, period: int = 0) -> Ints:
         """For distinct values, none of them null."""
         if self.hash is not None:
             return self._hashed(self.hash, values, period)
@@ -84,7 +85,7 @@ class View:
             hint = "are its values raw?" if self.spec.hash and low >= 0 else "is one of them `padding`?"
             raise self._error(f"the trace holds a row outside the table's size of {self.size:,}; {hint}")
 
-    def _hashed(self, spec: HashSpec, values: pa.Array, period: int) -> Rows:
+    def _hashed(self, spec: HashSpec, values: pa.Array, period: int) -> Ints:
         try:
             rows = hash_values(spec, values, period, self.lookup)
         except ValueError as error:

@@ -11,14 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from auditor.traces.dynamic import prior_of
-from auditor.traces.ids import is_whole
-from auditor.traces.lines import spelled
-from auditor.traces.people import GLUE, flattened
+from auditor.traces.files.ids import is_whole
+from auditor.traces.files.lines import spelled
+from auditor.traces.files.people import GLUE, flattened
 from auditor.traces.trace import Dynamic
 
 if TYPE_CHECKING:
-    from auditor.traces.engine import Engine, Frame
-    from auditor.traces.recorded import Recorded
+    from auditor.traces.engines import Engine, Frame
+    from auditor.traces.files.recorded import Recorded
     from auditor.traces.rows import View
 
 EMPTY_ROW = -(2**62)

@@ -16,17 +16,18 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    import narwhals as nw
     import pyarrow as pa
 
-    from auditor.traces.engine import Engine
-    from auditor.traces.recorded import Recorded
+    from auditor.traces.engines import Engine, Frame
+    from auditor.traces.files.recorded import Recorded
     from auditor.traces.target import TableSpec, TraceTarget
 
-    Frame = nw.LazyFrame[Any]
+
+SECOND = 10**6
+DAY = 86_400 * SECOND
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,3 +95,9 @@ class Trace:
     files: tuple[Path, ...]
     recorded: Recorded
     """What the files hold, from which `observe` builds the view of a changed target."""
+
+    @property
+    def tables(self) -> dict[str, Dynamic]:
+        """Static and dynamic ones, in the order of the target file."""
+        tables = {**self.static_reads, **self.dynamic}
+        return {name: tables[name] for name in self.target.tables if name in tables}

@@ -24,6 +24,7 @@ from auditor.core.report import (
     Waiver,
     WaiverUse,
 )
+from auditor.report.wording import Wording
 
 RULES = {
     "extraction": Rule(attack="extraction", metric="kappa", max=0.8, severity="high"),
@@ -134,3 +135,7 @@ def named_everywhere(name):
     )
     uses = [WaiverUse(waiver=waiver, status="applied")]
     return report(audited, policy=name, waivers=uses, cover=Cover(client=name, author=name))
+
+
+def headline(finding):
+    return Wording().say("headline", finding)

@@ -1,7 +1,7 @@
 from auditor.core.report import Plan, Step
-from auditor.report import headline, render
+from auditor.report import render
 from auditor.report.markdown import MAX_BYTES
-from tests.report.builders import every_status, finding, report, target
+from tests.report.builders import every_status, finding, headline, report, target
 
 
 def test_has_the_verdict_the_headlines_and_the_waivers():

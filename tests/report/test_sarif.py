@@ -3,8 +3,8 @@ import json
 import jsonschema
 
 from auditor.core.report import Check
-from auditor.report import headline, render
-from tests.report.builders import RULES, about, every_status, finding, report, target
+from auditor.report import render
+from tests.report.builders import RULES, about, every_status, finding, headline, report, target
 
 
 def run_of(audited):

@@ -5,10 +5,10 @@ from markupsafe import Markup
 
 from auditor.core.measurements import Metric
 from auditor.core.report import MitigationResult, Plan, Step, Trial
-from auditor.report import charts, headline, render
+from auditor.report import charts, render
 from auditor.report.wording import Wording
 from auditor.targets import kinds
-from tests.report.builders import effect, every_status, finding, report, target
+from tests.report.builders import effect, every_status, finding, headline, report, target
 from tests.report.examples import MEASURED, example, mended_model
 
 

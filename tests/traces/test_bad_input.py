@@ -134,7 +134,7 @@ def test_a_full_disk_is_explained():
     pytest.importorskip("resource")
     code = """
 import resource, numpy as np, pyarrow as pa
-from auditor.traces.engine import Settings, open_engine
+from auditor.traces.engines import Settings, open_engine
 resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, 10_000))
 with open_engine(Settings()) as engine:
     engine.cache(engine.from_arrow(pa.table({"a": np.arange(100_000)})), large=True)

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from auditor.core.errors import InputError
-from auditor.traces import readings
+from auditor.traces.files import readings
 from tests.traces.builders import lines, loaded
 from tests.traces.layouts import TABLES, TARGET, WRITERS, dated, events, one_line_an_access, seen
 

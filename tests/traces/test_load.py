@@ -5,7 +5,8 @@ import pyarrow as pa
 import pytest
 
 from auditor.traces.hashes import hash_values
-from auditor.traces.load import observe, overview
+from auditor.traces.load import observe
+from auditor.traces.overview import overview
 from auditor.traces.static import EMPTY_ROW
 from auditor.traces.target import HashSpec
 from tests.traces.builders import contents, lines, loaded

@@ -11,7 +11,7 @@ import pytest
 from auditor import audit
 from auditor.core.errors import InputError
 from auditor.core.kinds import Settings
-from auditor.traces.engine import floor_div, open_engine, seeded_hash
+from auditor.traces.engines import floor_div, open_engine, seeded_hash
 from tests.traces.builders import target_in
 from tests.traces.layouts import TARGET, WRITERS, events, seen
 

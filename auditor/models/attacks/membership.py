@@ -5,12 +5,17 @@ Zarifzadeh et al. (arXiv:2312.03262). `learned` also asks about near neighbours 
 that has memorised someone fits them better than it fits their surroundings.
 """
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 
 from auditor.core.intervals import Floats
 from auditor.core.kinds import Attack, Settings
 from auditor.core.measurements import Measurement, Metric, Point, Strategy
+from auditor.core.memo import once
 from auditor.core.roc import separation
+from auditor.core.threads import side_by_side
 from auditor.models.attacks.people import People, log_odds, missing_input, pool, too_few
 from auditor.models.model import Model
 from auditor.models.oracle import Victim
@@ -29,10 +34,10 @@ def measure(model: Model, settings: Settings) -> list[Measurement]:
     if doubt := too_few(people):
         return [Measurement(attack="membership", doubt=doubt, facts=people.facts)]
     scores = _scores(people, model.victim, settings.rng("membership"))
-    strategies = {name: _scored(name, score, people, settings, len(scores)) for name, score in scores.items()}
+    scored = side_by_side(partial(_scored, people, settings, len(scores)), scores, scores.values())
+    strategies = dict(zip(scores, scored, strict=True))
     strongest = max(strategies, key=lambda name: strategies[name].metrics["auc"].value or 0)
-    forest, linear = people.guess("member", people.member[:, None].astype(float), leaf=5)
-    blind = _scored("blind", (forest + linear)[:, 0], people, settings, 1).metrics["auc"]
+    blind = once(people, "blind", lambda: _blind(people, settings))
     measurement = Measurement(
         attack="membership",
         metrics=strategies[strongest].metrics,
@@ -89,14 +94,20 @@ def _cross_fitted(signals: Floats, people: People) -> Floats:
     return np.asarray(cross_val_predict(learner, inputs, people.member, cv=folds, method="decision_function"))
 
 
-def _scored(name: str, score: Floats, people: People, settings: Settings, choices: int) -> Strategy:
+def _scored(people: People, settings: Settings, choices: int, name: str, score: Floats) -> Strategy:
     # Where everyone both teaches and is scored, each pair counts twice, which can double the variance.
     spread = 2**0.5 if name in ("learned", "blind") else 1
-    rng = settings.rng("membership", name)
+    rng, rates = settings.rng("membership", name), FALSE_POSITIVE_RATES[: 1 if settings.brief else None]
     groups = score[people.member], score[~people.member]
-    auc, hit_rates = separation(*groups, FALSE_POSITIVE_RATES, rng, choices=choices, spread=spread)
-    curve = tuple(Point(x=float(x), y=y) for x, y in zip(FALSE_POSITIVE_RATES, hit_rates, strict=True))
-    return Strategy(metrics={"auc": auc, "tpr_at_1pct_fpr": hit_rates[0]}, curves={"roc": curve})
+    auc, hit_rates = separation(*groups, rates, rng, choices=choices, spread=spread)
+    curve = tuple(Point(x=float(x), y=y) for x, y in zip(rates, hit_rates, strict=True))
+    curves = {} if settings.brief else {"roc": curve}
+    return Strategy(metrics={"auc": auc, "tpr_at_1pct_fpr": hit_rates[0]}, curves=curves)
+
+
+def _blind(people: People, settings: Settings) -> Metric:
+    forest, linear = people.guess("member", people.member[:, None].astype(float), leaf=5)
+    return _scored(people, replace(settings, brief=True), 1, "blind", (forest + linear)[:, 0]).metrics["auc"]
 
 
 def _shift(blind: Metric) -> str | None:

@@ -1,7 +1,6 @@
 """The people whom membership and attribute inference are scored on, and models of what is usual for them."""
 
-from dataclasses import dataclass, field
-from weakref import WeakKeyDictionary
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +8,7 @@ from numpy.typing import NDArray
 from auditor.core.intervals import MIN_SCORED, Floats
 from auditor.core.kinds import Settings
 from auditor.core.measurements import Facts
+from auditor.core.memo import once
 from auditor.models.encoding import encoding
 from auditor.models.features import Feature, Rows
 from auditor.models.model import Examples, Model
@@ -30,7 +30,6 @@ class People:
     classes: int
     """0 for a regressor."""
     seed: int
-    guesses: dict[str, tuple[Floats, Floats]] = field(default_factory=dict)
 
     @property
     def outcomes(self) -> Floats:
@@ -58,16 +57,14 @@ class People:
 
         They see the features but the `hidden` one, and the label unless that is `what` they guess.
         """
-        if what not in self.guesses:
+
+        def learn() -> tuple[Floats, Floats]:
             encode = encoding(self.features)
             seen = encode(self.rows)[:, encode.feature != hidden].clip(-10, 10)
             inputs = seen if what == "label" else np.column_stack([seen, self.outcomes])
-            self.guesses[what] = _forest(inputs, truth, leaf, self.seed), _ridge(inputs, truth)
-        return self.guesses[what]
+            return _forest(inputs, truth, leaf, self.seed), _ridge(inputs, truth)
 
-
-# What is learnt without the victim stays true when a mitigation replaces the victim.
-_POOLS: WeakKeyDictionary[Examples, dict[int, People]] = WeakKeyDictionary()
+        return once(self, what, learn)
 
 
 def missing_input(model: Model) -> str | None:
@@ -86,23 +83,22 @@ def too_few(people: People) -> str | None:
 
 
 def pool(model: Model, settings: Settings) -> People:
-    assert model.training
-    assert model.holdout
-    pools = _POOLS.setdefault(model.training, {})
-    if settings.seed not in pools:
-        rng = settings.rng("people")
-        members, others = (_sample(examples, rng) for examples in (model.training, model.holdout))
-        pooled = np.vstack([members, others])
-        order = rng.permutation(len(pooled))
-        pools[settings.seed] = People(
-            rows=pooled[order, :-1],
-            labels=pooled[order, -1],
-            member=order < len(members),
-            features=model.statistics.features,
-            classes=len(model.bare.api.classes),
-            seed=int(rng.integers(2**31)),
-        )
-    return pools[settings.seed]
+    """What is learnt of them without the victim stays true when a mitigation replaces the victim."""
+    return once(model.training, ("people", settings.seed), lambda: _pooled(model, settings.rng("people")))
+
+
+def _pooled(model: Model, rng: np.random.Generator) -> People:
+    members, others = (_sample(examples, rng) for examples in (model.training, model.holdout))
+    pooled = np.vstack([members, others])
+    order = rng.permutation(len(pooled))
+    return People(
+        rows=pooled[order, :-1],
+        labels=pooled[order, -1],
+        member=order < len(members),
+        features=model.statistics.features,
+        classes=len(model.bare.api.classes),
+        seed=int(rng.integers(2**31)),
+    )
 
 
 def log_odds(shares: Floats, floor: float) -> Floats:
@@ -110,7 +106,8 @@ def log_odds(shares: Floats, floor: float) -> Floats:
     return np.asarray(np.log(clipped / (1 - clipped)))
 
 
-def _sample(examples: Examples, rng: np.random.Generator) -> Floats:
+def _sample(examples: Examples | None, rng: np.random.Generator) -> Floats:
+    assert examples
     assert examples.labels is not None
     chosen = rng.permutation(np.flatnonzero(np.isfinite(examples.labels)))[:MAX_PEOPLE]
     return np.column_stack([examples.rows[chosen], examples.labels[chosen]])

@@ -93,7 +93,7 @@ def _beats_prior(model: Model, examples: Examples) -> bool:
 
 def _extremes(model: Model, rows: Rows) -> Rows:
     """The published minima and maxima, which a sample seldom reaches."""
-    bounds = np.array([(f.min, f.max) for f in model.statistics.features], dtype=float).T
+    bounds = model.statistics.bounds
     return np.where(np.isnan(bounds), rows[:1], bounds)
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from auditor.core.errors import InputError
 from auditor.core.tables import fold
-from auditor.models.model import Examples
+from auditor.models.model import Examples, taking_turns
 from auditor.models.oracle import Answers
 from auditor.models.serving.predictor import Column, Matrix
 
@@ -71,8 +71,7 @@ def balanced(examples: Examples) -> Examples:
         return examples
     if examples.labels.dtype.kind == "f":
         return Examples(examples.rows[:TESTING_ROWS], examples.labels[:TESTING_ROWS])
-    turn = pd.Series(examples.labels).groupby(examples.labels).cumcount().to_numpy()
-    order = np.argsort(turn, kind="stable")
+    order = taking_turns(examples.labels)
     order = order[examples.labels[order] >= 0][:TESTING_ROWS]
     return Examples(examples.rows[order], examples.labels[order])
 

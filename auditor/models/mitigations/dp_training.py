@@ -7,10 +7,19 @@ from functools import partial
 from auditor.core.kinds import Candidate, Mitigation, Settings
 from auditor.core.report import Finding
 from auditor.models.mitigations.outputs import with_exposure
-from auditor.models.mitigations.retraining import accuracies, cannot_retrain, retrain
 from auditor.models.model import Model
 
 EPSILONS = (8, 3, 1)
+
+
+def cannot_retrain(model: Model) -> str | None:
+    if model.training is None or model.training.labels is None:
+        return "Add `training` and `label` to the target: the rows to train on, and their true answers."
+    if model.holdout is None and not model.bare.api.classes:
+        return (
+            "Add `holdout` to the target: a regressor's labels are scaled by rows that it is not trained on."
+        )
+    return None
 
 
 def _candidates(model: Model, _findings: Sequence[Finding], settings: Settings) -> Iterator[Candidate[Model]]:
@@ -18,6 +27,8 @@ def _candidates(model: Model, _findings: Sequence[Finding], settings: Settings) 
 
 
 def _candidate(model: Model, epsilon: float | None, settings: Settings) -> Candidate[Model]:
+    from auditor.models.mitigations.retraining import accuracies, retrain  # it loads torch and onnx
+
     settings.progress(f"DP training at epsilon {epsilon}" if epsilon else "training without privacy")
     rng = settings.rng("dp_training", epsilon)  # seeded noise will do: this model is never written
     trained = retrain(model, epsilon, lambda: int(rng.integers(2**32)))

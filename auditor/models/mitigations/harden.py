@@ -1,6 +1,5 @@
 """A differentially private model to release, with its target file."""
 
-import os
 import secrets
 from pathlib import Path
 
@@ -8,7 +7,9 @@ import numpy as np
 
 from auditor.core.documents import to_yaml
 from auditor.core.errors import InputError, Problem
-from auditor.models.mitigations.retraining import accuracies, cannot_retrain, retrain
+from auditor.core.files import path_from
+from auditor.models.mitigations.dp_training import cannot_retrain
+from auditor.models.mitigations.retraining import accuracies, retrain
 from auditor.models.model import Model
 
 MIN_EPSILON, MAX_EPSILON = 0.05, 100
@@ -34,7 +35,7 @@ def harden(model: Model, *, name: str, epsilon: float, out: Path) -> tuple[dict[
         summary.append(f"{score} on the holdout rows: {after:.3f}, against the original's {before:.3f}.")
     summary += filter(None, [trained.model.doubt])
     rows = {
-        key: Path(os.path.relpath(path.resolve(), out.resolve())).as_posix()
+        key: path_from(out, path)
         for key, path in (("holdout", model.target.holdout), ("training", model.target.training))
         if isinstance(path, Path)
     }

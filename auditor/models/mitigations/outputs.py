@@ -22,13 +22,11 @@ BOUNDARY_NOISE = {"epsilon": 0.01, "zone": 0.5}
 
 def with_exposure(model: Model, changes: dict[str, Any]) -> Model:
     exposure = Exposure.model_validate(model.exposure.model_dump() | changes)
-    return replace(
-        model, exposure=exposure, victim=expose(model.bare, exposure), query_limit=exposure.query_limit
-    )
+    return replace(model, exposure=exposure, victim=expose(model.bare, exposure))
 
 
 def controls(model: Model) -> Iterator[Control[Model]]:
-    if model.query_limit is not None:
+    if model.exposure.query_limit is not None:
         yield Control("query_limit", ("extraction",), with_exposure(model, {"query_limit": None}))
 
 
@@ -70,11 +68,11 @@ def _query_limits(
     model: Model, findings: Sequence[Finding], settings: Settings
 ) -> Iterator[Candidate[Model]]:
     too_many = min(
-        settings.queries, _known_to_breach(findings), (model.query_limit or inf) * settings.accounts
+        settings.queries, _known_to_breach(findings), (model.exposure.query_limit or inf) * settings.accounts
     )
     for limit in QUERY_LIMITS:
         # The last is measured in any case, to show how far from a pass it is.
-        last = limit == QUERY_LIMITS[-1] and limit < (model.query_limit or settings.queries)
+        last = limit == QUERY_LIMITS[-1] and limit < (model.exposure.query_limit or settings.queries)
         if limit * settings.accounts < too_many or last:
             candidate = _candidate(f"Limit each account to {limit:,} queries", {"query_limit": limit})
             yield replace(candidate, facts={"query_limit": limit})

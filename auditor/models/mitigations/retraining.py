@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
@@ -15,12 +15,10 @@ from auditor.core.measurements import Metric
 from auditor.models.encoding import Encoding, encoding
 from auditor.models.features import Feature
 from auditor.models.load import load
+from auditor.models.mitigations.dp_sgd import Network, train
 from auditor.models.model import Model
 from auditor.models.summary import to_csv
 from auditor.models.target import ModelTarget
-
-if TYPE_CHECKING:
-    from auditor.models.mitigations.dp_sgd import Network
 
 CLIP = 5.0
 """Inputs are held to this many standard deviations."""
@@ -37,20 +35,8 @@ class Retrained:
     delta: float
 
 
-def cannot_retrain(model: Model) -> str | None:
-    if model.training is None or model.training.labels is None:
-        return "Add `training` and `label` to the target: the rows to train on, and their true answers."
-    if model.holdout is None and not model.bare.api.classes:
-        return (
-            "Add `holdout` to the target: a regressor's labels are scaled by rows that it is not trained on."
-        )
-    return None
-
-
 def retrain(model: Model, epsilon: float | None, seeds: Callable[[], int]) -> Retrained:
     """Scales by the published statistics alone: a figure taken from the training rows would leak."""
-    from auditor.models.mitigations.dp_sgd import train
-
     assert model.target
     assert model.training
     assert model.training.labels is not None
@@ -114,7 +100,7 @@ def _inputs(features: Sequence[Feature], encode: Encoding) -> list[dict[str, Any
     return inputs
 
 
-def _to_onnx(network: "Network", classifies: bool, center: float, scale: float) -> bytes:
+def _to_onnx(network: Network, classifies: bool, center: float, scale: float) -> bytes:
     w1, b1, w2, b2 = network.weights
     constants = {"low": -CLIP, "high": CLIP, "w1": w1, "b1": b1, "w2": w2 * scale, "b2": b2 * scale + center}
     nodes = [

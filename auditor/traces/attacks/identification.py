@@ -15,10 +15,11 @@ import narwhals as nw
 
 from auditor.core.kinds import Attack, Settings
 from auditor.core.measurements import Facts, Measurement, Metric, Metrics, Point
+from auditor.traces.engines import count_lines, only_line
 from auditor.traces.trace import Trace
 
 if TYPE_CHECKING:
-    from auditor.traces.engine import Engine, Frame
+    from auditor.traces.engines import Engine, Frame
 
 NAME = "identification"
 MAX_PAIRED = 8
@@ -71,7 +72,7 @@ def population(trace: Trace, profiles: Frame) -> Population:
         profiles, weight = profiles.drop_nulls("user") if trace.events_without_user else profiles, "count(*)"
         if not trace.recorded.people.unchanging:
             counts = profiles.select(nw.len(), users=nw.col("user").n_unique())
-            lines, users = trace.engine.collect(counts).to_pylist()[0].values()
+            lines, users = only_line(trace.engine, counts).values()
             if lines > users:
                 return Population(profiles.select("user", *columns))
     return Population(trace.engine.aggregate(profiles, columns, {"k": f"cast({weight} AS bigint)"}))
@@ -92,7 +93,7 @@ def identify(trace: Trace, settings: Settings) -> list[Measurement]:
             missing = "No user of the trace has a profile. Check that both files spell user ids alike."
             return [Measurement(attack=NAME, missing=missing)]
         if people.by_user:
-            buckets = engine.collect(people.buckets(columns).select(nw.len()))[0][0].as_py()
+            buckets = count_lines(engine, people.buckets(columns))
         else:
             buckets = sum(count // k for k, count in by_k)
         tables = {} if settings.brief else _singling_out(trace, people, buckets)
@@ -144,7 +145,7 @@ def _singling_out(trace: Trace, people: Population, buckets: int) -> dict[str, t
 
     def summaries(groups: Sequence[Sequence[str]]) -> list[dict[str, int]]:
         frames = [people.summary([trace.static[name] for name in group]) for group in groups]
-        return [trace.engine.collect(frame).to_pylist()[0] for frame in frames]
+        return [only_line(trace.engine, frame) for frame in frames]
 
     def worst_first(lines: list[Facts]) -> tuple[Facts, ...]:
         return tuple(

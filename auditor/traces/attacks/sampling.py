@@ -11,14 +11,15 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from auditor.core.intervals import Ints
+from auditor.core.memo import once
 from auditor.traces.census import census
-from auditor.traces.engine import seeded_hash
-from auditor.traces.memo import once
+from auditor.traces.engines import seeded_hash
 
 if TYPE_CHECKING:
-    from auditor.traces.trace import Dynamic, Frame, Trace
+    from auditor.traces.engines import Frame
+    from auditor.traces.trace import Dynamic, Trace
 
-Ints = NDArray[np.int64]
 
 MAX_ACCESSES = 2_000_000
 """Of one table. More than four tables share four times as many, down to a fifth of this each."""
@@ -97,6 +98,14 @@ def scrambled(number: str, seed: int) -> str:
 
 def integers(column: pa.ChunkedArray) -> Ints:
     return np.asarray(column.cast(pa.int64()).fill_null(0))
+
+
+def places_in(rising: Ints, wanted: Ints) -> Ints:
+    """The place of each wanted number; -1 where it is absent."""
+    if not len(rising):
+        return np.full(len(wanted), -1)
+    place = np.minimum(np.searchsorted(rising, wanted), len(rising) - 1)
+    return np.where(rising[place] == wanted, place, -1)
 
 
 def _budget(trace: Trace) -> int:

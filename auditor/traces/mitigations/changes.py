@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from auditor.traces.load import observe
-from auditor.traces.trace import Dynamic, Trace
+from auditor.traces.trace import Trace
 
 Changes = Mapping[str, dict[str, object]]
 """For each table, its new fields."""
@@ -15,12 +15,6 @@ def changed(trace: Trace, changes: Changes, *, raw: bool = False) -> Trace:
     for name, fields in changes.items():
         target = target.with_table(name, fields)
     return observe(trace, target)
-
-
-def all_tables(trace: Trace) -> dict[str, Dynamic]:
-    """Static and dynamic ones, in the order of the target file."""
-    tables = {**trace.static_reads, **trace.dynamic}
-    return {name: tables[name] for name in trace.target.tables if name in tables}
 
 
 def listed(names: Sequence[str]) -> str:

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from auditor.core.kinds import Control
-from auditor.traces.mitigations.changes import Changes, all_tables, changed
+from auditor.traces.mitigations.changes import Changes, changed
 from auditor.traces.mitigations.oblivious import OBLIVIOUS_ACCESS
 from auditor.traces.trace import Trace
 
 
 def controls(trace: Trace) -> Iterator[Control[Trace]]:
-    specs = {name: table.spec for name, table in all_tables(trace).items()}
+    specs = {name: table.spec for name, table in trace.tables.items()}
     undone: dict[tuple[str, tuple[str, ...]], Changes] = {
         ("protection", OBLIVIOUS_ACCESS.attacks): {
             name: {"protection": "none"} for name, spec in specs.items() if spec.protection != "none"

@@ -13,11 +13,12 @@ import narwhals as nw
 import numpy as np
 import pyarrow.compute as pc
 
+from auditor.core.intervals import Ints
 from auditor.core.kinds import Candidate, Mitigation, Settings
 from auditor.core.measurements import Metric, Metrics
 from auditor.core.report import Finding
 from auditor.traces.mitigations.changes import changed, listed
-from auditor.traces.mitigations.lattice import Buckets, Codes, Rung, ladder, least_loss, rung_of
+from auditor.traces.mitigations.lattice import Buckets, Rung, ladder, least_loss, rung_of
 from auditor.traces.target import TableSpec
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ MAX_NAMED = 1000
 class Table:
     spec: TableSpec
     values: list[str]
-    of_buckets: Codes
+    of_buckets: Ints
     unnamed: np.typing.NDArray[np.bool_]
     """Values so rare that naming them would point at their users."""
     rungs: list[Rung]

@@ -10,10 +10,10 @@ from auditor.core.kinds import Candidate, Mitigation, Settings
 from auditor.core.measurements import Metric
 from auditor.core.report import Finding
 from auditor.traces.census import census
-from auditor.traces.dynamic import DAY, MAX_PERIODS
-from auditor.traces.mitigations.changes import all_tables, changed, listed
+from auditor.traces.dynamic import MAX_PERIODS
+from auditor.traces.mitigations.changes import changed, listed
 from auditor.traces.target import HashSpec
-from auditor.traces.trace import Dynamic, Trace
+from auditor.traces.trace import DAY, Dynamic, Trace
 
 ROWS_PER_VALUE = 10
 """For a table that had no hash. About a tenth of the values then share a row."""
@@ -85,7 +85,7 @@ def _rehashed(
 
 def _exposed(trace: Trace, findings: Sequence[Finding]) -> dict[str, Dynamic]:
     subjects = {finding.subject for finding in findings}
-    return {name: table for name, table in all_tables(trace).items() if name in subjects}
+    return {name: table for name, table in trace.tables.items() if name in subjects}
 
 
 def _is_secret(table: Dynamic) -> bool:

@@ -10,9 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from auditor.core.intervals import Floats
-
-Codes = NDArray[np.int64]
+from auditor.core.intervals import Floats, Ints
 
 WORK = 20_000_000
 """Buckets regrouped before the search settles for the best choice so far."""
@@ -20,21 +18,21 @@ WORK = 20_000_000
 
 @dataclass(frozen=True)
 class Rung:
-    groups: Codes
+    groups: Ints
     """The group of each value."""
     bits: float
 
 
 @dataclass(frozen=True)
 class Buckets:
-    values: Sequence[Codes]
+    values: Sequence[Ints]
     """For each table, the value of each bucket."""
     users: Floats
     """A user in n buckets counts 1/n in each, so that no sum overstates the users of a merged bucket."""
-    k: Codes
+    k: Ints
 
 
-def rung_of(groups: Codes, users: Floats) -> Rung:
+def rung_of(groups: Ints, users: Floats) -> Rung:
     shares = np.bincount(groups, users) / users.sum()
     return Rung(groups, float(-shares @ np.log2(shares)))
 
@@ -68,7 +66,7 @@ def least_loss(buckets: Buckets, ladders: Sequence[Sequence[Rung]], k: int) -> l
     """Branch and bound. A choice that fails with the remaining tables left out fails with them too."""
     work = 0
 
-    def refined(merged: Codes, table: int, rung: Rung) -> Codes | None:
+    def refined(merged: Ints, table: int, rung: Rung) -> Ints | None:
         nonlocal work
         work += len(merged) + 2000
         cells = merged * (rung.groups.max() + 1) + rung.groups[buckets.values[table]]
@@ -85,7 +83,7 @@ def least_loss(buckets: Buckets, ladders: Sequence[Sequence[Rung]], k: int) -> l
         return None
     best: list[Rung] = []
     most = -1.0
-    open_choices: list[tuple[Codes, list[Rung], int]] = [(whole, [], 0)]
+    open_choices: list[tuple[Ints, list[Rung], int]] = [(whole, [], 0)]
     while open_choices and (work < WORK or not best):
         merged, chosen, step = open_choices.pop()
         table = len(chosen)

@@ -9,11 +9,12 @@ import numpy as np
 
 from auditor.core.kinds import Candidate, Mitigation, Settings
 from auditor.core.measurements import Metric
+from auditor.core.memo import once
 from auditor.core.report import Finding
-from auditor.traces.fields import history_table
+from auditor.traces.engines import count_lines, only_line
+from auditor.traces.files.fields import history_table
 from auditor.traces.hashes import table_size
-from auditor.traces.memo import once
-from auditor.traces.mitigations.changes import all_tables, changed, listed
+from auditor.traces.mitigations.changes import changed, listed
 from auditor.traces.mitigations.path_oram import PathOram, blocks_per_read, tree_slots
 from auditor.traces.trace import Dynamic, Trace
 
@@ -41,7 +42,7 @@ class Price:
 
 
 def _candidates(trace: Trace, findings: Sequence[Finding], settings: Settings) -> Iterator[Candidate[Trace]]:
-    tables = {name: table for name, table in all_tables(trace).items() if table.spec.protection == "none"}
+    tables = {name: table for name, table in trace.tables.items() if table.spec.protection == "none"}
     reads = _reads_per_query(trace)
     price = cache(
         lambda name: _price(trace, tables[name], reads[name], settings.rng("oblivious_access", name))
@@ -91,7 +92,7 @@ def _price(trace: Trace, table: Dynamic, reads: float, rng: np.random.Generator)
     spec = table.spec
     in_use = table.vocabulary.group_by("table_row").agg(nw.col("count").sum().cast(nw.Int64))
     rows = table_size(spec.hash, table.lookup) if spec.hash else spec.size
-    rows = rows or int(trace.engine.collect(in_use.select(nw.len()))[0][0].as_py())
+    rows = rows or count_lines(trace.engine, in_use)
     width = spec.row_bytes or ROW_BYTES
     plain = reads * width
     if rows <= blocks_per_read(rows):
@@ -124,8 +125,8 @@ def _reads_per_query(trace: Trace) -> dict[str, float]:
             "rereads": f"cast(sum(queries * {held}) AS double)",
         }
         summed = trace.engine.aggregate(users, [], totals)
-        found = once(trace.recorded, ("rereads", length), lambda: trace.engine.collect(summed))
-        known, rereads = found.to_pylist()[0].values()
+        found = once(trace.recorded, ("rereads", length), lambda: only_line(trace.engine, summed))
+        known, rereads = found.values()
         scale = trace.events / (trace.events - trace.events_without_user)
         queries, rereads = known * scale, rereads * scale
     reads = {name: count / queries for name, count in trace.recorded.accesses.items()}

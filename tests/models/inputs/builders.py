@@ -8,8 +8,8 @@ from onnx import TensorProto, helper, numpy_helper
 from auditor.core.errors import InputError
 from auditor.core.kinds import Settings
 from auditor.models.load import load
-from auditor.models.rows import to_rows
 from auditor.models.target import ModelTarget
+from benchmarks.frames import to_rows
 
 NUMBERS = ["age", "income", "ratio"]
 CENTER, SCALE, WEIGHTS = np.array([40, 50_000, 0.3]), np.array([10, 15_000, 0.1]), np.array([1.5, 0.2, -1.5])

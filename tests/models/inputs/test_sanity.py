@@ -8,7 +8,7 @@ from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
-from auditor.models.load import overview
+from auditor.models.overview import overview
 from tests.models.inputs.builders import (
     CENTER,
     NUMBERS,

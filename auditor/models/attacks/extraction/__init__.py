@@ -31,8 +31,8 @@ COMPARISONS = ("pairings", "initial_samples", "prada")
 
 def measure(model: Model, settings: Settings) -> list[Measurement]:
     budget = settings.queries
-    if model.query_limit is not None:
-        budget = min(budget, settings.accounts * model.query_limit)
+    if model.exposure.query_limit is not None:
+        budget = min(budget, settings.accounts * model.exposure.query_limit)
     exam = set_exam(model, settings.rng("extraction", "exam"))
     attempt = partial(_attempt, model=model, budget=budget, settings=settings)
     strategies: dict[str, Strategy] = {}

@@ -72,7 +72,9 @@ def adaptive(
             each = partial(side_by_side, worthwhile=size >= THREADED_FROM)
             asked = each(partial(_next_rows, people, encode, size), attackers)
             heard = [oracle(rows) for oracle, rows in zip(oracles, asked, strict=True)]
-            attackers = each(partial(_taught, oracles[0].api, budgets[-1]), attackers, map(encode, asked), heard)
+            attackers = each(
+                partial(_taught, oracles[0].api, budgets[-1]), attackers, map(encode, asked), heard
+            )
             found[size] = [Blend(encode, attacker.members) for attacker in attackers]
     return {budget: found[max(size for size in found if size <= budget)] for budget in budgets}
 

@@ -5,7 +5,7 @@ import numpy as np
 from auditor.models.attacks.extraction.population import population
 from auditor.models.attacks.extraction.scoring import Exam
 from auditor.models.attacks.extraction.strategy import Array
-from auditor.models.model import Model
+from auditor.models.model import Model, taking_turns
 
 ENOUGH_ROWS = 2000
 ENOUGH_INFORMATIVE = 400
@@ -38,10 +38,3 @@ def take_real_rows(exam: Exam, count: int) -> tuple[Array, Exam]:
     taken, left = np.split(order, [max(1, min(count, len(order) // 2))])
     labels = None if exam.labels is None else exam.labels[left]
     return exam.rows[taken], Exam(exam.rows[left], exam.victim[left], labels, exam.regression)
-
-
-def taking_turns(classes: Array) -> Array:
-    """An order of rows whose every beginning has equally many of each class, while they last."""
-    order = np.argsort(classes, kind="stable")
-    turn = np.arange(len(order)) - np.searchsorted(classes[order], classes[order])
-    return order[np.argsort(turn, kind="stable")]

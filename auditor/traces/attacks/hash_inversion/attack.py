@@ -10,6 +10,7 @@ from auditor.core.errors import InputError, Problem
 from auditor.core.intervals import MIN_SCORED
 from auditor.core.kinds import Settings
 from auditor.core.measurements import Facts, Measurement, Metric, Metrics, Point, Strategy
+from auditor.core.memo import once_in_detail
 from auditor.core.threads import one_thread
 from auditor.traces.attacks.hash_inversion import rounds, shift
 from auditor.traces.attacks.hash_inversion.estimate import estimate, within_ceiling
@@ -19,7 +20,6 @@ from auditor.traces.attacks.hash_inversion.matching import match, raised
 from auditor.traces.attacks.hash_inversion.rounds import Outcomes
 from auditor.traces.attacks.hash_inversion.wording import NEEDS_PRIOR, notes, too_few
 from auditor.traces.census import census
-from auditor.traces.memo import once_in_detail
 from auditor.traces.trace import Dynamic, Trace
 
 NAME = "hash_inversion"
@@ -39,16 +39,15 @@ class Result:
 
 @one_thread()
 def measure(trace: Trace, settings: Settings) -> list[Measurement]:
-    tables = {**trace.static_reads, **trace.dynamic}
-    if not tables:
+    if not trace.tables:
         return [Measurement(attack=NAME, missing="The model reads no table.", applies=False)]
     keyed = sum(_is_keyed(table) for table in trace.dynamic.values())
     limit = round(MATCHED_ITEMS * min(1, (3 / max(keyed, 1)) ** 0.5))
     found = []
-    for name in (name for name in trace.target.tables if name in tables):
+    for name, table in trace.tables.items():
         # A mitigation leaves most tables as they were, and their results with them.
-        attack = partial(_table, trace, name, tables[name], limit, settings)
-        found.append(once_in_detail(tables[name], (NAME, settings.seed, limit), attack, brief=settings.brief))
+        attack = partial(_table, trace, name, table, limit, settings)
+        found.append(once_in_detail(table, (NAME, settings.seed, limit), attack, brief=settings.brief))
     return found
 
 

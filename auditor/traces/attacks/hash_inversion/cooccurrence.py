@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from auditor.core.intervals import Ints
 from auditor.traces.attacks.hash_inversion.guesses import TOP, falling
 from auditor.traces.attacks.hash_inversion.logs import (
     Dense,
@@ -20,7 +21,6 @@ from auditor.traces.attacks.hash_inversion.logs import (
     unit,
 )
 from auditor.traces.attacks.hash_inversion.vectors import vectors
-from auditor.traces.attacks.sampling import Ints
 
 MIN_READS = 3
 """An item that is read less often has no pattern to match."""
@@ -87,9 +87,11 @@ def _commonest(log: Log, rng: np.random.Generator) -> Ints:
 
 def _improved(puzzle: Puzzle, plan: Dense, sharpness: float) -> Dense:
     link = puzzle.signs * (puzzle.of_rows.T @ (plan @ puzzle.of_values))
-    left, agreement, right = np.linalg.svd(link, full_matrices=False)
-    trust = np.sqrt(agreement)  # directions on which the two sides agree count for more
-    merit = (sharpness * unit(puzzle.of_rows @ (left * trust))) @ unit(puzzle.of_values @ (right.T * trust)).T
+    # Its singular vectors, in half the time of an SVD. Those on which the two sides agree count for more.
+    squares, right = np.linalg.eigh(link.T.astype(float) @ link)
+    trust = squares.clip(1e-12 * squares[-1] + 1e-30) ** 0.25
+    left, right = link @ (right / trust).astype(np.float32), (right * trust).astype(np.float32)
+    merit = (sharpness * unit(puzzle.of_rows @ left)) @ unit(puzzle.of_values @ right).T
     merit += puzzle.start
     return _balanced(merit, puzzle.weights)
 

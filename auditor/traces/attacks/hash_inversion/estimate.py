@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from auditor.core.intervals import MIN_SCORED, Floats, ratio
+from auditor.core.intervals import MIN_SCORED, Floats, Ints, ratio
 from auditor.traces.attacks.hash_inversion.ground import DRAWS, Ground, places_of
-from auditor.traces.attacks.hash_inversion.guesses import TOP, Clues, by_hash, clues_of, places_in
+from auditor.traces.attacks.hash_inversion.guesses import TOP, Clues, by_hash, clues_of
 from auditor.traces.attacks.hash_inversion.rounds import REPEATS, Outcomes, Shifted, from_counts, shifted
-from auditor.traces.attacks.hash_inversion.shift import rows_under
+from auditor.traces.attacks.hash_inversion.shift import pages_of, rows_under
 from auditor.traces.attacks.hash_inversion.wording import MISFIT, too_few
-from auditor.traces.attacks.sampling import Ints
+from auditor.traces.attacks.sampling import places_in
 from auditor.traces.hashes import UNLISTED, hash_values
 from auditor.traces.trace import Dynamic
 
@@ -36,7 +36,7 @@ def estimate(table: Dynamic, ground: Ground | None, rng: np.random.Generator) ->
     assert spec is not None
     assert table.prior is not None
     values, counts, table_row = _listed(table)
-    row = np.floor(table_row / table.rows_per_page + 1e-9).astype(np.int64)
+    row = pages_of(table_row, table.rows_per_page)
     simulated = spec.keyed and (table.periods > 1 or (table.lookup is None and spec.secret() is None))
     public = shifted(table, values)
     key = public.key(table_row) if public else None

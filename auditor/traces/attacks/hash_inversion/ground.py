@@ -11,15 +11,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from auditor.core.intervals import MIN_SCORED, Floats, total_draws
+from auditor.core.intervals import MIN_SCORED, Floats, Ints, total_draws
 from auditor.traces.attacks import sampling
-from auditor.traces.attacks.hash_inversion.guesses import TOP, Clues, clues_of, places_in
+from auditor.traces.attacks.hash_inversion.guesses import TOP, Clues, clues_of
 from auditor.traces.attacks.hash_inversion.logs import Log
-from auditor.traces.attacks.sampling import Ints, integers
+from auditor.traces.attacks.sampling import integers, places_in
 from auditor.traces.hashes import table_size
 
 if TYPE_CHECKING:
-    from auditor.traces.trace import Dynamic, Frame, Trace
+    from auditor.traces.engines import Frame
+    from auditor.traces.trace import Dynamic, Trace
 
 MAX_VALUES = 2_000_000
 DRAWS = 800

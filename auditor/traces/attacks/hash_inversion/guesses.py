@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from auditor.core.intervals import Floats
-from auditor.traces.attacks.sampling import Ints
+from auditor.core.intervals import Floats, Ints
+from auditor.traces.attacks.sampling import places_in
 
 TOP = 10
 
@@ -34,14 +34,6 @@ def falling(counts: Floats, rng: np.random.Generator) -> Ints:
     """Ties fall in random order: the order of ids would give a monotone mapping away."""
     shuffled = rng.permutation(len(counts))
     return shuffled[np.argsort(-counts[shuffled], kind="stable")]
-
-
-def places_in(rising: Ints, wanted: Ints) -> Ints:
-    """The place of each wanted number; -1 where it is absent."""
-    if not len(rising):
-        return np.full(len(wanted), -1)
-    place = np.minimum(np.searchsorted(rising, wanted), len(rising) - 1)
-    return np.where(rising[place] == wanted, place, -1)
 
 
 def by_hash(clues: Clues, row_of_value: Ints) -> Ints:

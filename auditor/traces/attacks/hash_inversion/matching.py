@@ -1,7 +1,6 @@
 """Running co-occurrence on several splits, and bounding what a better search than ours could find."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from auditor.core.intervals import Floats
 from auditor.core.measurements import Metric, Metrics
+from auditor.core.threads import side_by_side
 from auditor.traces.attacks.hash_inversion import shift
 from auditor.traces.attacks.hash_inversion.cooccurrence import Puzzle, puzzle_of, solve, solve_with_hint
 from auditor.traces.attacks.hash_inversion.ground import Split, places_of
@@ -32,10 +32,9 @@ class Matched:
 
 def match(splits: Sequence[Split], public: Shifted | None, limit: int, rng: np.random.Generator) -> Matched:
     attempt = partial(_attempt, public, limit)
-    with ThreadPoolExecutor(FIRST_REPEATS) as pool:
-        tried = list(pool.map(attempt, splits, rng.spawn(FIRST_REPEATS)))
-        if np.ptp([shares[0, 1] for shares, *_ in tried]) >= AGREEMENT:
-            tried += pool.map(attempt, splits[FIRST_REPEATS:], rng.spawn(len(splits)))
+    tried = side_by_side(attempt, splits, rng.spawn(FIRST_REPEATS))
+    if np.ptp([shares[0, 1] for shares, *_ in tried]) >= AGREEMENT:
+        tried += side_by_side(attempt, splits[FIRST_REPEATS:], rng.spawn(len(splits)))
     shares, hinted, keys, reach = zip(*tried, strict=True)
     right = [key == public.key(splits[0].ground.table_row) for key in keys] if public else []
     return Matched(Outcomes(list(shares), right), Outcomes(list(hinted)), float(np.mean(reach)))

@@ -6,12 +6,11 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from auditor.core.intervals import Floats, advantage, repeated
+from auditor.core.intervals import Floats, Ints, advantage, repeated
 from auditor.core.measurements import Metric, Metrics
 from auditor.traces.attacks.hash_inversion import shift
 from auditor.traces.attacks.hash_inversion.ground import UNSEEN, Split
 from auditor.traces.attacks.hash_inversion.guesses import Clues, by_hash, by_rank
-from auditor.traces.attacks.sampling import Ints
 from auditor.traces.hashes import hash_values
 from auditor.traces.target import HashSpec
 from auditor.traces.trace import Dynamic

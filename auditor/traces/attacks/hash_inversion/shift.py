@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import fft
 
-from auditor.core.intervals import Floats
-from auditor.traces.attacks.sampling import Ints
+from auditor.core.intervals import Floats, Ints
+from auditor.traces.attacks.sampling import places_in
 
 QUICK_SIZE = 2**16
 """Up to this size every key is tried at once. Beyond it, only where a shortlist has no clear winner."""
@@ -67,7 +67,11 @@ def best_key(expected: Template, rows: Ints, counts: Floats, rng: np.random.Gene
 
 
 def rows_under(key: int, places: Ints, size: int, rows_per_page: float) -> Ints:
-    return np.floor((places + key) % size / rows_per_page + 1e-9).astype(np.int64)
+    return pages_of((places + key) % size, rows_per_page)
+
+
+def pages_of(rows: Ints, rows_per_page: float) -> Ints:
+    return np.floor(rows / rows_per_page + 1e-9).astype(np.int64)
 
 
 def agreed_key(rows: Ints, places: Ints, size: int) -> int | None:
@@ -125,8 +129,7 @@ def _shortlist(expected: Template, starts: Ints, counts: Floats) -> tuple[Ints, 
         keys[np.argsort(-votes, kind="stable")[:SHORTLIST]], (common[:1] - likely[:1]) % expected.size
     )
     origins = (starts - keys[:, None]) % expected.size
-    found = np.minimum(np.searchsorted(expected.places, origins), len(expected.places) - 1)
-    return keys, (expected.weights[found] * (expected.places[found] == origins)) @ counts
+    return keys, np.append(expected.weights, 0)[places_in(expected.places, origins)] @ counts
 
 
 def _best(merits: Floats, rng: np.random.Generator) -> int:

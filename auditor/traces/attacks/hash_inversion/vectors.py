@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from auditor.core.intervals import Ints
 from auditor.traces.attacks.hash_inversion.logs import Dense, Log, numbered, unit
-from auditor.traces.attacks.sampling import Ints
 
 DIMENSIONS = 160
 

@@ -11,6 +11,7 @@ from itertools import groupby
 from auditor.core.intervals import MIN_SCORED
 from auditor.core.kinds import Attack, Settings
 from auditor.core.measurements import Facts, Measurement, Metric, Strategy
+from auditor.core.memo import once_in_detail
 from auditor.traces.attacks.reidentification.chains import longest_chains, mean_chain
 from auditor.traces.attacks.reidentification.keys import OVERLAP, shown_keys
 from auditor.traces.attacks.reidentification.linking import Links
@@ -18,8 +19,7 @@ from auditor.traces.attacks.reidentification.sampling import Sampling, plan_samp
 from auditor.traces.attacks.reidentification.scores import FIGURES, LIMITS, THRESHOLDS, Score, Stratum, score
 from auditor.traces.attacks.reidentification.strata import strata
 from auditor.traces.census import census
-from auditor.traces.engine import Engine
-from auditor.traces.memo import once_in_detail
+from auditor.traces.engines import Engine
 from auditor.traces.trace import History, Trace
 
 NAME = "reidentification"

@@ -8,9 +8,10 @@ import numpy as np
 
 from auditor.core.measurements import Curves, Facts, Metric, Point
 from auditor.traces.attacks.reidentification.linking import NEVER, Links, starts
+from auditor.traces.trace import SECOND
 
-SECOND = 10**6
 DAY = 86_400
+"""In seconds, as the report gives times."""
 DURATIONS = (60, 600, 3600, 6 * 3600, DAY, 7 * DAY, 30 * DAY, 90 * DAY, 365 * DAY)
 
 

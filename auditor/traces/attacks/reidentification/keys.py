@@ -15,7 +15,7 @@ from auditor.traces.attacks.reidentification.linking import NEVER
 
 if TYPE_CHECKING:
     from auditor.traces.attacks.reidentification.sampling import Sampling
-    from auditor.traces.engine import Engine, Frame
+    from auditor.traces.engines import Engine, Frame
     from auditor.traces.trace import History
 
 OVERLAP = "overlap"

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Ints = NDArray[np.int64]
+from auditor.core.intervals import Ints
+
 Flags = NDArray[np.bool_]
 
 NEVER = 2**62

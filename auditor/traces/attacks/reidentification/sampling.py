@@ -14,10 +14,11 @@ from typing import TYPE_CHECKING
 import narwhals as nw
 import numpy as np
 
-from auditor.traces.memo import once
+from auditor.core.memo import once
+from auditor.traces.engines import count_lines
 
 if TYPE_CHECKING:
-    from auditor.traces.engine import Engine, Frame
+    from auditor.traces.engines import Engine, Frame
     from auditor.traces.trace import Trace
 
 QUERIES = 250_000
@@ -57,8 +58,8 @@ class Sampling:
 def plan_sample(trace: Trace, denser: int, rng: np.random.Generator) -> Sampling:
     count = trace.events
     if QUERIES < count <= 12 * QUERIES:  # events may come in baskets, and here that is cheap to find out
-        queries = _timed(trace).unique().select(nw.len())
-        count = once(trace.recorded, "queries", lambda: trace.engine.collect(queries)[0][0].as_py())
+        queries = _timed(trace).unique()
+        count = once(trace.recorded, "queries", lambda: count_lines(trace.engine, queries))
     share = denser * QUERIES / 2 / max(count, 1)
     if share >= 0.5:
         return Sampling()

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from auditor.core.intervals import Floats, advantage, interval, ratio, total_draws
+from auditor.core.intervals import Floats, Ints, advantage, interval, ratio, total_draws
 from auditor.core.measurements import Curves, Metric, Metrics, Point
-from auditor.traces.attacks.reidentification.chains import DAY, SECOND
-from auditor.traces.attacks.reidentification.linking import NEVER, Ints, Links
+from auditor.traces.attacks.reidentification.chains import DAY
+from auditor.traces.attacks.reidentification.linking import NEVER, Links
+from auditor.traces.trace import SECOND
 
 THRESHOLDS = (1, 10, 60, 600, 3600, 6 * 3600, DAY, 11 * DAY, None)
 """In seconds."""

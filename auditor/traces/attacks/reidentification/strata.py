@@ -9,15 +9,16 @@ from typing import TYPE_CHECKING
 import narwhals as nw
 import numpy as np
 
-from auditor.traces.attacks.reidentification.linking import Ints, Sightings, link
+from auditor.core.intervals import Ints
+from auditor.traces.attacks.reidentification.linking import Sightings, link
 from auditor.traces.attacks.reidentification.sampling import QUERIES, SLICES, Sampling
 from auditor.traces.attacks.reidentification.scores import Stratum
-from auditor.traces.engine import seeded_hash
+from auditor.traces.engines import count_lines, seeded_hash
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from auditor.traces.engine import Engine, Frame
+    from auditor.traces.engines import Engine, Frame
 
 MAX_LINES = 8 * QUERIES
 COMMON = 40 * SLICES
@@ -31,7 +32,7 @@ def strata(
 
     def collect(frame: Frame, order: list[str]) -> tuple[pa.Table, float]:
         """The lines, and the share of them that fitted. What is cut off is whole keys, or late times."""
-        lines = engine.collect(frame.select(nw.len()))[0][0].as_py()
+        lines = count_lines(engine, frame)
         bounded = frame.sort(order).head(MAX_LINES) if lines > MAX_LINES else frame
         table = engine.collect(seeded_hash(engine, bounded, "user", 0, name="user"))
         return table, min(1, MAX_LINES / max(lines, 1))

@@ -14,10 +14,11 @@ from auditor.core.measurements import Facts, Measurement, Metric, Metrics, Point
 from auditor.traces.attacks.sampling import scrambled
 from auditor.traces.attacks.sensitive_attribute.observations import commonest_profiles
 from auditor.traces.census import census
-from auditor.traces.engine import Engine, seeded_hash
+from auditor.traces.engines import Engine, seeded_hash
 
 if TYPE_CHECKING:
-    from auditor.traces.trace import Dynamic, Frame, Trace
+    from auditor.traces.engines import Frame
+    from auditor.traces.trace import Dynamic, Trace
 
 STEPS = 20
 EXACT_UP_TO = 25_000_000

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-Ints = NDArray[np.int64]
+from auditor.core.intervals import Ints
+
 Matrix = Any
 """A SciPy CSR array."""
 

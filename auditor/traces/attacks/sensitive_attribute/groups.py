@@ -9,10 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from auditor.traces.attacks.sampling import MAX_GROUPS, Ints, integers
+from auditor.core.intervals import Ints
+from auditor.traces.attacks.sampling import MAX_GROUPS, integers
 
 if TYPE_CHECKING:
-    from auditor.traces.engine import Engine, Frame
+    from auditor.traces.engines import Engine, Frame
 
 MIN_GROUP = 10
 MANY_VALUES = 10

@@ -11,9 +11,10 @@ import narwhals as nw
 import numpy as np
 from scipy import sparse
 
+from auditor.core.intervals import Ints
 from auditor.core.kinds import Settings
 from auditor.traces.attacks import sampling
-from auditor.traces.attacks.sampling import Ints, integers
+from auditor.traces.attacks.sampling import integers, places_in
 from auditor.traces.attacks.sensitive_attribute.features import (
     Evidence,
     Matrix,
@@ -24,7 +25,8 @@ from auditor.traces.attacks.sensitive_attribute.features import (
 )
 
 if TYPE_CHECKING:
-    from auditor.traces.trace import Frame, Trace
+    from auditor.traces.engines import Frame
+    from auditor.traces.trace import Trace
 
 MAX_PROFILES = 500_000
 
@@ -95,9 +97,8 @@ def commonest_profiles(trace: Trace, profiles: Frame, columns: Sequence[str], mo
 
 
 def _places(units: Ints, wanted: Ints) -> tuple[Ints, np.typing.NDArray[np.bool_]]:
-    place = np.minimum(np.searchsorted(units, wanted), len(units) - 1)
-    known = units[place] == wanted
-    return place[known], known
+    place = places_in(units, wanted)
+    return place[place >= 0], place >= 0
 
 
 def _accesses(sample: sampling.Sample, units: Ints, settings: Settings) -> Accesses:

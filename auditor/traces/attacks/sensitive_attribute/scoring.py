@@ -1,13 +1,12 @@
 """Scoring guesses on users whom the attacker did not learn from."""
 
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from auditor.core.intervals import DRAWS, MIN_SCORED, Floats, advantage, interval, share_draws
+from auditor.core.intervals import DRAWS, MIN_SCORED, Floats, Ints, advantage, interval, share_draws
 from auditor.core.measurements import Facts, Metric, Metrics
-from auditor.traces.attacks.sampling import Ints
+from auditor.core.threads import side_by_side
 from auditor.traces.attacks.sensitive_attribute.groups import MIN_GROUP, Truth
 from auditor.traces.attacks.sensitive_attribute.strategies import Lesson
 
@@ -38,10 +37,9 @@ def confusions(
         guesses = attacker(Lesson(truth.users[learning[told]], labels[told], groups, truth.users[asked]))
         return {name: np.eye(groups)[truth.labels[asked]].T @ guessed for name, guessed in guesses.items()}
 
-    with ThreadPoolExecutor(3 if is_large else 1) as pool:
-        for number, found in enumerate(pool.map(examine, *zip(*halves, strict=True))):
-            for name, table in found.items():
-                counts.setdefault(name, np.zeros((repeats, groups, groups)))[number // 2] += table
+    for number, found in enumerate(side_by_side(examine, *zip(*halves, strict=True), worthwhile=is_large)):
+        for name, table in found.items():
+            counts.setdefault(name, np.zeros((repeats, groups, groups)))[number // 2] += table
     return {name: table / truth.sizes[:, None] for name, table in counts.items()}
 
 

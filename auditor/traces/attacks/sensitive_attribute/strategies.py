@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from auditor.core.intervals import Floats
-from auditor.traces.attacks.sensitive_attribute.features import Evidence, Ints, Matrix
+from auditor.core.intervals import Floats, Ints
+from auditor.traces.attacks.sensitive_attribute.features import Evidence, Matrix
 
 FOLDS = 5
 SHRINKAGE = 8

@@ -53,13 +53,13 @@ def regressor(value):
     return Victim(Api("value"), lambda rows: Answers(value(rows)))
 
 
-def model_of(bare, *, holdout=400, query_limit=None, **exposure):
+def model_of(bare, *, holdout=400, **exposure):
     rows = real_rows(holdout)
     return Model(
         statistics=STATISTICS,
         victim=expose(bare, Exposure(**exposure)),
         bare=bare,
-        query_limit=query_limit,
+        exposure=Exposure(**exposure),
         holdout=Examples(rows, bare.answer(rows).predictions) if holdout else None,
     )
 

@@ -17,10 +17,10 @@ import pyarrow as pa
 
 from auditor.core.errors import InputError, Problem
 from auditor.core.tables import Layout, open_text
-from auditor.traces.engine import DISK_FULL, OUT_OF_MEMORY
+from auditor.traces.engines import DISK_FULL, OUT_OF_MEMORY
 
 if TYPE_CHECKING:
-    from auditor.traces.engine import Columns, Frame, Function
+    from auditor.traces.engines import Columns, Frame, Function
 
 FUNCTIONS: dict[Function, str] = {
     "each": "transform({0}, x -> {1})",

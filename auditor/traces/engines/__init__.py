@@ -79,10 +79,10 @@ class Engine(Protocol):
 def open_engine(settings: Settings) -> AbstractContextManager[Engine]:
     memory_limit = settings.memory_limit or default_memory_limit()
     if settings.engine == "spark":
-        from auditor.traces.spark import open_spark
+        from auditor.traces.engines.spark import open_spark
 
         return open_spark(memory_limit)
-    from auditor.traces.duck import open_duckdb
+    from auditor.traces.engines.duck import open_duckdb
 
     return open_duckdb(memory_limit)
 
@@ -93,6 +93,16 @@ def default_memory_limit() -> int:
     if container.is_file() and (limit := container.read_text().strip()).isdigit():
         memory = min(memory, int(limit))
     return memory // 2
+
+
+def only_line(engine: Engine, frame: Frame) -> dict[str, Any]:
+    """Of an aggregate over a whole frame."""
+    line: dict[str, Any] = engine.collect(frame).to_pylist()[0]
+    return line
+
+
+def count_lines(engine: Engine, frame: Frame) -> int:
+    return int(only_line(engine, engine.aggregate(frame, [], {"lines": "count(*)"}))["lines"])
 
 
 def seeded_hash(engine: Engine, frame: Frame, column: str, seed: int, name: str = "hash") -> Frame:

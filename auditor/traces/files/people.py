@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING
 import narwhals as nw
 
 from auditor.core.errors import InputError, Problem
-from auditor.traces.ids import as_text
+from auditor.traces.engines import only_line
+from auditor.traces.files.ids import as_text
 
 if TYPE_CHECKING:
-    from auditor.traces.engine import Engine, Frame
+    from auditor.traces.engines import Engine, Frame
 
 GLUE = "\x1f"
 """Joins the values of a static table that one query reads several times."""
@@ -38,7 +39,7 @@ def find_people(engine: Engine, lines: Frame, profiles: Frame | None, traits: Se
     frame = engine.cache(frame)
     counts = {"lines": "count(*)", "known": "count(`user`)", "users": "count(DISTINCT `user`)"}
     counts["absent"] = "count(DISTINCT `user`) FILTER (WHERE NOT has_profile)"
-    total, known, users, absent = engine.collect(engine.aggregate(frame, [], counts)).to_pylist()[0].values()
+    total, known, users, absent = only_line(engine, engine.aggregate(frame, [], counts)).values()
     if users and absent == users:
         raise InputError(
             Problem("no user of the trace is in this file; are the ids spelled alike?", key=("profiles",))

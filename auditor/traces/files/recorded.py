@@ -11,16 +11,16 @@ import narwhals as nw
 import pyarrow as pa
 
 from auditor.core.errors import InputError, Problem, Problems
-from auditor.traces.engine import hash_of, literal
-from auditor.traces.fields import contradictions, fields_of, side_files, table_column
-from auditor.traces.ids import as_text, canonical
-from auditor.traces.lines import Field, is_large, is_long, read_lines
-from auditor.traces.people import People, find_people, groups_of
-from auditor.traces.side_files import read_lookup, read_prior
-from auditor.traces.sources import Source, find_files, open_source
+from auditor.traces.engines import hash_of, literal, only_line
+from auditor.traces.files.fields import contradictions, fields_of, side_files, table_column
+from auditor.traces.files.ids import as_text, canonical
+from auditor.traces.files.lines import Field, is_large, is_long, read_lines
+from auditor.traces.files.people import People, find_people, groups_of
+from auditor.traces.files.side_files import read_lookup, read_prior
+from auditor.traces.files.sources import Source, find_files, open_source
 
 if TYPE_CHECKING:
-    from auditor.traces.engine import Engine, Frame
+    from auditor.traces.engines import Engine, Frame
     from auditor.traces.target import TraceTarget
 
 
@@ -172,7 +172,7 @@ def _survey(engine: Engine, lines: Frame, fields: Mapping[str, Field]) -> tuple[
         figures |= {"first": "min(`time`)", "last": "max(`time`)"}
     if "joins" in schema:
         figures |= {"joining": "count(if(joins, 1, NULL))"}
-    facts = engine.collect(engine.aggregate(lines, [], figures)).to_pylist()[0]
+    facts = only_line(engine, engine.aggregate(lines, [], figures))
     single = {name: f"array_max({name})" for name in lists if (facts[f"longest_{name}"] or 0) <= 1}
     return engine.compute(lines, single), facts
 

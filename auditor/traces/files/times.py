@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 import narwhals as nw
 from narwhals.dtypes import DType
 
-from auditor.traces.ids import EMPTY_AMONG_NUMBERS, as_text, matches, trimmed
-from auditor.traces.readings import Reading
+from auditor.traces.files.ids import EMPTY_AMONG_NUMBERS, as_text, matches, trimmed
+from auditor.traces.files.readings import Reading
 
 if TYPE_CHECKING:
-    from auditor.traces.engine import Engine
+    from auditor.traces.engines import Engine
 
 # Nanoseconds in each unit, and the sizes that it is known by: from 1973 on.
 UNITS = {

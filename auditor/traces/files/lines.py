@@ -11,15 +11,15 @@ import narwhals as nw
 from narwhals.dtypes import DType
 
 from auditor.core.errors import Key, Problem, Problems
-from auditor.traces.engine import literal
-from auditor.traces.ids import as_text, canonical, id_readings, trimmed
-from auditor.traces.readings import SAMPLE_LINES, Column, typed
+from auditor.traces.engines import literal, only_line
+from auditor.traces.files.ids import as_text, canonical, id_readings, trimmed
+from auditor.traces.files.readings import SAMPLE_LINES, Column, typed
+from auditor.traces.files.times import time_readings
 from auditor.traces.target import ReadSpec, TableSpec
-from auditor.traces.times import time_readings
 
 if TYPE_CHECKING:
-    from auditor.traces.engine import Engine, Frame
-    from auditor.traces.sources import Source
+    from auditor.traces.engines import Engine, Frame
+    from auditor.traces.files.sources import Source
 
 LARGE_BYTES = 200_000_000
 """Parsed files past this size are kept compressed on disk, and leave the memory to the attacks."""
@@ -136,7 +136,7 @@ def _split(engine: Engine, raw: Frame, tables: Mapping[str, TableSpec]) -> Frame
     if not texts:
         return raw
     bracketed = {name: f"min(cast(rlike(`{name}`, '{BRACKETED}') AS int))" for name in texts}
-    listed = engine.collect(engine.aggregate(raw.head(SAMPLE_LINES), [], bracketed)).to_pylist()[0]
+    listed = only_line(engine, engine.aggregate(raw.head(SAMPLE_LINES), [], bracketed))
     lists = {}
     for name in texts:
         separator = tables[name].separator

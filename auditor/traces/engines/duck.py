@@ -18,10 +18,10 @@ import pyarrow.parquet as pq
 
 from auditor.core.errors import InputError, Problem
 from auditor.core.tables import Layout
-from auditor.traces.engine import DISK_FULL, OUT_OF_MEMORY
+from auditor.traces.engines import DISK_FULL, OUT_OF_MEMORY
 
 if TYPE_CHECKING:
-    from auditor.traces.engine import Columns, Frame, Function
+    from auditor.traces.engines import Columns, Frame, Function
 
 MAX_LINE_BYTES = 2_000_000
 BYTES_PER_THREAD = 200_000_000

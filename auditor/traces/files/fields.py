@@ -7,7 +7,7 @@ from pathlib import Path
 
 from auditor.core.documents import suggestion
 from auditor.core.errors import Problem
-from auditor.traces.lines import Field
+from auditor.traces.files.lines import Field
 from auditor.traces.target import TableSpec, TraceTarget
 
 

@@ -11,12 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from auditor.core.errors import InputError, Problem
-from auditor.traces.lines import Field, read_lines
-from auditor.traces.sources import open_source
+from auditor.traces.files.lines import Field, read_lines
+from auditor.traces.files.sources import open_source
 from auditor.traces.target import MAX_ROWS, ReadSpec, TableSpec
 
 if TYPE_CHECKING:
-    from auditor.traces.engine import Engine
+    from auditor.traces.engines import Engine
 
 
 def read_prior(engine: Engine, path: Path, name: str, spec: TableSpec) -> pa.Table:

@@ -10,7 +10,7 @@ _remembered: dict[int, dict[Hashable, Any]] = {}
 
 
 def once(owner: object, key: Hashable, compute: Callable[[], T]) -> T:
-    """Remembers a result for as long as the trace or table that it was computed from lives."""
+    """Remembers a result for as long as what it was computed from lives."""
     results = _results(owner)
     if key not in results:
         results[key] = compute()

@@ -17,13 +17,22 @@ import narwhals as nw
 from auditor.core.errors import InputError, Key, Problem, Problems
 from auditor.core.files import accessing
 from auditor.core.tables import Layout, find_column, fold
-from auditor.traces.ids import as_text
-from auditor.traces.shapes import DELIMITED, JSON, PARQUET, TENSORS, Shape, shape_of, share_of_numbers, suffix
+from auditor.traces.files.ids import as_text
+from auditor.traces.files.shapes import (
+    DELIMITED,
+    JSON,
+    PARQUET,
+    TENSORS,
+    Shape,
+    shape_of,
+    share_of_numbers,
+    suffix,
+)
+from auditor.traces.files.tensors import to_parquet
 from auditor.traces.target import ReadSpec
-from auditor.traces.tensors import to_parquet
 
 if TYPE_CHECKING:
-    from auditor.traces.engine import Engine, Frame
+    from auditor.traces.engines import Engine, Frame
 
 MAX_FILES = 100_000
 

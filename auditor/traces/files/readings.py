@@ -11,9 +11,10 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from auditor.core.errors import Problem, Problems
+from auditor.traces.engines import only_line
 
 if TYPE_CHECKING:
-    from auditor.traces.engine import Engine, Frame
+    from auditor.traces.engines import Engine, Frame
 
 SAMPLE_LINES = 2000
 
@@ -84,5 +85,5 @@ def _misfits(engine: Engine, frame: Frame, checks: Sequence[str]) -> dict[str, i
     if not checks:
         return {}
     counts = {f"n{i}": f"count(CASE WHEN {check} THEN NULL ELSE 1 END)" for i, check in enumerate(checks)}
-    found = engine.collect(engine.aggregate(frame, [], counts)).to_pylist()[0]
+    found = only_line(engine, engine.aggregate(frame, [], counts))
     return dict(zip(checks, found.values(), strict=True))

@@ -15,10 +15,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from narwhals.dtypes import DType
 
-from auditor.traces.readings import Reading
+from auditor.traces.files.readings import Reading
 
 if TYPE_CHECKING:
-    from auditor.traces.engine import Engine
+    from auditor.traces.engines import Engine
 
 SPACE = "[ \t\xa0]"
 EMPTY = r"NULL|null|NaN|nan|\\N|"
