@@ -64,7 +64,7 @@ def _extended(fit: Fit, inputs: Array, answers: Array, rng: np.random.Generator)
     else:
         process, readings = _read(process, answers[rows], np.vstack([fit.scores_left_out[old], scores]))
     process = replace(process, features=process.kernel.expand(inputs[rows]))
-    return Fit(process, fit.precision, readings, rows, len(inputs))
+    return Fit(process, fit.root, readings, rows, len(inputs))
 
 
 def _read(process: Process, answers: Array, others: Array) -> tuple[Process, Belief]:
@@ -85,7 +85,7 @@ def _with_best_offset(fit: Fit, answers: Array) -> Fit:
 
     def attempt(offset: float) -> Fit:
         process, readings = _read(replace(fit.process, offset=offset), answers, others)
-        process = replace(process, weights=fit.precision @ readings.mean)
+        process = replace(process, weights=fit.weights_for(readings.mean))
         return replace(fit, process=process, readings=replace(fit.readings, mean=readings.mean))
 
     def error(fit: Fit) -> float:

@@ -1,6 +1,7 @@
 """A Gaussian process over the victim's scores."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -67,16 +68,20 @@ class Fit:
     """A process, with what only further learning needs. Beliefs are in the process's own units."""
 
     process: Process
-    precision: Array
+    root: Array
+    """The inverse of the covariance is `root @ root.T`. Only tuning needs that product in full."""
     readings: Belief
     rows: Array
     """Which of the first `seen` queries it holds."""
     seen: int = 0
 
-    @property
+    def weights_for(self, means: Array) -> Array:
+        return np.asarray(self.root @ (self.root.T @ means))
+
+    @cached_property
     def left_out(self) -> Belief:
         """What all other rows say of each row."""
-        total = 1 / self.precision.diagonal()
+        total = 1 / np.einsum("ij,ij->i", self.root, self.root)
         mean = self.readings.mean - self.process.weights * total[:, None]
         return Belief(mean, np.maximum(total - self.readings.variance, 1e-9 * total))
 
@@ -94,7 +99,8 @@ class Fit:
         process = self.process
         new = process.kernel.expand(inputs)
         within, across = (process.mix(*process.parts(new, others)[:2]) for others in (None, process.features))
-        return np.asarray(within - across @ self.precision @ across.T)
+        explained = across @ self.root
+        return np.asarray(within - explained @ explained.T)
 
 
 def blank(api: Api, kernel: Kernel, inputs: Array) -> Fit:
@@ -105,24 +111,21 @@ def blank(api: Api, kernel: Kernel, inputs: Array) -> Fit:
 
 
 def solved(fit: Fit, covariance: Array, readings: Belief) -> Fit:
-    from scipy.linalg import cholesky
-    from scipy.linalg.lapack import dpotri
+    from scipy.linalg.lapack import dtrtri
 
     process, noisy = fit.process, covariance.copy()
     # Kernels are computed mostly in single precision, and this outweighs their rounding errors.
     _, joint, noise = process.amplitudes
     jitter = 1e-5 * joint + process.kernel.ROUNDING * covariance.diagonal()
     noisy[np.diag_indices_from(noisy)] += readings.variance + noise + jitter
-    half = dpotri(cholesky(noisy.T, overwrite_a=True, check_finite=False), overwrite_c=True)[0]
-    precision = half + half.T
-    np.fill_diagonal(precision, half.diagonal())
-    process = replace(process, weights=precision @ readings.mean)
-    return replace(fit, process=process, precision=precision, readings=readings)
+    factor = np.linalg.cholesky(noisy.T).T
+    fit = replace(fit, root=dtrtri(factor, overwrite_c=True)[0], readings=readings)
+    return replace(fit, process=replace(process, weights=fit.weights_for(readings.mean)))
 
 
 def tuned(fit: Fit, main: Array, joint: Array, slope: Array) -> Process:
     """A cautious step of MacKay's fixed point towards the greatest evidence."""
-    process, precision = fit.process, fit.precision
+    process, precision = fit.process, fit.root @ fit.root.T
     weights = process.weights / freedom(process.api) ** 0.5
     found = np.array([np.vdot(weights, shown) for shown in (main @ weights, joint @ weights, weights)])
     by_chance = np.array([np.vdot(precision, main), np.vdot(precision, joint), precision.trace()])
