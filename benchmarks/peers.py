@@ -4,6 +4,7 @@ The pandas code reads only the columns that it needs, sorts on packed integers a
 gives no intervals, no curves and no share of unique keys, all of which the auditor's time includes.
 """
 
+import timeit
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from time import perf_counter
@@ -33,9 +34,15 @@ def with_pandas(trace: Path, size: int, attribute: str) -> Figures:
 
 
 def with_pycanon(profiles: Path, k_anonymity: Callable[[pd.DataFrame, list[str]], int]) -> Figures:
-    people = pd.read_parquet(profiles, columns=list(TRAITS))
-    started = perf_counter()
-    return {"min_k": k_anonymity(people, list(TRAITS)), "loaded": perf_counter() - started}
+    started, people = perf_counter(), pd.read_parquet(profiles)
+    return thrice(lambda: k_anonymity(people, [name for name in people.columns if name != "user"]), started)
+
+
+def thrice(min_k: Callable[[], float], started: float) -> Figures:
+    """A first call also sets libraries up, so it is given apart from the best of the two that follow."""
+    before, k, after = perf_counter(), min_k(), perf_counter()
+    again = min(timeit.repeat(min_k, "gc.enable()", number=1, repeat=2))
+    return {"min_k": k, "from the file": after - started, "loaded": after - before, "loaded, again": again}
 
 
 def identification(events: pd.DataFrame, profiles: pd.DataFrame) -> Figures:

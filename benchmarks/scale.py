@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from auditor.core.documents import to_yaml
 from benchmarks.processes import Usage, usage
@@ -23,6 +24,11 @@ SHOP = Path(__file__).parents[1] / "sample_targets" / "shop" / "target.yaml"
 API = "import sys, auditor; auditor.audit(sys.argv[1], mitigations=False, memory_limit=3 * 10**9)"
 TOLERANCE = {"f1": 0.005, "timing": 0.005}
 """The auditor estimates these from a sample of keys. The other figures of a finding must be equal."""
+PROFILES: dict[str, dict[str, Any]] = {
+    "six of numbers": {},
+    "six of text": {"text": True},
+    "six of numbers, and 100 districts": {"districts": 100},
+}
 
 
 @dataclass(frozen=True)
@@ -52,13 +58,15 @@ def against_pandas(bench: Bench) -> Iterator[Row]:
 
 def against_pycanon(bench: Bench) -> Iterator[Row]:
     profiles = bench.work / "users.parquet"
-    write_profiles(profiles, MILLION // bench.shrink)
-    runs = [[_side(side, profiles) for _ in range(3)] for side in ("bucket", "pycanon")]
-    if len({run["min_k"] for side in runs for run in side}) > 1:
-        raise AssertionError("the two differ in k")
-    for timed, name in (("loaded", "once loaded"), ("seconds", "from the file")):
-        ours, theirs = (min(run[timed] for run in side) for side in runs)
-        yield {"timed": name, "auditor s": ours, "pyCANON s": theirs, "times as fast": theirs / ours}
+    for columns, form in PROFILES.items():
+        write_profiles(profiles, MILLION // bench.shrink, **form)
+        runs = [[_side(side, profiles) for _ in range(3)] for side in ("bucket", "pycanon")]
+        if len({run["min_k"] for side in runs for run in side}) > 1:
+            raise AssertionError("the two differ in k")
+        for timed in ("loaded", "loaded, again", "from the file"):
+            ours, theirs = (min(run[timed] for run in side) for side in runs)
+            times = {"auditor ms": 1000 * ours, "pyCANON ms": 1000 * theirs, "times as fast": theirs / ours}
+            yield {"columns": columns, "timed": timed, **times}
 
 
 def against_a_sort(bench: Bench) -> Iterator[Row]:

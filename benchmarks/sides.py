@@ -10,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import duckdb
+import pyarrow.parquet as pq
 
 from auditor.core.kinds import Settings
 from auditor.targets import read_target
@@ -18,8 +19,8 @@ from auditor.traces.attacks.reidentification import REIDENTIFICATION
 from auditor.traces.attacks.sensitive_attribute.ambiguity import ambiguity
 from auditor.traces.load import load
 from auditor.traces.target import TraceTarget
-from benchmarks.peers import Figures, with_pandas, with_pycanon
-from benchmarks.synthetic import SENSITIVE, TRAITS
+from benchmarks.peers import Figures, thrice, with_pandas, with_pycanon
+from benchmarks.synthetic import SENSITIVE
 
 
 def three_measures(target: TraceTarget) -> Figures:
@@ -36,14 +37,12 @@ def three_measures(target: TraceTarget) -> Figures:
 
 
 def smallest_bucket(profiles: Path) -> Figures:
-    tables = {name: {"role": "static"} for name in TRAITS}
-    target = TraceTarget.model_validate(
-        {"kind": "trace", "trace": profiles, "user": "user", "tables": tables}
-    )
+    started = time.perf_counter()
+    tables = {name: {"role": "static"} for name in pq.read_schema(profiles).names if name != "user"}
+    target = TraceTarget(kind="trace", trace=profiles, user="user", tables=tables)
     with load(target, Settings()) as trace:
-        started = time.perf_counter()
-        (found,) = IDENTIFICATION.run(trace, Settings(brief=True))
-        return {"min_k": found.metrics["min_k"].value or 0, "loaded": time.perf_counter() - started}
+        identify = partial(IDENTIFICATION.run, trace, Settings(brief=True))
+        return thrice(lambda: identify()[0].metrics["min_k"].value or 0, started)
 
 
 def sort(trace: Path, memory_limit: str) -> Figures:

@@ -80,9 +80,14 @@ def write_target(shape: Shape, root: Path, scheme: str = "siphash", *, purchases
     return path
 
 
-def write_profiles(path: Path, users: int, seed: int = 0) -> None:
-    traits = ", ".join(f"{_trait(name, seed)} AS {name}" for name in TRAITS)
-    _write(f"SELECT user, {traits} FROM range({users}) AS users(user)", path)
+def write_profiles(path: Path, users: int, seed: int = 0, *, text: bool = False, districts: int = 0) -> None:
+    prefix = "'group ' || " if text else ""
+    traits = [f"{prefix}{_trait(name, seed)} AS {name}" for name in TRAITS]
+    if districts:
+        traits.append(
+            f"cast(floor({districts} * {_uniform('user', seed, 'district')}) AS bigint) AS district"
+        )
+    _write(f"SELECT user, {', '.join(traits)} FROM range({users}) AS users(user)", path)
 
 
 def _uniform(of: str, *purpose: object) -> str:

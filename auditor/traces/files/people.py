@@ -38,7 +38,7 @@ def find_people(engine: Engine, lines: Frame, profiles: Frame | None, traits: Se
         frame = _joined(frame, flattened(engine, profiles, [name for name in traits if name not in own]))
     frame = engine.cache(frame)
     counts = {"lines": "count(*)", "known": "count(`user`)", "users": "count(DISTINCT `user`)"}
-    counts["absent"] = "count(DISTINCT `user`) FILTER (WHERE NOT has_profile)"
+    counts["absent"] = "0" if profiles is None else "count(DISTINCT `user`) FILTER (WHERE NOT has_profile)"
     total, known, users, absent = only_line(engine, engine.aggregate(frame, [], counts)).values()
     if users and absent == users:
         raise InputError(
