@@ -124,10 +124,12 @@ def _shortlist(expected: Template, starts: Ints, counts: Floats) -> tuple[Ints, 
     """The keys that take most common values to common rows, each with its exact merit."""
     common = starts[np.argsort(-counts, kind="stable")[: int(PAIRS**0.5)]]
     likely = expected.heaviest[: min(PAIRS // max(len(common), 1), 5000)]
-    keys, votes = np.unique((common[:, None] - likely) % expected.size, return_counts=True)
-    keys = np.union1d(
-        keys[np.argsort(-votes, kind="stable")[:SHORTLIST]], (common[:1] - likely[:1]) % expected.size
-    )
+    narrow = np.promote_types(np.int32, np.min_scalar_type(-2 * expected.size))  # sorts twice as fast
+    gaps = common.astype(narrow)[:, None] - likely.astype(narrow)
+    keys, votes = np.unique(gaps + (gaps < 0) * narrow.type(expected.size), return_counts=True)
+    leading = np.flatnonzero(votes >= np.sort(votes)[-SHORTLIST:].min(initial=PAIRS))
+    leading = leading[np.argsort(-votes[leading], kind="stable")[:SHORTLIST]]
+    keys = np.union1d(keys[leading], (common[:1] - likely[:1]) % expected.size)
     origins = (starts - keys[:, None]) % expected.size
     return keys, np.append(expected.weights, 0)[places_in(expected.places, origins)] @ counts
 

@@ -9,7 +9,7 @@ import numpy as np
 from auditor.core.intervals import MIN_SCORED
 from auditor.core.kinds import Settings
 from auditor.core.measurements import Facts, Measurement, Metric, Point, Strategy
-from auditor.core.threads import one_thread
+from auditor.core.threads import one_thread, side_by_side
 from auditor.traces.attacks.sampling import cohort, integers
 from auditor.traces.attacks.sensitive_attribute.ambiguity import with_ambiguity
 from auditor.traces.attacks.sensitive_attribute.groups import Truth, truths_of
@@ -46,7 +46,8 @@ def measure(trace: Trace, settings: Settings) -> list[Measurement]:
     units = np.unique(np.concatenate([integers(known["unit"]) for known in users.groups.values()]))
     seen = observe(trace, units, settings)
     tallies = seen.tallies()
-    attacker = partial(guess, tallies, seen.history(tallies, settings.rng(NAME, "history")), seen.profile)
+    history = seen.history(tallies, settings.rng(NAME, "history"))
+    attacker = Attacker(partial(guess, tallies, history, seen.profile), seen.is_large)
     found, truths = {}, {}
     for name, known in users.groups.items():
         settings.progress(f"Inferring {name}")
@@ -135,14 +136,20 @@ def _by_events_seen(
     seen: Observations, truths: Mapping[str, Truth], settings: Settings
 ) -> dict[str, tuple[Point, ...]]:
     """The accuracy of `history` when the attacker has seen only each user's first accesses."""
-    curves: dict[str, tuple[Point, ...]] = {name: () for name, t in truths.items() if len(t.names) > 1}
-    if not curves or not seen.reads:
+    names = [name for name, truth in truths.items() if len(truth.names) > 1]
+    if not names or not seen.reads:
         return {}
-    longest = max(np.quantile(reads, 0.75) for reads in seen.reads)
-    for first in (n for n in EVENTS_SEEN[:: 1 + (seen.users >= MANY_USERS)] if n <= max(longest, 1)):
+
+    def points(first: int) -> list[Point]:
         history = seen.history(seen.tallies(first), settings.rng(NAME, "events seen", first), first)
-        for name in curves:
+        attacker, found = Attacker(partial(guess, None, history, {}), threaded=False), []
+        for name in names:
             rng = settings.rng(NAME, name, first)
-            confusion = confusions(partial(guess, None, history, {}), truths[name], rng, repeats=3)["history"]
-            curves[name] += (Point(x=first, y=accuracy(recalls(confusion), truths[name].sizes, rng)),)
-    return curves
+            confusion = confusions(attacker, truths[name], rng, repeats=3)["history"]
+            found.append(Point(x=first, y=accuracy(recalls(confusion), truths[name].sizes, rng)))
+        return found
+
+    longest = max(np.quantile(reads, 0.75) for reads in seen.reads)
+    firsts = [n for n in EVENTS_SEEN[:: 1 + (seen.users >= MANY_USERS)] if n <= max(longest, 1)]
+    curves = zip(*side_by_side(points, firsts, worthwhile=seen.is_large), strict=True)
+    return dict(zip(names, curves, strict=True))

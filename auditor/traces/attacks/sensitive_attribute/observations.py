@@ -13,6 +13,7 @@ from scipy import sparse
 
 from auditor.core.intervals import Ints
 from auditor.core.kinds import Settings
+from auditor.core.threads import side_by_side
 from auditor.traces.attacks import sampling
 from auditor.traces.attacks.sampling import integers, places_in
 from auditor.traces.attacks.sensitive_attribute.features import (
@@ -52,13 +53,19 @@ class Observations:
     profile: Mapping[str, Evidence]
     thinned: bool
 
+    @property
+    def is_large(self) -> bool:
+        return self.users + sum(len(table.row) for table in self.tables) / 50 >= 10_000
+
     def tallies(self, first: int | None = None) -> Matrix | None:
         """How often each user read each row: in all, or among their `first` accesses to each table."""
-        found = []
-        for table in self.tables:
+
+        def counted(table: Accesses) -> Matrix:
             count = table.count if first is None else np.clip(first - table.before, 0, table.count)
             seen = count > 0
-            found.append(tally(table.user[seen], table.row[seen], count[seen], self.users))
+            return tally(table.user[seen], table.row[seen], count[seen], self.users)
+
+        found = side_by_side(counted, self.tables, worthwhile=first is None and self.is_large)
         return sparse.hstack(found, format="csr") if found else None
 
     def history(

@@ -1,6 +1,7 @@
 """Scoring guesses on users whom the attacker did not learn from."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,11 +11,16 @@ from auditor.core.threads import side_by_side
 from auditor.traces.attacks.sensitive_attribute.groups import MIN_GROUP, Truth
 from auditor.traces.attacks.sensitive_attribute.strategies import Lesson
 
-Attacker = Callable[[Lesson], Mapping[str, Floats]]
-"""For each strategy, a line for each user asked about, with the share of the guess that each group gets."""
-
 REPEATS = 5
 MANY_USERS = 10_000
+
+
+@dataclass(frozen=True)
+class Attacker:
+    guess: Callable[[Lesson], Mapping[str, Floats]]
+    """For each strategy, a line for each user asked about, with each group's share of the guess."""
+    threaded: bool
+    """It has enough to read for threads to pay."""
 
 
 def confusions(
@@ -34,10 +40,14 @@ def confusions(
         labels = truth.labels[learning]
         place = np.arange(len(labels)) - np.searchsorted(labels, labels)
         told = place < np.maximum(taught * np.bincount(labels)[labels], MIN_GROUP // 2)
-        guesses = attacker(Lesson(truth.users[learning[told]], labels[told], groups, truth.users[asked]))
+        guesses = attacker.guess(
+            Lesson(truth.users[learning[told]], labels[told], groups, truth.users[asked])
+        )
         return {name: np.eye(groups)[truth.labels[asked]].T @ guessed for name, guessed in guesses.items()}
 
-    for number, found in enumerate(side_by_side(examine, *zip(*halves, strict=True), worthwhile=is_large)):
+    for number, found in enumerate(
+        side_by_side(examine, *zip(*halves, strict=True), worthwhile=attacker.threaded)
+    ):
         for name, table in found.items():
             counts.setdefault(name, np.zeros((repeats, groups, groups)))[number // 2] += table
     return {name: table / truth.sizes[:, None] for name, table in counts.items()}

@@ -28,10 +28,7 @@ def guess(
     counts: Matrix | None, history: Mapping[str, Evidence], profile: Mapping[str, Evidence], lesson: Lesson
 ) -> dict[str, Floats]:
     """Every strategy that has something to go on."""
-    guesses = {}
-    if counts is not None:
-        guesses["per_item"] = per_item(counts, lesson, by_rate=False)
-        guesses["per_item_by_rate"] = per_item(counts, lesson, by_rate=True)
+    guesses = {} if counts is None else per_item(counts, lesson)
     dynamic, static = ([scores(kind, lesson) for kind in kinds.values()] for kinds in (history, profile))
     if dynamic:
         guesses["history"] = classify(dynamic, lesson)
@@ -42,18 +39,24 @@ def guess(
     return guesses
 
 
-def per_item(counts: Matrix, lesson: Lesson, *, by_rate: bool) -> Floats:
+def per_item(counts: Matrix, lesson: Lesson) -> dict[str, Floats]:
     """The paper's guess for each access: the group that read the row most, in number or for its size.
 
     Returns, for each user asked about, the share of their accesses that is put down to each group.
     """
-    votes = counts[lesson.learners].T @ np.eye(lesson.groups)[lesson.labels]
-    totals = np.maximum(votes.sum(axis=0), 1)
-    votes = votes / totals if by_rate else votes + totals / (2 * totals.sum())
-    best = votes == votes.max(axis=1, keepdims=True)
-    guesses = counts[lesson.asked] @ (best / best.sum(axis=1, keepdims=True)) + 1e-12
-    shares: Floats = guesses / guesses.sum(axis=1, keepdims=True)
-    return shares
+    # Groups come first, as NumPy is slow along a short last axis.
+    votes = (counts[lesson.learners].T @ np.eye(lesson.groups)[lesson.labels]).T.copy()
+    totals, asked = np.maximum(votes.sum(axis=1, keepdims=True), 1), counts[lesson.asked]
+
+    def shares(merits: Floats) -> Floats:
+        best = merits == merits.max(axis=0)
+        guesses = asked @ (best / best.sum(axis=0)).T + 1e-12
+        return np.asarray(guesses / guesses.sum(axis=1, keepdims=True))
+
+    return {
+        "per_item": shares(votes + totals / (2 * totals.sum())),
+        "per_item_by_rate": shares(votes / totals),
+    }
 
 
 def scores(seen: Evidence, lesson: Lesson) -> NDArray[np.float32]:
