@@ -5,142 +5,48 @@ better one is unsure, and the fresh answers show how far to trust each.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from functools import partial
+from importlib import import_module
+from itertools import pairwise
 
 import numpy as np
 
 from auditor.core.threads import one_thread, side_by_side
-from auditor.models.attacks.extraction.choice import choose
-from auditor.models.attacks.extraction.kernels import Kernel, smooth, steps
-from auditor.models.attacks.extraction.learning import MAX_ROWS, learn
-from auditor.models.attacks.extraction.population import Population, population
-from auditor.models.attacks.extraction.process import Fit, Process, blank
-from auditor.models.attacks.extraction.readings import least_shown
-from auditor.models.attacks.extraction.strategy import Array, Copies, decide, join, targets
-from auditor.models.encoding import Encoding, encoding
-from auditor.models.features import Rows, Statistics
-from auditor.models.oracle import Answers, Api, Oracle
+from auditor.models.attacks.extraction.attacker import next_rows, novice, taught
+from auditor.models.attacks.extraction.blend import blend
+from auditor.models.attacks.extraction.learning import MAX_ROWS
+from auditor.models.attacks.extraction.population import population
+from auditor.models.attacks.extraction.strategy import Copies
+from auditor.models.encoding import encoding
+from auditor.models.features import Statistics
+from auditor.models.oracle import Oracle
 
-POOL = 1500
-"""Each round draws this many more rows than it asks about."""
-TUNE_FROM = 10
 THREADED_FROM = 140
 """Smaller rounds are mostly Python, which threads only slow down."""
-CHEAP = 500
-"""Past this many queries a fit takes long, and only the better process learns."""
-
-
-@dataclass(frozen=True)
-class Blend:
-    encode: Encoding
-    members: tuple[tuple[float, Process], ...]
-
-    def __call__(self, rows: Rows) -> Array:
-        inputs = self.encode(rows)
-        outputs = sum(trust * process.answers(inputs) for trust, process in self.members if trust)
-        return decide(np.asarray(outputs), self.members[0][1].api)
-
-
-@dataclass(frozen=True)
-class Attacker:
-    """What one attacker knows between two rounds."""
-
-    rng: np.random.Generator
-    sample: Array
-    kernels: tuple[Kernel, Kernel]
-    inputs: Array
-    heard: tuple[Answers, ...] = ()
-    fits: tuple[Fit, ...] = ()
-    trust: tuple[float, float] = (1.0, 0.0)
-    evidence: Array | float = 0.0
-    members: tuple[tuple[float, Process], ...] = ()
 
 
 def adaptive(
     oracles: Sequence[Oracle], statistics: Statistics, budgets: Sequence[int], rng: np.random.Generator
 ) -> Copies:
     """The attackers think side by side, and ask in turn: a user's function may not bear other threads."""
-    import scipy.linalg  # noqa: F401  one_thread holds only for what is loaded
-    import torch  # noqa: F401
-
-    people, encode = population(statistics), encoding(statistics.features)
-    found: Copies = {}
+    # one_thread holds only for what is loaded.
+    for library in ("scipy.linalg", "torch", *(["sklearn.ensemble"] if budgets[-1] > MAX_ROWS else [])):
+        import_module(library)
+    people, encode, last = population(statistics), encoding(statistics.features), budgets[-1]
+    streams, seed, copies = rng.spawn(len(oracles)), int(rng.integers(2**31)), Copies()
     with one_thread():
-        attackers = [_novice(people, encode, stream) for stream in rng.spawn(len(oracles))]
-        for size in rounds(budgets[-1]):
+        attackers = [novice(people, encode, stream) for stream in streams]
+        for size, following in pairwise([*rounds(last), last + 1]):
             each = partial(side_by_side, worthwhile=size >= THREADED_FROM)
-            asked = each(partial(_next_rows, people, encode, size), attackers)
+            asked = each(partial(next_rows, people, encode, size), attackers)
             heard = [oracle(rows) for oracle, rows in zip(oracles, asked, strict=True)]
-            attackers = each(
-                partial(_taught, oracles[0].api, budgets[-1]), attackers, map(encode, asked), heard
-            )
-            found[size] = [Blend(encode, attacker.members) for attacker in attackers]
-    return {budget: found[max(size for size in found if size <= budget)] for budget in budgets}
+            attackers = each(partial(taught, oracles[0].api, encode, last), attackers, asked, heard)
+            for budget in (budget for budget in budgets if size <= budget < following):
+                copies[budget] = [blend(attacker, people, encode, seed) for attacker in attackers]
+    return copies
 
 
 def rounds(budget: int) -> list[int]:
     """The number of queries after each round, about 1.5 times the last."""
     sizes = (step * 10**power // 10 for power in range(len(str(budget))) for step in (10, 14, 20, 32, 50, 70))
     return sorted({size for size in sizes if 3 <= size < budget} | {budget})
-
-
-def _novice(people: Population, encode: Encoding, rng: np.random.Generator) -> Attacker:
-    sample = encode(people.draw(POOL, rng))
-    return Attacker(rng, sample, (smooth(sample, people.groups(POOL)), steps(sample)), sample[:0])
-
-
-def _next_rows(people: Population, encode: Encoding, size: int, attacker: Attacker) -> Rows:
-    count, rng = size - len(attacker.inputs), attacker.rng
-    if not attacker.fits:
-        return people.draw(count, rng)
-    pool = _pool(people, POOL + count, join(attacker.heard), rng)
-    return np.asarray(pool[choose(attacker.fits[np.argmax(attacker.trust)], encode(pool), count, rng)])
-
-
-def _taught(documented: Api, budget: int, attacker: Attacker, fresh: Array, reply: Answers) -> Attacker:
-    heard, inputs = (*attacker.heard, reply), np.vstack([attacker.inputs, fresh])
-    size, (api, answers) = len(inputs), _interpreted(join(heard), documented)
-    if not attacker.fits or attacker.fits[0].process.api != api:
-        attacker = replace(attacker, fits=tuple(blank(api, k, attacker.sample) for k in attacker.kernels))
-    elif len(attacker.inputs) >= TUNE_FROM:
-        attacker = _reweighed(attacker, fresh, answers[-len(fresh) :])
-    # Tuning doubles the cost of a round, and after the last of many it changes little.
-    tune = size >= TUNE_FROM and (size < budget or size <= CHEAP)
-    fits = tuple(
-        learn(fit, inputs, answers, attacker.rng, tune=tune) if _learns(fit, trust, size) else fit
-        for fit, trust in zip(attacker.fits, attacker.trust, strict=True)
-    )
-    # Once a fit has to drop rows, the earlier ones keep their votes, and with them what they learnt.
-    earlier = attacker.members if size > MAX_ROWS else ()
-    members = (*earlier, *zip(attacker.trust, (fit.process for fit in fits), strict=True))
-    return replace(attacker, inputs=inputs, heard=heard, fits=fits, members=members)
-
-
-def _reweighed(attacker: Attacker, fresh: Array, answers: Array) -> Attacker:
-    """Least squares for the blend, on answers that neither process has seen. Older rounds fade."""
-    a, b = (fit.process.answers(fresh) for fit in attacker.fits)
-    evidence = 0.7 * attacker.evidence + np.array([np.vdot(answers - b, a - b), np.vdot(a - b, a - b)])
-    share = float(np.clip(evidence[0] / evidence[1], 0, 1)) if evidence[1] else 1.0
-    return replace(attacker, evidence=evidence, trust=(share, 1 - share))
-
-
-def _learns(fit: Fit, trust: float, size: int) -> bool:
-    """A process that has fallen behind keeps its place in the blend, and catches up if it regains trust."""
-    return fit.seen < 200 or trust >= (0.25 if size <= CHEAP else 0.5)
-
-
-def _interpreted(heard: Answers, api: Api) -> tuple[Api, Array]:
-    """Probabilities that are mostly 0 and 1 are best read as labels."""
-    if heard.probabilities is not None:
-        graded = (heard.probabilities >= least_shown(api)).sum(axis=1) > 1
-        if graded.mean() < 0.5:
-            api, heard = replace(api, output="label"), Answers(heard.predictions)
-    return api, targets(heard, api)
-
-
-def _pool(people: Population, count: int, heard: Answers, rng: np.random.Generator) -> Rows:
-    """While nearly all answers are alike, the boundary must lie further out, as it does for rare events."""
-    alike = np.unique(heard.predictions, return_counts=True)[1].max() > 0.9 * len(heard.predictions)
-    far = count // 2 if alike else 0
-    return np.vstack([people.draw(count - far, rng), people.draw(far, rng, tails=True)])

@@ -1,15 +1,15 @@
-import sys
+import threading
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from auditor.models.attacks.extraction import learning
+from auditor.models.attacks.extraction import blend, learning
 from auditor.models.attacks.extraction.adaptive import adaptive
 from auditor.models.attacks.extraction.population import population
 from auditor.models.attacks.extraction.tempest import tempest
 from auditor.models.features import Feature, Statistics
-from auditor.models.oracle import Answers, Api, Victim
+from auditor.models.oracle import Answers, Api, Oracle, Victim
 from tests.models.attacks.extraction.victims import (
     STATISTICS,
     boxes,
@@ -72,12 +72,41 @@ def test_copies_a_regressor_of_any_scale():
     assert np.var(copy_of(adaptive, regressor(price), 100)(rows) - price(rows)) < 0.01 * price(rows).var()
 
 
-def test_goes_on_learning_past_the_rows_that_it_can_hold(monkeypatch):
-    for module in (learning, sys.modules[adaptive.__module__]):
-        monkeypatch.setattr(module, "MAX_ROWS", 100)
-    victim = classifier(lambda rows: np.sin(2 * rows[:, 2]) * (rows[:, 0] - 40) / 10 + linear(rows) / 3)
-    few, many = (disagreement(copy_of(adaptive, victim, budget), victim) for budget in (100, 1000))
-    assert many < 0.8 * few
+def waves(rows):
+    return np.sin(2 * rows[:, 2]) * (rows[:, 0] - 40) / 10 + linear(rows) / 3
+
+
+def tiles(rows):
+    return np.floor(2 * rows[:, 2]) % 2 + np.floor(rows[:, 0] / 6) % 2 + (rows[:, 3] == 1) - 1.4
+
+
+@pytest.mark.parametrize(("score", "share"), [(waves, 1), (tiles, 0.5)])
+def test_goes_on_learning_past_the_rows_that_a_process_can_hold(monkeypatch, score, share):
+    monkeypatch.setattr(learning, "MAX_ROWS", 100)
+    victim = classifier(score)
+    every_query = disagreement(copy_of(adaptive, victim, 2000), victim)
+    monkeypatch.setattr(blend, "BULK_SHARE", 0)
+    processes_alone = disagreement(copy_of(adaptive, victim, 2000), victim)
+    assert every_query < share * processes_alone
+    assert processes_alone < 0.8 * disagreement(copy_of(adaptive, victim, 100), victim)
+
+
+def test_a_regressor_is_copied_past_those_rows_too(monkeypatch):
+    monkeypatch.setattr(learning, "MAX_ROWS", 100)
+    rows = real_rows(500)
+    assert np.var(copy_of(adaptive, regressor(tiles), 1000)(rows) - tiles(rows)) < 0.2 * tiles(rows).var()
+
+
+def test_the_victim_is_asked_from_the_callers_thread_alone():
+    threads = set()
+
+    def answer(rows):
+        threads.add(threading.current_thread())
+        return LINEAR.answer(rows)
+
+    oracles = [Oracle(Victim(LINEAR.api, answer), 200) for _ in range(3)]
+    adaptive(oracles, STATISTICS, [200], np.random.default_rng(0))
+    assert threads == {threading.current_thread()}
 
 
 def test_figures_for_each_class_save_queries():
