@@ -3,6 +3,7 @@
 import csv
 import gzip
 import re
+import unicodedata
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ from auditor.core.errors import InputError, Key, Problem
 from auditor.core.files import accessing
 
 DELIMITERS = ",;\t|"
+TOTALS = ["total", "totals", "grand total", "sum"]
+"""What a spreadsheet calls the line below a table."""
 SAMPLE_LINES = 200
 MAX_LINE = 5_000_000
 
@@ -36,7 +39,7 @@ def open_text(path: Path) -> TextIO:
 
 def fold(name: str) -> str:
     """What is left of a column name once case, spaces, dashes and underscores are disregarded."""
-    return re.sub(r"[\s_-]+", "", name).casefold()
+    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
 def find_column(name: str, columns: Sequence[str], path: Path, key: Key = ()) -> str:

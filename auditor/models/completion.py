@@ -11,7 +11,7 @@ from auditor.models.features import Feature, Statistics
 from auditor.models.published import shares_over
 from auditor.models.rows import seen_in
 from auditor.models.serving.wiring import Wire, plain_name
-from auditor.models.sheets import Sheet, positions
+from auditor.models.sheets import Sheet, absent
 
 ROUNDING = 0.02
 """Shares that fall short of 1 by more than this leave categories out."""
@@ -74,7 +74,7 @@ def _feature(name: str, known: dict[str, Feature], wires: Sequence[Wire], sheets
     rest = 1 - sum(feature.shares)
     others: list[str] = []
     for source in (listed, seen_in(sheets, name)) if rest > ROUNDING else ():
-        others += _absent(source, [*feature.categories, *others])
+        others += absent(source, [*feature.categories, *others])
     if not feature.categories and not others:
         cause = f"the model takes '{name}' as text, so list its categories, or give holdout rows"
         raise InputError(Problem(cause, key=("statistics",)))
@@ -82,12 +82,8 @@ def _feature(name: str, known: dict[str, Feature], wires: Sequence[Wire], sheets
     return Feature(name, categories=(*feature.categories, *others), shares=_normalised(shares))
 
 
-def _absent(names: Sequence[str], known: Sequence[str]) -> list[str]:
-    return [name for name, place in zip(names, positions(names, known), strict=True) if place < 0]
-
-
 def _check_listed(feature: Feature, listed: list[str], *, coded: bool) -> None:
-    unlisted, strange = _absent(feature.categories, listed), _absent(listed, feature.categories)
+    unlisted, strange = absent(feature.categories, listed), absent(listed, feature.categories)
     if coded and unlisted:
         raise InputError(
             Problem(f"'{feature.name}' has no code for its category '{unlisted[0]}'", key=("inputs",))

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from auditor.core.errors import Problems
 from auditor.models.encoding import figures
 from auditor.models.features import Feature, Rows
-from auditor.models.sheets import Sheet, positions, spelling
+from auditor.models.sheets import Sheet, absent, positions, spelling
 
 Vocabulary = Mapping[str, tuple[str, ...]]
 """For each categorical feature: its published categories, then those that only real rows hold."""
@@ -35,9 +35,7 @@ def vocabulary_of(features: Sequence[Feature], sheets: Sequence[Sheet]) -> Vocab
     for feature in features:
         if feature.categories:
             seen = seen_in(sheets, feature.name)
-            places = positions(seen, feature.categories)
-            unpublished = [name for name, place in zip(seen, places, strict=True) if place < 0]
-            vocabulary[feature.name] = (*feature.categories, *unpublished)
+            vocabulary[feature.name] = (*feature.categories, *absent(seen, feature.categories))
     return vocabulary
 
 

@@ -141,6 +141,10 @@ def positions(names: Iterable[str], known: Sequence[str]) -> NDArray[np.int64]:
     return np.array([exact.get(name, loose.get(spelling(name), -1)) for name in names], dtype=np.int64)
 
 
+def absent(names: Sequence[str], known: Sequence[str]) -> list[str]:
+    return [name for name, place in zip(names, positions(names, known), strict=True) if place < 0]
+
+
 def read_sheet(source: Path | pd.DataFrame, key: Key = (), expected: Iterable[str] = ()) -> Sheet:
     if isinstance(source, pd.DataFrame):
         sheet = Sheet(source.set_axis(list(map(str, source.columns)), axis=1), key=key)

@@ -75,3 +75,9 @@ def test_lists_and_columns_that_are_no_tables(tmp_path):
     target = drafted(tmp_path / "a.parquet")
     assert {name: spec.separator for name, spec in target.tables.items()} == {"seen": "|", "bag": None}
     assert target.history.table == "seen"
+
+
+def test_a_link_keeps_its_name(tmp_path):
+    spreadsheet(events(), tmp_path / "january.csv")
+    (tmp_path / "latest.csv").symlink_to("january.csv")
+    assert [path.name for path in drafted(tmp_path / "latest.csv").trace] == ["latest.csv"]

@@ -6,8 +6,10 @@ import pandas as pd
 import pytest
 
 from auditor.core.errors import InputError
+from auditor.core.kinds import Settings
 from auditor.traces.files import readings
-from tests.traces.builders import lines, loaded
+from auditor.traces.load import load
+from tests.traces.builders import contents, lines, loaded, target_in
 from tests.traces.layouts import TABLES, TARGET, WRITERS, dated, events, one_line_an_access, seen
 
 ITEM = {"tables": {"item": {"role": "dynamic"}}}
@@ -131,3 +133,17 @@ def test_pickled_code_is_not_run(tmp_path):
 def test_columns_that_differ_only_in_case_stay_apart():
     with loaded({"Item": [1], "item": [2]}, ITEM) as trace:
         assert lines(trace, trace.dynamic["item"].accesses, "value") == [(2,)]
+
+
+def test_a_total_line_is_neither_an_event_nor_a_value_of_the_prior(tmp_path):
+    def read(events_end, prior_end):
+        (tmp_path / "events.csv").write_text("user,time,brand\n1,5,Total\n2,6,Esso\n2,,Aral\n" + events_end)
+        (tmp_path / "prior.csv").write_text("value,count\nTotal,7\nEsso,3\nAral,1\n" + prior_end)
+        tables = {"brand": {"role": "dynamic", "prior": "prior.csv"}}
+        target = {"trace": "events.csv", "user": "user", "time": "time", "tables": tables}
+        with load(target_in(tmp_path, target), Settings()) as trace:
+            return contents(trace)
+
+    clean = read("", "")
+    assert (clean["counts"][0], len(clean["priors"]["brand"])) == (3, 3)
+    assert read("Total,,3\n", "Grand Total,11\n") == clean

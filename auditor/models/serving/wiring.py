@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from auditor.core.documents import suggestion
 from auditor.core.errors import InputError, Problem, Problems
+from auditor.core.tables import fold
 from auditor.models.features import Feature
 from auditor.models.serving.graph import Graph, Tensor
 from auditor.models.target import Input
@@ -51,7 +52,7 @@ def wire(graph: Graph, features: Sequence[Feature], inputs: Sequence[Input] | No
 
 def plain_name(name: str) -> str:
     """Exporters replace what is no letter or digit."""
-    return re.sub(r"[\W_]", "", name).casefold()
+    return re.sub(r"[\W_]", "", fold(name))
 
 
 def _named(name: str, names: Sequence[str]) -> str:

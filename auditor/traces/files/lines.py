@@ -11,6 +11,7 @@ import narwhals as nw
 from narwhals.dtypes import DType
 
 from auditor.core.errors import Key, Problem, Problems
+from auditor.core.tables import TOTALS
 from auditor.traces.engines import literal, only_line
 from auditor.traces.files.ids import as_text, canonical, id_readings, trimmed
 from auditor.traces.files.readings import SAMPLE_LINES, Column, typed
@@ -63,6 +64,9 @@ def _read_lines(source: Source, spec: ReadSpec, fields: Mapping[str, Field], *, 
         raw = engine.cache(_by_query(source, spec, cells), large=large)
     else:
         raw = _read(source, {name: (column, field.key) for name, (column, field) in cells.items()})
+    if source.is_text and "time_0" in cells and raw.collect_schema().get("user_0") == nw.String:
+        timeless = nw.col("time_0").is_null()
+        raw = raw.filter(~(timeless & nw.col("user_0").str.to_lowercase().is_in(TOTALS)).fill_null(False))
     raw = _split(engine, raw, {name: field.spec for name, (_, field) in cells.items() if field.spec})
     types = raw.collect_schema()
     columns = {name: _column(engine, name, types[name], *cells[name], spec) for name in cells}

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from auditor.core.errors import InputError, Problem
+from auditor.core.tables import TOTALS
 from auditor.traces.files.lines import Field, read_lines
 from auditor.traces.files.sources import open_source
 from auditor.traces.target import MAX_ROWS, ReadSpec, TableSpec
@@ -28,10 +29,15 @@ def read_prior(engine: Engine, path: Path, name: str, spec: TableSpec) -> pa.Tab
         raise InputError(Problem("every count must be a plain number", path)) from None
     if counts.null_count or pc.min(counts).as_py() < 0 or not 0 < pc.sum(counts).as_py() < float("inf"):
         raise InputError(Problem("every value needs a count of 0 or more, and some count above 0", path))
-    summed = (
-        pa.table({"value": pairs["value"], "count": counts}).group_by("value").aggregate([("count", "sum")])
-    )
+    summed = _without_total(pairs["value"], counts).group_by("value").aggregate([("count", "sum")])
     return summed.rename_columns({"count_sum": "count"}).select(["value", "count"]).sort_by("value")
+
+
+def _without_total(values: pa.ChunkedArray, counts: pa.ChunkedArray) -> pa.Table:
+    """A pivot table's last line would be the attacker's likeliest value. A brand may be called Total too."""
+    named = pc.is_in(pc.utf8_lower(pc.cast(values, pa.string())), pa.array(TOTALS))
+    adds_up = pc.less(pc.abs(pc.subtract(pc.divide(counts, pc.sum(counts)), 0.5)), 0.005)
+    return pa.table({"value": values, "count": counts}).filter(pc.invert(pc.and_(named, adds_up)))
 
 
 def read_lookup(engine: Engine, path: Path, name: str, spec: TableSpec) -> pa.Table:
