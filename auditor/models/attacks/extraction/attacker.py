@@ -1,6 +1,7 @@
 """One adaptive attacker: what they ask in a round, and what they make of the answers."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -22,6 +23,9 @@ CHEAP = 500
 """Past this many queries a fit takes long, and only the better process learns."""
 
 
+Votes = tuple[tuple[float, Process], ...]
+
+
 @dataclass(frozen=True)
 class Attacker:
     """What one attacker knows between two rounds."""
@@ -35,7 +39,13 @@ class Attacker:
     fits: tuple[Fit, ...] = ()
     trust: tuple[float, float] = (1.0, 0.0)
     evidence: Array | float = 0.0
-    members: tuple[tuple[float, Process], ...] = ()
+    votes: Mapping[int, Votes] = field(default_factory=dict)
+    """What the copy was made of after each of the last rounds, by its number of queries."""
+
+    @property
+    def is_full(self) -> bool:
+        """No fit holds every query."""
+        return all(len(fit.rows) < len(self.inputs) for fit in self.fits)
 
 
 def novice(people: Population, encode: Encoding, rng: np.random.Generator) -> Attacker:
@@ -67,12 +77,12 @@ def taught(
         learn(fit, inputs, answers, attacker.rng, tune=tune) if _learns(fit, trust, size) else fit
         for fit, trust in zip(attacker.fits, attacker.trust, strict=True)
     )
+    attacker = replace(attacker, inputs=inputs, asked=(*attacker.asked, rows), heard=heard, fits=fits)
     # Once a fit has to drop rows, the earlier ones keep their votes, and with them what they learnt.
-    earlier = attacker.members if all(len(fit.rows) < size for fit in fits) else ()
-    members = (*earlier, *zip(attacker.trust, (fit.process for fit in fits), strict=True))
-    return replace(
-        attacker, inputs=inputs, asked=(*attacker.asked, rows), heard=heard, fits=fits, members=members
-    )
+    recent = list(attacker.votes.items())[-2:]
+    earlier = recent[-1][1] if attacker.is_full else ()
+    votes = (*earlier, *zip(attacker.trust, (fit.process for fit in fits), strict=True))
+    return replace(attacker, votes=dict([*recent, (size, votes)]))
 
 
 def _reweighed(attacker: Attacker, fresh: Array, answers: Array) -> Attacker:

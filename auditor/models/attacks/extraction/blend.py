@@ -1,17 +1,14 @@
 """An adaptive attacker's copy: their processes, and at large budgets learners that take every query."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
-from auditor.models.attacks.extraction.attacker import Attacker, interpreted
-from auditor.models.attacks.extraction.network import train
+from auditor.models.attacks.extraction.attacker import Attacker, Votes, interpreted
+from auditor.models.attacks.extraction.network import THOROUGH, train
 from auditor.models.attacks.extraction.population import Population
-from auditor.models.attacks.extraction.process import Process
 from auditor.models.attacks.extraction.readings import as_answers
-from auditor.models.attacks.extraction.strategy import Array, decide, join
+from auditor.models.attacks.extraction.strategy import Array, Substitute, decide, join
 from auditor.models.encoding import Encoding
 from auditor.models.features import Feature, Rows
 from auditor.models.oracle import Api
@@ -23,42 +20,48 @@ MAX_TREES = 300
 ALL_TREES = 1500
 """Many classes share this many."""
 MAX_CATEGORIES = 255
-MIN_TRUST = 0.2
-BULK_SHARE = 2 / 3
-"""The most that a learner of all queries counts, against the process of its kind."""
-EXACT = 0.03
-"""A network would only blur a process whose typical error is less than this share of the scores' spread."""
+HELD_OUT = 1000
+"""About this many queries are set aside to weigh the learners."""
 
 
-@dataclass(frozen=True)
-class Blend:
-    api: Api
-    members: Sequence[tuple[float, Learner]]
+def blend(attacker: Attacker, people: Population, encode: Encoding, seed: int) -> Substitute:
+    """Where the processes had to drop rows, a network and boosted trees compete with them."""
+    api, members = attacker.fits[0].process.api, [(1.0, _voted(attacker.votes[len(attacker.inputs)], encode))]
+    if attacker.is_full:
+        rivals = _rivals(attacker, people, encode, seed)
+        members = [(1 - sum(weight for weight, _ in rivals), members[0][1]), *rivals]
+    return lambda rows: decide(np.asarray(sum(w * learner(rows) for w, learner in members if w)), api)
 
-    def __call__(self, rows: Rows) -> Array:
-        outputs = sum(weight * member(rows) for weight, member in self.members if weight)
-        return decide(np.asarray(outputs), self.api)
 
+def _rivals(
+    attacker: Attacker, people: Population, encode: Encoding, seed: int
+) -> list[tuple[float, Learner]]:
+    """Each is weighed by least squares, on queries that neither it nor the processes had seen."""
+    from scipy.optimize import nnls
 
-def blend(attacker: Attacker, people: Population, encode: Encoding, seed: int) -> Blend:
-    """Where the processes had to drop rows, a network helps the smooth one, and boosted trees the other."""
+    rows, size = np.vstack(attacker.asked), len(attacker.inputs)
     api, answers = interpreted(join(attacker.heard), attacker.fits[0].process.api)
-    share = min(1 - max(len(fit.rows) for fit in attacker.fits) / len(answers), BULK_SHARE)
-    bulk: list[tuple[float, Learner]] = []
-    smoothness, steppiness = attacker.trust
-    if share and smoothness >= MIN_TRUST and attacker.fits[0].spread > EXACT:
-        (network,) = train(attacker.inputs[None], answers[None], np.random.default_rng(seed))
-        bulk.append((share * smoothness, lambda rows: as_answers(network(encode(rows)), api, 0)))
-    if share and steppiness >= MIN_TRUST:
-        trees = _boosted_trees(np.vstack(attacker.asked), answers, api, people.features, seed)
-        bulk.append((share * steppiness, trees))
-    each = (1 - sum(weight for weight, _ in bulk)) / sum(trust for trust, _ in attacker.members)
-    processes = [(each * trust, partial(_answers, process, encode)) for trust, process in attacker.members]
-    return Blend(api, [*processes, *bulk])
+    known = max((then for then in attacker.votes if then <= 0.8 * size), default=min(attacker.votes))
+    held = np.arange(known, size, max(3, (size - known) // HELD_OUT))
+    taught = np.delete(np.arange(size), held)
+    stream = np.random.default_rng(seed)
+    (network,) = train(attacker.inputs[None, taught], answers[None, taught], stream, THOROUGH)
+    rivals: list[Learner] = [
+        lambda rows: as_answers(network(encode(rows)), api, 0),
+        _boosted_trees(rows[taught], answers[taught], api, people.features, seed),
+    ]
+    expected = _voted(attacker.votes[known], encode)(rows[held])
+    changes = np.column_stack([(rival(rows[held]) - expected).ravel() for rival in rivals])
+    weights = nnls(changes, (answers[held] - expected).ravel())[0]
+    return list(zip(weights / max(weights.sum(), 1), rivals, strict=True))
 
 
-def _answers(process: Process, encode: Encoding, rows: Rows) -> Array:
-    return process.answers(encode(rows))
+def _voted(votes: Votes, encode: Encoding) -> Learner:
+    def answer(rows: Rows) -> Array:
+        inputs, total = encode(rows), sum(trust for trust, _ in votes)
+        return np.asarray(sum(trust / total * process.answers(inputs) for trust, process in votes if trust))
+
+    return answer
 
 
 def _boosted_trees(rows: Rows, answers: Array, api: Api, features: Sequence[Feature], seed: int) -> Learner:

@@ -16,6 +16,18 @@ MAX_BATCHES = 64
 
 
 @dataclass(frozen=True)
+class Schedule:
+    learning_rate: float
+    epochs: int
+    weight_decay: float = 0
+    anneal: bool = False
+
+
+PAPER = Schedule(LEARNING_RATE, EPOCHS)
+THOROUGH = Schedule(0.03, 100, weight_decay=0.03, anneal=True)
+
+
+@dataclass(frozen=True)
 class Network:
     """Input, one hidden layer of rectified units, output."""
 
@@ -32,7 +44,9 @@ class Network:
         return np.asarray(self.hidden(inputs) @ self.second + self.second_bias)
 
 
-def train(inputs: Array, targets: Array, rng: np.random.Generator) -> list[Network]:
+def train(
+    inputs: Array, targets: Array, rng: np.random.Generator, schedule: Schedule = PAPER
+) -> list[Network]:
     """Adam on cross-entropy, or on squared error for one column. Arrays are networks by rows by columns.
 
     Gradients and Adam are written out: at this size autograd and `torch.optim` cost several times the
@@ -67,7 +81,8 @@ def train(inputs: Array, targets: Array, rng: np.random.Generator) -> list[Netwo
 
     step, size = 0, max(BATCH, -(-rows // MAX_BATCHES))
     with one_thread(), torch.inference_mode():
-        for _ in range(EPOCHS):
+        for epoch in range(schedule.epochs):
+            pace = schedule.learning_rate * (1 - schedule.anneal * epoch / schedule.epochs) ** 2
             for batch in torch.split(torch.as_tensor(rng.permutation(rows)), size):
                 shown = x.index_select(0, batch).transpose(0, 1)
                 hidden = torch.baddbmm(b1, shown, w1).relu_()
@@ -85,7 +100,9 @@ def train(inputs: Array, targets: Array, rng: np.random.Generator) -> list[Netwo
                 gradient.add_(1e-12)  # keeps the moments of dead units from decaying into slow denormals
                 momentum.lerp_(gradient, 0.1)
                 energy.mul_(0.999).addcmul_(gradient, gradient, value=0.001)
-                rate = LEARNING_RATE * (1 - 0.999**step) ** 0.5 / (1 - 0.9**step)
+                rate = pace * (1 - 0.999**step) ** 0.5 / (1 - 0.9**step)
+                if schedule.weight_decay:
+                    weights.mul_(1 - pace * schedule.weight_decay)
                 weights.addcdiv_(momentum, torch.sqrt(energy, out=scratch).add_(1e-8), value=-rate)
 
     layers = (w1.numpy(), b1.numpy(), w2.numpy() * std, b2.numpy() * std + mean)

@@ -80,12 +80,12 @@ def tiles(rows):
     return np.floor(2 * rows[:, 2]) % 2 + np.floor(rows[:, 0] / 6) % 2 + (rows[:, 3] == 1) - 1.4
 
 
-@pytest.mark.parametrize(("score", "share"), [(waves, 1), (tiles, 0.5)])
+@pytest.mark.parametrize(("score", "share"), [(waves, 0.8), (tiles, 0.5)])
 def test_goes_on_learning_past_the_rows_that_a_process_can_hold(monkeypatch, score, share):
     monkeypatch.setattr(learning, "MAX_ROWS", 100)
     victim = classifier(score)
     every_query = disagreement(copy_of(adaptive, victim, 2000), victim)
-    monkeypatch.setattr(blend, "BULK_SHARE", 0)
+    monkeypatch.setattr(blend, "_rivals", lambda *_: [])
     processes_alone = disagreement(copy_of(adaptive, victim, 2000), victim)
     assert every_query < share * processes_alone
     assert processes_alone < 0.8 * disagreement(copy_of(adaptive, victim, 100), victim)
@@ -159,3 +159,10 @@ def test_draws_meet_the_figures():
     assert np.median(rows[:, 0]) == pytest.approx(0, abs=1)
     assert (rows[:, 1] % 1 == 0).all()
     assert np.bincount(rows[:, 2].astype(int)) / len(rows) == pytest.approx([0.5, 0.3, 0.2], abs=0.01)
+
+
+@pytest.mark.parametrize("budget", [101, 141])
+def test_a_budget_just_past_those_rows_with_three_classes(monkeypatch, budget):
+    monkeypatch.setattr(learning, "MAX_ROWS", 100)
+    victim = classifier(linear, lambda rows: rows[:, 2])
+    assert disagreement(copy_of(adaptive, victim, budget), victim) < 0.01

@@ -69,13 +69,13 @@ def test_prada_grows_its_seeds_by_small_steps():
     assert ((linear(asked[20:40]) - linear(seeds)) * linear(seeds) < 0).mean() > 0.8
 
 
-def test_batched_training_equals_autograd_with_adam(monkeypatch):
+def test_batched_training_equals_autograd_with_adam():
     rng = np.random.default_rng(0)
     inputs, wanted = rng.normal(size=(2, 16, 4)), rng.dirichlet(np.ones(3), (2, 16))
-    monkeypatch.setattr(network, "EPOCHS", 0)
-    start = network.train(inputs, wanted, np.random.default_rng(1))[1]
-    monkeypatch.setattr(network, "EPOCHS", 10)
-    trained = network.train(inputs, wanted, np.random.default_rng(1))[1]
+    start, trained = (
+        network.train(inputs, wanted, np.random.default_rng(1), network.Schedule(network.LEARNING_RATE, n))[1]
+        for n in (0, 10)
+    )
 
     w1, b1, w2, b2 = weights = [
         torch.tensor(w, dtype=float, requires_grad=True) for w in vars(start).values()
