@@ -12,13 +12,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from auditor.core.intervals import Ints
 from auditor.traces.attacks.reidentification import KEY_LENGTHS, SETTLED, SHORT
 from auditor.traces.attacks.reidentification.scores import THRESHOLDS
 from benchmarks.synthetic import SHIFT, TRAITS
 
-Ints = NDArray[np.int64]
 Figures = dict[str, float]
 
 LIMITS = np.array([seconds or 2**62 for seconds in THRESHOLDS])

@@ -46,7 +46,7 @@ def _options(
 
 def main() -> None:
     let_idle_threads_sleep()
-    # The libraries hold a million objects that never die. Looking through them takes a tenth of a short run.
+    # The libraries hold many objects that never die. Looking through them takes a tenth of a short run.
     gc.set_threshold(20_000)
     atexit.register(gc.freeze)
     # A cancelled CI job unwinds like Ctrl-C, which removes temporary trace data.

@@ -26,10 +26,9 @@ HELD_OUT = 1000
 
 def blend(attacker: Attacker, people: Population, encode: Encoding, seed: int) -> Substitute:
     """Where the processes had to drop rows, a network and boosted trees compete with them."""
-    api, members = attacker.fits[0].process.api, [(1.0, _voted(attacker.votes[len(attacker.inputs)], encode))]
-    if attacker.is_full:
-        rivals = _rivals(attacker, people, encode, seed)
-        members = [(1 - sum(weight for weight, _ in rivals), members[0][1]), *rivals]
+    api, processes = attacker.fits[0].process.api, _voted(attacker.votes[len(attacker.inputs)], encode)
+    rivals = _rivals(attacker, people, encode, seed) if attacker.is_full else []
+    members = [(1 - sum(weight for weight, _ in rivals), processes), *rivals]
     return lambda rows: decide(np.asarray(sum(w * learner(rows) for w, learner in members if w)), api)
 
 

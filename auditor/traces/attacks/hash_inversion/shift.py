@@ -131,7 +131,8 @@ def _shortlist(expected: Template, starts: Ints, counts: Floats) -> tuple[Ints, 
     leading = leading[np.argsort(-votes[leading], kind="stable")[:SHORTLIST]]
     keys = np.union1d(keys[leading], (common[:1] - likely[:1]) % expected.size)
     origins = (starts - keys[:, None]) % expected.size
-    return keys, np.append(expected.weights, 0)[places_in(expected.places, origins)] @ counts
+    found = places_in(expected.places, origins)
+    return keys, (expected.weights[found] * (found >= 0)) @ counts
 
 
 def _best(merits: Floats, rng: np.random.Generator) -> int:

@@ -55,6 +55,7 @@ class Observations:
 
     @property
     def is_large(self) -> bool:
+        """Enough to read for threads to pay."""
         return self.users + sum(len(table.row) for table in self.tables) / 50 >= 10_000
 
     def tallies(self, first: int | None = None) -> Matrix | None:

@@ -88,7 +88,8 @@ def test_goes_on_learning_past_the_rows_that_a_process_can_hold(monkeypatch, sco
     monkeypatch.setattr(blend, "_rivals", lambda *_: [])
     processes_alone = disagreement(copy_of(adaptive, victim, 2000), victim)
     assert every_query < share * processes_alone
-    assert processes_alone < 0.8 * disagreement(copy_of(adaptive, victim, 100), victim)
+    few, many = (disagreement(copy_of(adaptive, victim, budget), victim) for budget in (100, 1000))
+    assert many < 0.8 * few
 
 
 def test_a_regressor_is_copied_past_those_rows_too(monkeypatch):
