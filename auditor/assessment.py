@@ -41,7 +41,7 @@ class Assessment:
 
     def rerun(self, loaded: Any, attack: str, settings: Settings) -> list[Finding]:
         # A brief run gives an attack's first metric; a rule on another needs the full one.
-        first = next(known.metrics[0] for known in self.target.kind.attacks if known.name == attack)
+        first = next(known.metrics[0].name for known in self.target.kind.attacks if known.name == attack)
         brief = all(rule.metric == first for rule in self.policy.rules if rule.attack == attack)
 
         def breached(measurement: Measurement) -> bool:

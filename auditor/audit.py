@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from auditor.assessment import LEFT_OUT, Assessment
+from auditor.core.cache import Cache
 from auditor.core.documents import suggestion
 from auditor.core.errors import InputError, Problem, Problems
 from auditor.core.kinds import Settings
@@ -65,7 +66,7 @@ def audit(
     )
     reports, files = [], []
     for target in parsed:
-        announcing = replace(settings, progress=_prefixed(progress, target.name))
+        announcing = replace(settings, progress=_prefixed(progress, target.name), cache=Cache())
         report, read = _audit_target(
             Assessment(target, rules, announcing, created.date()), only, mitigations, earlier
         )

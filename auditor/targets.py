@@ -33,7 +33,11 @@ def kinds() -> dict[str, Kind[Any, Any]]:
 
 
 def known_metrics() -> dict[str, tuple[str, ...]]:
-    return {attack.name: attack.metrics for kind in kinds().values() for attack in kind.attacks}
+    return {
+        attack.name: tuple(m.name for m in attack.metrics)
+        for kind in kinds().values()
+        for attack in kind.attacks
+    }
 
 
 def target_schema() -> dict[str, Any]:

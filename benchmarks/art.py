@@ -16,8 +16,8 @@ from auditor.models.attacks.extraction.adaptive import adaptive
 from auditor.models.attacks.extraction.network import EPOCHS, LEARNING_RATE
 from auditor.models.attacks.extraction.strategy import Array
 from auditor.models.attacks.extraction.tempest import GENERATORS, generate, tempest
-from auditor.models.encoding import NORMALISATIONS, encoding
-from auditor.models.features import Feature, Rows, Statistics
+from auditor.models.data.encoding import NORMALISATIONS, encoding
+from auditor.models.data.features import Feature, Rows, Statistics
 from auditor.models.model import Examples, Model
 from auditor.models.oracle import Answers, Api, Oracle, Output, Victim
 from benchmarks.knockoff import knockoff

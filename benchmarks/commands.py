@@ -28,7 +28,7 @@ import sys, numpy as np
 from auditor.core.kinds import Settings
 from auditor.models.attacks.extraction.network import EPOCHS, LEARNING_RATE
 from auditor.models.attacks.extraction.tempest import generate
-from auditor.models.encoding import encoding
+from auditor.models.data.encoding import encoding
 from auditor.targets import read_target
 from benchmarks.knockoff import knockoff
 target = read_target(sys.argv[1])

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from auditor.models.features import Rows, Statistics
-from auditor.models.rows import look_up, read_rows, vocabulary_of
-from auditor.models.sheets import read_sheet
+from auditor.models.data.features import Rows, Statistics
+from auditor.models.data.rows import look_up, read_rows, vocabulary_of
+from auditor.tables.sheets import read_sheet
 
 
 def to_rows(frame: pd.DataFrame, statistics: Statistics) -> Rows:

@@ -9,8 +9,8 @@ from art.estimators.classification import BlackBoxClassifier, PyTorchClassifier
 
 from auditor.models.attacks.extraction.network import BATCH, HIDDEN
 from auditor.models.attacks.extraction.strategy import Substitute, targets
-from auditor.models.encoding import Encoding
-from auditor.models.features import Rows
+from auditor.models.data.encoding import Encoding
+from auditor.models.data.features import Rows
 from auditor.models.oracle import Victim
 
 

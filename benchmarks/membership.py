@@ -22,10 +22,10 @@ from sklearn.neural_network import MLPClassifier
 from auditor.core.kinds import Settings
 from auditor.models.attacks.attribute_inference import ATTRIBUTE_INFERENCE
 from auditor.models.attacks.membership import MEMBERSHIP
-from auditor.models.encoding import encoding
+from auditor.models.data.encoding import encoding
+from auditor.models.data.summary import statistics_of
 from auditor.models.model import Examples, Model
 from auditor.models.oracle import Answers, Api, Victim
-from auditor.models.summary import statistics_of
 from benchmarks.frames import to_rows
 from benchmarks.tables import print_table
 

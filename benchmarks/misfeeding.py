@@ -19,8 +19,8 @@ from sklearn.neural_network import MLPClassifier
 
 from auditor import audit
 from auditor.core.kinds import Settings
+from auditor.models.data.summary import statistics_of, to_csv
 from auditor.models.load import load
-from auditor.models.summary import statistics_of, to_csv
 from auditor.models.target import Input, ModelTarget
 from benchmarks.tables import print_table
 

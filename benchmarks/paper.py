@@ -13,10 +13,10 @@ from auditor.models.attacks.extraction.data_free import data_free
 from auditor.models.attacks.extraction.prada import SEEDS_PER_CLASS, prada
 from auditor.models.attacks.extraction.strategy import Array, Extract
 from auditor.models.attacks.extraction.tempest import GENERATORS, tempest
-from auditor.models.encoding import NORMALISATIONS, without_figures
-from auditor.models.features import Statistics
+from auditor.models.data.encoding import NORMALISATIONS, without_figures
+from auditor.models.data.features import Statistics
+from auditor.models.data.summary import statistics_of
 from auditor.models.model import taking_turns
-from auditor.models.summary import statistics_of
 from benchmarks.frames import to_frame
 from benchmarks.tables import print_table
 from benchmarks.victims import Bench, Case, make_case, parse

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from auditor.core.intervals import Ints
+from auditor.stats.intervals import Ints
 from auditor.traces.attacks.reidentification import KEY_LENGTHS, SETTLED, SHORT
 from auditor.traces.attacks.reidentification.scores import THRESHOLDS
 from benchmarks.synthetic import SHIFT, TRAITS

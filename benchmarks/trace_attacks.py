@@ -13,7 +13,7 @@ from auditor.core.kinds import Attack, Settings
 from auditor.core.measurements import Measurement, Metric
 from auditor.traces.attacks.hash_inversion import HASH_INVERSION, rounds, shift
 from auditor.traces.attacks.hash_inversion.attack import MATCHED_ITEMS
-from auditor.traces.attacks.hash_inversion.ground import ground_of, split
+from auditor.traces.attacks.hash_inversion.ground_truth import ground_of, split
 from auditor.traces.attacks.hash_inversion.matching import match
 from auditor.traces.attacks.reidentification import REIDENTIFICATION
 from auditor.traces.attacks.sensitive_attribute import SENSITIVE_ATTRIBUTE

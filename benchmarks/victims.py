@@ -16,10 +16,10 @@ from sklearn.linear_model import LogisticRegression
 
 from auditor.models.attacks.extraction.network import Network, train
 from auditor.models.attacks.extraction.strategy import Array, Extract, Substitute
-from auditor.models.encoding import Encoding, encoding
-from auditor.models.features import Feature, Rows, Statistics
+from auditor.models.data.encoding import Encoding, encoding
+from auditor.models.data.features import Feature, Rows, Statistics
+from auditor.models.data.summary import statistics_of
 from auditor.models.oracle import Answers, Api, Oracle, Output, Victim
-from auditor.models.summary import statistics_of
 from benchmarks.frames import to_rows
 
 T = TypeVar("T")

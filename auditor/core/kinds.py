@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
+from auditor.core.cache import Cache
 from auditor.core.errors import Key
 from auditor.core.measurements import Facts, Measurement, Metrics
 from auditor.core.records import Record
@@ -23,6 +24,8 @@ Loaded = TypeVar("Loaded")
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
+    """How one target is attacked. As part of a cache key, only the fields that change results count."""
+
     seed: int = 0
     queries: int = 1000
     accounts: int = 1
@@ -30,24 +33,49 @@ class Settings:
     """Strategies that run on request only."""
     brief: bool = False
     """A rerun needs the metrics of the deciding strategies alone: no curves, tables or comparisons."""
-    breached: Callable[[Measurement], bool] = lambda _measurement: False
-    """Tells a rerun that the strategies tried so far already breach a rule, so that it may skip the rest."""
+    breached: Callable[[Measurement], bool] = field(default=lambda _measurement: False, compare=False)
+    """Tells a rerun that the strategies tried so far already breach a rule, so that it may skip the rest.
+
+    A result that was cut short in this way must not be cached.
+    """
     engine: Literal["duckdb", "spark"] = "duckdb"
     memory_limit: int | None = None
     """In bytes."""
-    progress: Callable[[str], None] = lambda _step: None
+    progress: Callable[[str], None] = field(default=lambda _step: None, compare=False)
+    cache: Cache = field(default_factory=Cache, compare=False)
+    """Lives as long as the audit of one target."""
 
     def rng(self, *purpose: object) -> np.random.Generator:
-        """A stream for one purpose, so that no result depends on what else ran."""
+        """Return the random stream for one purpose, so that no result depends on what else ran."""
         import numpy as np
 
         return np.random.default_rng([self.seed, zlib.crc32("\0".join(map(str, purpose)).encode())])
 
 
 @dataclass(frozen=True)
-class Attack(Generic[Loaded]):
+class MetricSpec:
+    """What an attack declares of a figure that rules can limit."""
+
     name: str
-    metrics: tuple[str, ...]
+    unit: Literal["share", "score", "count", "flag"]
+    """All but a count are at most 1. A share is shown as a percentage."""
+    worse: Literal["higher", "lower"] = "higher"
+    no_leak: float | None = None
+    """The figure without any leak, where that does not depend on the data."""
+    brief: bool = False
+    """A run with `Settings.brief` gives it."""
+    people_curve: str | None = None
+    """For a figure that is set by the one worst-off person: the curve of how many have at most each value."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attack(Generic[Loaded]):
+    """One question about a target, with the strategies that try to answer it and the figures they give."""
+
+    name: str
+    metrics: tuple[MetricSpec, ...]
+    strategies: tuple[str, ...] = ()
+    """The names that `Measurement.strategies` may hold."""
     run: Callable[[Loaded, Settings], Sequence[Measurement]]
     """One measurement for each subject; a single one with `missing` set if the attack cannot run."""
 

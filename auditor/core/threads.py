@@ -39,7 +39,7 @@ def one_thread() -> Iterator[None]:
             torch.set_num_threads(threads)
 
 
-def side_by_side(work: Callable[..., T], *arguments: Iterable[Any], worthwhile: bool = True) -> list[T]:
+def thread_map(work: Callable[..., T], *arguments: Iterable[Any], worthwhile: bool = True) -> list[T]:
     """As `map`, in threads. Each call needs its own random stream, so that their order does not matter."""
     if not worthwhile:
         return list(map(work, *arguments))

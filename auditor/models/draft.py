@@ -8,11 +8,11 @@ from pathlib import Path
 from auditor.core.documents import as_scalar
 from auditor.core.errors import InputError, Problem
 from auditor.core.files import path_from
-from auditor.models.features import Feature, Statistics
-from auditor.models.serving.graph import Graph, read_graph
-from auditor.models.serving.wiring import plain_name
-from auditor.models.sheets import Sheet, read_sheet
-from auditor.models.summary import feature_columns, is_identifier, summarise, to_csv
+from auditor.models.data.features import Feature, Statistics
+from auditor.models.data.summary import feature_columns, is_identifier, summarise, to_csv
+from auditor.models.sources.onnx.graph import Graph, read_graph
+from auditor.models.sources.onnx.wiring import plain_name
+from auditor.tables.sheets import Sheet, read_sheet
 
 _LABELS = ("label", "target", "class", "y", "outcome")
 _SENSITIVE = {

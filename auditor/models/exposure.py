@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from auditor.core.errors import InputError, Problem
-from auditor.models.features import Rows
+from auditor.models.data.features import Rows
 from auditor.models.oracle import Answers, Api, Victim
 from auditor.models.target import BoundaryNoise, Exposure
 

@@ -8,21 +8,21 @@ from pathlib import Path
 from auditor.core.documents import suggestion
 from auditor.core.errors import InputError, Problem, Problems
 from auditor.core.kinds import Settings
-from auditor.core.tables import fold
-from auditor.models.completion import complete, without_categories
-from auditor.models.examples import check_columns
-from auditor.models.features import Statistics
-from auditor.models.feed.sanity import find_doubt
+from auditor.models.data.completion import complete, without_categories
+from auditor.models.data.examples import check_columns
+from auditor.models.data.features import Statistics
+from auditor.models.data.rows import read_rows, vocabulary_of
+from auditor.models.data.statistics import read_statistics
+from auditor.models.input_checks.sanity import find_doubt
 from auditor.models.model import Model
-from auditor.models.published import read_statistics
-from auditor.models.questioning import question, refused_categories
-from auditor.models.rows import read_rows, vocabulary_of
-from auditor.models.serving.graph import Graph, read_graph
-from auditor.models.serving.predictor import Predictor, function_predictor, onnx_predictor
-from auditor.models.serving.runtime import Session
-from auditor.models.serving.wiring import wire
-from auditor.models.sheets import Sheet, read_sheet
+from auditor.models.probing import question, refused_categories
+from auditor.models.sources.onnx.graph import Graph, read_graph
+from auditor.models.sources.onnx.runtime import Session
+from auditor.models.sources.onnx.wiring import wire
+from auditor.models.sources.predictor import Predictor, function_predictor, onnx_predictor
 from auditor.models.target import ModelTarget
+from auditor.tables.layout import fold
+from auditor.tables.sheets import Sheet, read_sheet
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from auditor.models.features import Rows, Statistics
+from auditor.models.data.features import Rows, Statistics
 from auditor.models.oracle import Victim
 from auditor.models.target import Exposure, ModelTarget
 

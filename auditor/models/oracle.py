@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from auditor.models.features import Rows
+from auditor.models.data.features import Rows
 
 Output = Literal["probabilities", "label", "value"]
 

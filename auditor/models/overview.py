@@ -4,10 +4,10 @@ import numpy as np
 
 from auditor.core.measurements import Facts
 from auditor.core.report import Overview
-from auditor.models.features import Feature
+from auditor.models.data.features import Feature
+from auditor.models.data.rows import plausible_rows
 from auditor.models.model import Examples, Model
 from auditor.models.oracle import Answers
-from auditor.models.rows import plausible_rows
 
 DRAWN_ROWS = 2000
 

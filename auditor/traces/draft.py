@@ -15,11 +15,8 @@ from auditor.core.documents import as_scalar
 from auditor.core.errors import InputError, Problem
 from auditor.core.files import path_from
 from auditor.core.kinds import Settings
-from auditor.core.tables import fold
+from auditor.tables.layout import fold
 from auditor.traces.engines import Engine, open_engine
-from auditor.traces.files.ids import as_text
-from auditor.traces.files.lines import is_long
-from auditor.traces.files.sources import find_files, open_source
 from auditor.traces.guesses import (
     ACTION,
     LIST,
@@ -31,10 +28,13 @@ from auditor.traces.guesses import (
     named,
     time_column,
 )
+from auditor.traces.io.ids import as_text
+from auditor.traces.io.lines import is_long
+from auditor.traces.io.sources import find_files, open_source
 from auditor.traces.target import MAX_TABLES, ReadSpec
 
 if TYPE_CHECKING:
-    from auditor.traces.files.sources import Source
+    from auditor.traces.io.sources import Source
 
 SAMPLE_LINES = 100_000
 

@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 
 from auditor.core.errors import InputError, Problem
 from auditor.traces.engines import only_line
-from auditor.traces.files.ids import is_whole
-from auditor.traces.files.recorded import Recorded, accesses_of
-from auditor.traces.trace import DAY, Dynamic, History
+from auditor.traces.io.ids import is_whole
+from auditor.traces.io.recorded import Recorded, accesses_of
+from auditor.traces.trace import DAY, History, TableAccesses
 
 if TYPE_CHECKING:
     from auditor.traces.engines import Engine, Frame
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 MAX_PERIODS = 10_000
 
 
-def dynamic_of(engine: Engine, recorded: Recorded, view: View) -> Dynamic:
+def dynamic_of(engine: Engine, recorded: Recorded, view: View) -> TableAccesses:
     counts, periods = recorded.counts[view.name], _periods(recorded, view)
     cells = _cells(engine, recorded, view).drop_nulls("value")
     if periods > 1:
@@ -37,7 +37,7 @@ def dynamic_of(engine: Engine, recorded: Recorded, view: View) -> Dynamic:
         vocabulary = engine.from_arrow(values.append_column("table_row", _table_rows(view, values)))
     vocabulary = engine.compute(vocabulary, {"row": _row_sql(recorded, view, "table_row")})
     vocabulary = vocabulary.select("value", "table_row", "row", "count", *(["period"] if periods > 1 else []))
-    return Dynamic(
+    return TableAccesses(
         spec=view.spec,
         accesses=_with_row(engine, recorded, view, cells, vocabulary).select(
             "user", "time", "query", "value", "row"
@@ -50,7 +50,9 @@ def dynamic_of(engine: Engine, recorded: Recorded, view: View) -> Dynamic:
     )
 
 
-def history_of(engine: Engine, recorded: Recorded, view: View, table: Dynamic, length: int | None) -> History:
+def history_of(
+    engine: Engine, recorded: Recorded, view: View, table: TableAccesses, length: int | None
+) -> History:
     cells = _cells(engine, recorded, view).drop_nulls(["user", "time"])
     rows = _with_row(engine, recorded, view, cells, table.vocabulary)
     lists = rows.drop_nulls("row").select("user", "time", "query", "age", "row")

@@ -9,8 +9,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from auditor.core.tables import find_layout, fold
-from auditor.traces.files.shapes import share_of_numbers
+from auditor.tables.layout import find_layout, fold
+from auditor.traces.io.shapes import share_of_numbers
 
 USER = r"(user|customer|household|member|account|visitor|client|shopper|person|device|u)(id|key|no|number)?"
 TIME = r".*(timestamp|datetime)|(event|invoice|order|transaction|request|click)?(time|date)|ts|t|createdat"

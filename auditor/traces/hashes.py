@@ -15,8 +15,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from siphash24 import siphash24
 
-from auditor.core.intervals import Ints
-from auditor.traces.files.ids import canonical
+from auditor.stats.intervals import Ints
+from auditor.traces.io.ids import canonical
 
 if TYPE_CHECKING:
     from auditor.traces.target import HashSpec
@@ -30,7 +30,7 @@ UNLISTED = -1
 def hash_values(spec: HashSpec, values: pa.Array, period: int = 0, lookup: pa.Table | None = None) -> Ints:
     """The row of each value, which is an integer or text and not null.
 
-    `lookup` is the table's `Dynamic.lookup`, and `period` counts the rotations of the secret. Raises
+    `lookup` is the table's `TableAccesses.lookup`, and `period` counts the rotations of the secret. Raises
     ValueError, without quoting a value, if the scheme cannot take them.
     """
     size = table_size(spec, lookup)

@@ -11,15 +11,15 @@ import pyarrow as pa
 from auditor.core.errors import InputError, Problem, Problems
 from auditor.core.kinds import Settings
 from auditor.core.memo import once
-from auditor.traces.census import census
 from auditor.traces.dynamic import dynamic_of, history_of
 from auditor.traces.engines import Engine, count_lines, open_engine
-from auditor.traces.files.fields import history_table
-from auditor.traces.files.recorded import Recorded, read_target
+from auditor.traces.io.fields import history_table
+from auditor.traces.io.recorded import Recorded, read_target
 from auditor.traces.rows import view_of
 from auditor.traces.static import profiles_of, static_of
+from auditor.traces.table_stats import table_stats
 from auditor.traces.target import TraceTarget
-from auditor.traces.trace import Dynamic, Trace
+from auditor.traces.trace import TableAccesses, Trace
 
 
 @contextmanager
@@ -84,15 +84,17 @@ def _observe(engine: Engine, recorded: Recorded, target: TraceTarget, *, check_p
     )
 
 
-def _followed(engine: Engine, target: TraceTarget, dynamic: Mapping[str, Dynamic]) -> list[str]:
+def _followed(engine: Engine, target: TraceTarget, dynamic: Mapping[str, TableAccesses]) -> list[str]:
     """Where the target names no history, a coarse or protected first table must not pass for all."""
     first = history_table(target)
     if first is None or target.history.table or len(dynamic) == 1:
         return [first] if first else []
-    return list(dict.fromkeys([first, max(dynamic, key=lambda name: census(engine, dynamic[name]).rows)]))
+    return list(
+        dict.fromkeys([first, max(dynamic, key=lambda name: table_stats(engine, dynamic[name]).rows)])
+    )
 
 
-def _check_prior(engine: Engine, name: str, table: Dynamic) -> None:
+def _check_prior(engine: Engine, name: str, table: TableAccesses) -> None:
     """An attacker with the wrong prior finds nothing, and the table would pass."""
     if table.prior is None:
         return

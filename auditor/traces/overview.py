@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from auditor.core.measurements import Facts
 from auditor.core.report import Overview
-from auditor.traces.census import census
+from auditor.traces.table_stats import table_stats
 from auditor.traces.trace import DAY, Trace
 
 DATED = range(10**14, 10**17)
@@ -38,7 +38,7 @@ def overview(trace: Trace) -> Overview:
 def _table(trace: Trace, name: str) -> Facts:
     spec, values, rows = trace.target.tables[name], None, None
     if name in trace.dynamic:
-        counted = census(trace.engine, trace.dynamic[name])
+        counted = table_stats(trace.engine, trace.dynamic[name])
         values, rows = counted.values, counted.rows
     elif name in trace.static:
         values, rows = (

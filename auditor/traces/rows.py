@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from auditor.core.errors import InputError, Problem
-from auditor.core.intervals import Ints
+from auditor.stats.intervals import Ints
 from auditor.traces.engines import floor_div
 from auditor.traces.hashes import UNLISTED, hash_values, shift_of, table_size
 

@@ -11,21 +11,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from auditor.traces.dynamic import prior_of
-from auditor.traces.files.ids import is_whole
-from auditor.traces.files.lines import spelled
-from auditor.traces.files.people import GLUE, flattened
-from auditor.traces.trace import Dynamic
+from auditor.traces.io.ids import is_whole
+from auditor.traces.io.lines import spelled
+from auditor.traces.io.people import GLUE, flattened
+from auditor.traces.trace import TableAccesses
 
 if TYPE_CHECKING:
     from auditor.traces.engines import Engine, Frame
-    from auditor.traces.files.recorded import Recorded
+    from auditor.traces.io.recorded import Recorded
     from auditor.traces.rows import View
 
 EMPTY_ROW = -(2**62)
 """The row of an empty cell."""
 
 
-def static_of(engine: Engine, recorded: Recorded, view: View, *, by_user: bool) -> tuple[pa.Table, Dynamic]:
+def static_of(
+    engine: Engine, recorded: Recorded, view: View, *, by_user: bool
+) -> tuple[pa.Table, TableAccesses]:
     """The row of each distinct cell, and the table's reads in the form of a dynamic table's."""
     cells = _texts(recorded.static_values[view.name])
     if view.name in recorded.several:
@@ -42,7 +44,7 @@ def static_of(engine: Engine, recorded: Recorded, view: View, *, by_user: bool) 
         lines = flattened(engine, recorded.lines, [column])
     lines = lines.select("user", "time", "query", cell=nw.col(column).cast(nw.String))
     accesses = lines.join(engine.from_arrow(reads.drop_null()), on="cell")
-    table = Dynamic(
+    table = TableAccesses(
         spec=view.spec,
         accesses=accesses.select("user", "time", "query", "value", "row"),
         vocabulary=accesses.group_by("value", "table_row", "row").agg(count=nw.len().cast(nw.Int64)),

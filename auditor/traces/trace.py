@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from auditor.traces.engines import Engine, Frame
-    from auditor.traces.files.recorded import Recorded
+    from auditor.traces.io.recorded import Recorded
     from auditor.traces.target import TableSpec, TraceTarget
 
 
@@ -31,7 +31,7 @@ DAY = 86_400 * SECOND
 
 
 @dataclass(frozen=True, kw_only=True)
-class Dynamic:
+class TableAccesses:
     """A table of what users do."""
 
     spec: TableSpec
@@ -72,12 +72,12 @@ class History:
 class Trace:
     target: TraceTarget
     engine: Engine
-    dynamic: Mapping[str, Dynamic]
+    dynamic: Mapping[str, TableAccesses]
     static: Mapping[str, str]
     """Each static table's column in `profiles`."""
     static_values: Mapping[str, pa.Table]
     """For each static table: value (String; '' for an empty cell), row."""
-    static_reads: Mapping[str, Dynamic]
+    static_reads: Mapping[str, TableAccesses]
     """The static tables in the form of dynamic ones, without their empty cells.
 
     With a user column there is one access for each user and value, and else one for each event.
@@ -97,7 +97,7 @@ class Trace:
     """What the files hold, from which `observe` builds the view of a changed target."""
 
     @property
-    def tables(self) -> dict[str, Dynamic]:
+    def tables(self) -> dict[str, TableAccesses]:
         """Static and dynamic ones, in the order of the target file."""
         tables = {**self.static_reads, **self.dynamic}
         return {name: tables[name] for name in self.target.tables if name in tables}

@@ -9,7 +9,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from auditor.models.summary import statistics_of, to_csv
+from auditor.models.data.summary import statistics_of, to_csv
 
 SEED = 0
 TARGET = """\

@@ -14,9 +14,9 @@ from sklearn.preprocessing import OneHotEncoder
 from auditor.core.documents import read_document, to_yaml
 from auditor.core.files import write_files
 from auditor.core.kinds import Settings
+from auditor.models.data.summary import statistics_of, to_csv
 from auditor.models.load import load
 from auditor.models.mitigations.retraining import retrain
-from auditor.models.summary import statistics_of, to_csv
 from auditor.models.target import ModelTarget
 
 SEED = 0

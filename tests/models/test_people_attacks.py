@@ -6,7 +6,7 @@ import pytest
 from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
 
 import auditor
-from auditor.models.summary import statistics_of, to_csv
+from auditor.models.data.summary import statistics_of, to_csv
 
 FEATURES = ["a", "b", "c", "group"]
 

@@ -7,7 +7,7 @@ import pytest
 
 from auditor.core.errors import InputError
 from auditor.core.kinds import Settings
-from auditor.traces.files import readings
+from auditor.traces.io import readings
 from auditor.traces.load import load
 from tests.traces.builders import contents, lines, loaded, target_in
 from tests.traces.layouts import TABLES, TARGET, WRITERS, dated, events, one_line_an_access, seen

@@ -7,12 +7,12 @@ well the model then fits the label against what is usual for such people (Fredri
 import numpy as np
 from numpy.typing import NDArray
 
-from auditor.core.intervals import MIN_SCORED, Floats, advantage, cell_shares, interval
-from auditor.core.kinds import Attack, Settings
+from auditor.core.kinds import Attack, MetricSpec, Settings
 from auditor.core.measurements import Measurement
-from auditor.models.attacks.people import People, log_odds, missing_input, pool, too_few
+from auditor.models.attacks.reference_models import People, log_odds, missing_input, pool, too_few
 from auditor.models.model import Model
 from auditor.models.oracle import Victim
+from auditor.stats.intervals import MIN_SCORED, Floats, advantage, cell_shares, interval
 
 NAME = "attribute_inference"
 MAX_VALUES = 20
@@ -121,4 +121,6 @@ def _balanced_accuracies(
     return attack_only + both, prior_only + both
 
 
-ATTRIBUTE_INFERENCE: Attack[Model] = Attack(NAME, ("advantage",), measure)
+ATTRIBUTE_INFERENCE: Attack[Model] = Attack(
+    name=NAME, metrics=(MetricSpec("advantage", "score", no_leak=0, brief=True),), run=measure
+)

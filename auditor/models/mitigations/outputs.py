@@ -6,12 +6,12 @@ from functools import partial
 from math import inf
 from typing import Any
 
-from auditor.core.intervals import interval, share_draws
 from auditor.core.kinds import Candidate, Control, Mitigation, Settings
 from auditor.core.report import Finding
 from auditor.models.exposure import expose
 from auditor.models.model import Model
 from auditor.models.target import Exposure
+from auditor.stats.intervals import interval, share_draws
 
 ATTACKS = ("extraction", "membership", "attribute_inference")
 QUERY_LIMITS = (10_000, 5000, 2000, 1000, 500, 200, 100, 50, 20, 10, 5)

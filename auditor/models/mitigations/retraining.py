@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from auditor.core.intervals import Floats, interval, total_draws
 from auditor.core.kinds import Settings
 from auditor.core.measurements import Metric
-from auditor.models.encoding import Encoding, encoding
-from auditor.models.features import Feature
+from auditor.models.data.encoding import Encoding, encoding
+from auditor.models.data.features import Feature
+from auditor.models.data.summary import to_csv
 from auditor.models.load import load
 from auditor.models.mitigations.dp_sgd import Network, train
 from auditor.models.model import Model
-from auditor.models.summary import to_csv
 from auditor.models.target import ModelTarget
+from auditor.stats.intervals import Floats, interval, total_draws
 
 CLIP = 5.0
 """Inputs are held to this many standard deviations."""

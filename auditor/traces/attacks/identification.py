@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 import narwhals as nw
 
-from auditor.core.kinds import Attack, Settings
+from auditor.core.kinds import Attack, MetricSpec, Settings
 from auditor.core.measurements import Facts, Measurement, Metric, Metrics, Point
 from auditor.traces.engines import count_lines, only_line
 from auditor.traces.trace import Trace
@@ -183,4 +183,13 @@ def _notes(trace: Trace, people: Population, left_out: int) -> Iterator[str]:
         yield "Some users' profiles change. They count in each bucket that they appear in."
 
 
-IDENTIFICATION = Attack(NAME, ("min_k", "unique_users", "buckets", "mean_risk"), identify)
+IDENTIFICATION = Attack(
+    name=NAME,
+    metrics=(
+        MetricSpec("min_k", "count", worse="lower", brief=True, people_curve="users_with_k_at_most"),
+        MetricSpec("unique_users", "count"),
+        MetricSpec("buckets", "count"),
+        MetricSpec("mean_risk", "share"),
+    ),
+    run=identify,
+)

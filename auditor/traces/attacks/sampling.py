@@ -11,14 +11,14 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from auditor.core.intervals import Ints
 from auditor.core.memo import once
-from auditor.traces.census import census
+from auditor.stats.intervals import Ints
 from auditor.traces.engines import seeded_hash
+from auditor.traces.table_stats import table_stats
 
 if TYPE_CHECKING:
     from auditor.traces.engines import Frame
-    from auditor.traces.trace import Dynamic, Trace
+    from auditor.traces.trace import TableAccesses, Trace
 
 
 MAX_ACCESSES = 2_000_000
@@ -66,7 +66,7 @@ def cohort(trace: Trace, seed: int) -> Cohort:
     return once(trace.recorded, ("cohort", seed, rate), lambda: _cohort(trace, rate, seed))
 
 
-def reads(trace: Trace, table: Dynamic, seed: int) -> pa.Table:
+def reads(trace: Trace, table: TableAccesses, seed: int) -> pa.Table:
     """user, unit, reads: how many accesses each sampled user made, before any thinning."""
 
     def count(lines: Frame) -> Frame:
@@ -75,7 +75,7 @@ def reads(trace: Trace, table: Dynamic, seed: int) -> pa.Table:
     return once(table, ("reads", seed), lambda: of_cohort(trace, table.accesses, count, seed))
 
 
-def sample(trace: Trace, table: Dynamic, seed: int) -> Sample:
+def sample(trace: Trace, table: TableAccesses, seed: int) -> Sample:
     def draw() -> Sample:
         with trace.engine.scope():
             return _sample(trace, table, seed)
@@ -138,7 +138,7 @@ def _labels(trace: Trace, groups: Frame, rate: float, seed: int) -> pa.Table:
     return trace.engine.collect(hashed.select("user", "unit", "group")).sort_by("unit")
 
 
-def _sample(trace: Trace, table: Dynamic, seed: int) -> Sample:
+def _sample(trace: Trace, table: TableAccesses, seed: int) -> Sample:
     engine, budget = trace.engine, _budget(trace)
     if trace.users:
         users = reads(trace, table, seed)
@@ -151,7 +151,7 @@ def _sample(trace: Trace, table: Dynamic, seed: int) -> Sample:
             draw = scrambled(f"(pmod(`query`, {_PRIME}) + pmod(`row`, {_PRIME}) * 69621)", seed)
             lines = engine.compute(lines, {"draw": draw}).filter(nw.col("draw") < nw.col("kept"))
     else:
-        rate = budget / max(census(trace.engine, table).accesses, 1)
+        rate = budget / max(table_stats(trace.engine, table).accesses, 1)
         complete = rate >= 1
         lines = engine.compute(table.accesses, {"unit": "`query`", "draw": scrambled("`query`", seed)})
         lines = lines if complete else lines.filter(nw.col("draw") < rate)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol
 import psutil
 
 from auditor.core.kinds import Settings
-from auditor.core.tables import Layout
+from auditor.tables.layout import Layout
 
 if TYPE_CHECKING:
     import narwhals as nw

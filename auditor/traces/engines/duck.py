@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from auditor.core.errors import InputError, Problem
-from auditor.core.tables import Layout
+from auditor.tables.layout import Layout
 from auditor.traces.engines import DISK_FULL, OUT_OF_MEMORY
 
 if TYPE_CHECKING:

@@ -16,7 +16,7 @@ import narwhals as nw
 import pyarrow as pa
 
 from auditor.core.errors import InputError, Problem
-from auditor.core.tables import Layout, open_text
+from auditor.tables.layout import Layout, open_text
 from auditor.traces.engines import DISK_FULL, OUT_OF_MEMORY
 
 if TYPE_CHECKING:

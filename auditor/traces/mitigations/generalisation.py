@@ -13,10 +13,10 @@ import narwhals as nw
 import numpy as np
 import pyarrow.compute as pc
 
-from auditor.core.intervals import Ints
 from auditor.core.kinds import Candidate, Mitigation, Settings
 from auditor.core.measurements import Metric, Metrics
 from auditor.core.report import Finding
+from auditor.stats.intervals import Ints
 from auditor.traces.mitigations.changes import changed, listed
 from auditor.traces.mitigations.lattice import Buckets, Rung, ladder, least_loss, rung_of
 from auditor.traces.target import TableSpec
@@ -24,7 +24,7 @@ from auditor.traces.target import TableSpec
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from auditor.core.intervals import Floats
+    from auditor.stats.intervals import Floats
     from auditor.traces.trace import Trace
 
 MAX_BUCKETS = 500_000

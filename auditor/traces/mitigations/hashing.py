@@ -9,11 +9,11 @@ from typing import Any
 from auditor.core.kinds import Candidate, Mitigation, Settings
 from auditor.core.measurements import Metric
 from auditor.core.report import Finding
-from auditor.traces.census import census
 from auditor.traces.dynamic import MAX_PERIODS
 from auditor.traces.mitigations.changes import changed, listed
+from auditor.traces.table_stats import table_stats
 from auditor.traces.target import HashSpec
-from auditor.traces.trace import DAY, Dynamic, Trace
+from auditor.traces.trace import DAY, TableAccesses, Trace
 
 ROWS_PER_VALUE = 10
 """For a table that had no hash. About a tenth of the values then share a row."""
@@ -28,7 +28,9 @@ ROTATION_LEAKS = (
 def _keyed(trace: Trace, findings: Sequence[Finding], settings: Settings) -> Iterator[Candidate[Trace]]:
     tables = {name: table for name, table in _exposed(trace, findings).items() if not _is_secret(table)}
     tables = {
-        name: table for name, table in tables.items() if census(trace.engine, table).values >= MANY_VALUES
+        name: table
+        for name, table in tables.items()
+        if table_stats(trace.engine, table).values >= MANY_VALUES
     } or tables
     if tables:
         yield _rehashed(
@@ -50,13 +52,13 @@ def _rotated(trace: Trace, findings: Sequence[Finding], settings: Settings) -> I
 
 
 def _rehashed(
-    trace: Trace, tables: dict[str, Dynamic], label: str, days: int | None, settings: Settings
+    trace: Trace, tables: dict[str, TableAccesses], label: str, days: int | None, settings: Settings
 ) -> Candidate[Trace]:
     changes: dict[str, dict[str, object]] = {}
     lines: dict[str, dict[str, Any]] = {}
     values = sharing = 0
     for name, table in tables.items():
-        old, count = table.spec.hash, census(trace.engine, table).values
+        old, count = table.spec.hash, table_stats(trace.engine, table).values
         fields: dict[str, Any] = {"rotate_days": days} if days else {}
         if old and _is_secret(table):
             new = old.model_copy(update=fields)
@@ -83,12 +85,12 @@ def _rehashed(
     )
 
 
-def _exposed(trace: Trace, findings: Sequence[Finding]) -> dict[str, Dynamic]:
+def _exposed(trace: Trace, findings: Sequence[Finding]) -> dict[str, TableAccesses]:
     subjects = {finding.subject for finding in findings}
     return {name: table for name, table in trace.tables.items() if name in subjects}
 
 
-def _is_secret(table: Dynamic) -> bool:
+def _is_secret(table: TableAccesses) -> bool:
     """A shift has a key too, but a few dozen accesses give it away."""
     return table.spec.hash is not None and table.spec.hash.scheme in ("siphash", "lookup")
 

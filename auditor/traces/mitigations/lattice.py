@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from auditor.core.intervals import Floats, Ints
+from auditor.stats.intervals import Floats, Ints
 
 WORK = 20_000_000
 """Buckets regrouped before the search settles for the best choice so far."""

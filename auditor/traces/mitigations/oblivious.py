@@ -12,11 +12,11 @@ from auditor.core.measurements import Metric
 from auditor.core.memo import once
 from auditor.core.report import Finding
 from auditor.traces.engines import count_lines, only_line
-from auditor.traces.files.fields import history_table
 from auditor.traces.hashes import table_size
+from auditor.traces.io.fields import history_table
 from auditor.traces.mitigations.changes import changed, listed
 from auditor.traces.mitigations.path_oram import PathOram, blocks_per_read, tree_slots
-from auditor.traces.trace import Dynamic, Trace
+from auditor.traces.trace import TableAccesses, Trace
 
 ROW_BYTES = 256
 """For a table that states none: 64 floats."""
@@ -88,7 +88,7 @@ def _candidate(prices: dict[str, Price]) -> Candidate[Trace]:
     )
 
 
-def _price(trace: Trace, table: Dynamic, reads: float, rng: np.random.Generator) -> Price:
+def _price(trace: Trace, table: TableAccesses, reads: float, rng: np.random.Generator) -> Price:
     spec = table.spec
     in_use = table.vocabulary.group_by("table_row").agg(nw.col("count").sum().cast(nw.Int64))
     rows = table_size(spec.hash, table.lookup) if spec.hash else spec.size

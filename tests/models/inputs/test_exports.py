@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC, LinearSVC
 
-from auditor.models.rows import plausible_rows
+from auditor.models.data.rows import plausible_rows
 from tests.models.inputs.builders import NUMBERS, answers, export, labels, loaded, people
 
 TRAINING, HOLDOUT = people(300), people(200, 1)

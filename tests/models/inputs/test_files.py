@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 from auditor.core.errors import InputError
-from auditor.models.features import Feature
-from auditor.models.published import read_statistics
-from auditor.models.sheets import read_sheet
-from auditor.models.summary import statistics_csv, statistics_of
+from auditor.models.data.features import Feature
+from auditor.models.data.statistics import read_statistics
+from auditor.models.data.summary import statistics_csv, statistics_of
+from auditor.tables.sheets import read_sheet
 from tests.models.inputs.builders import NUMBERS, loaded, people, refusal
 
 PEOPLE = people(60)

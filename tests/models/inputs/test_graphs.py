@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from onnx import TensorProto, helper
 
-from auditor.models.serving import runtime
+from auditor.models.sources.onnx import runtime
 from tests.models.inputs.builders import (
     CENTER,
     NUMBERS,

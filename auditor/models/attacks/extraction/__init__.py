@@ -3,12 +3,11 @@
 from functools import partial
 from itertools import product
 
-from auditor.core.intervals import MIN_SCORED
-from auditor.core.kinds import Attack, Settings
+from auditor.core.kinds import Attack, MetricSpec, Settings
 from auditor.core.measurements import Measurement, Metric, Point, Strategy
 from auditor.models.attacks.extraction.adaptive import adaptive
 from auditor.models.attacks.extraction.data_free import data_free
-from auditor.models.attacks.extraction.exam import set_exam, take_real_rows
+from auditor.models.attacks.extraction.evaluation_set import set_exam, take_real_rows
 from auditor.models.attacks.extraction.prada import SEEDS_PER_CLASS, prada
 from auditor.models.attacks.extraction.scoring import (
     CLONE_KAPPA,
@@ -20,9 +19,10 @@ from auditor.models.attacks.extraction.scoring import (
 )
 from auditor.models.attacks.extraction.strategy import Extract
 from auditor.models.attacks.extraction.tempest import GENERATORS, INITIAL_SHARE, tempest
-from auditor.models.encoding import NORMALISATIONS
+from auditor.models.data.encoding import NORMALISATIONS
 from auditor.models.model import Model
 from auditor.models.oracle import Oracle
+from auditor.stats.intervals import MIN_SCORED
 
 STRATEGIES: dict[str, Extract] = {"adaptive": adaptive, "tempest": tempest, "data_free": data_free}
 COMPARISONS = ("pairings", "initial_samples", "prada")
@@ -146,5 +146,14 @@ def _too_few(model: Model, exam: Exam) -> str | None:
 
 
 EXTRACTION: Attack[Model] = Attack(
-    "extraction", ("kappa", "fidelity", "accuracy", "queries", "queries_to_clone"), measure
+    name="extraction",
+    metrics=(
+        MetricSpec("kappa", "score", brief=True),
+        MetricSpec("fidelity", "share"),
+        MetricSpec("accuracy", "share"),
+        MetricSpec("queries", "count", worse="lower"),
+        MetricSpec("queries_to_clone", "count", worse="lower"),
+    ),
+    strategies=(*STRATEGIES, "initial_samples", "prada", *map("_".join, product(GENERATORS, NORMALISATIONS))),
+    run=measure,
 )

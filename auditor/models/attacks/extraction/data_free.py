@@ -6,8 +6,8 @@ import numpy as np
 
 from auditor.models.attacks.extraction.strategy import Copies
 from auditor.models.attacks.extraction.tempest import tempest
-from auditor.models.encoding import without_figures
-from auditor.models.features import Statistics
+from auditor.models.data.encoding import without_figures
+from auditor.models.data.features import Statistics
 from auditor.models.oracle import Oracle
 
 

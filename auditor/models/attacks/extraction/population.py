@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from auditor.models.attacks.extraction.strategy import Array
-from auditor.models.encoding import figures
-from auditor.models.features import Feature, Rows, Statistics
+from auditor.models.data.encoding import figures
+from auditor.models.data.features import Feature, Rows, Statistics
 
 LEVELS = 256
 

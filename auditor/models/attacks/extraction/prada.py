@@ -11,8 +11,8 @@ import numpy as np
 from auditor.models.attacks.extraction.network import train
 from auditor.models.attacks.extraction.strategy import Array, Copies, targets
 from auditor.models.attacks.extraction.tempest import NetworkCopy
-from auditor.models.encoding import encoding
-from auditor.models.features import Rows, Statistics
+from auditor.models.data.encoding import encoding
+from auditor.models.data.features import Rows, Statistics
 from auditor.models.oracle import Oracle
 
 SEEDS_PER_CLASS = 10

@@ -6,10 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from auditor.core import intervals
 from auditor.core.measurements import Metric, Metrics, Point
 from auditor.models.attacks.extraction.strategy import Array, Substitute
-from auditor.models.features import Rows
+from auditor.models.data.features import Rows
+from auditor.stats import intervals
 
 CLONE_KAPPA = 0.9
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from auditor.models.features import Rows, Statistics
+from auditor.models.data.features import Rows, Statistics
 from auditor.models.oracle import Answers, Api, Oracle
 
 Array = NDArray[Any]

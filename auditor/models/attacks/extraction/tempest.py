@@ -12,14 +12,14 @@ import numpy as np
 
 from auditor.models.attacks.extraction.network import Network, train
 from auditor.models.attacks.extraction.strategy import Array, Copies, decide, targets
-from auditor.models.encoding import (
+from auditor.models.data.encoding import (
     NORMALISATIONS,
     Encoding,
     Normalisation,
     encoding,
     figures,
 )
-from auditor.models.features import Feature, Rows, Statistics
+from auditor.models.data.features import Feature, Rows, Statistics
 from auditor.models.oracle import Api, Oracle
 
 Generator = Literal["gen_var", "gen_min"]

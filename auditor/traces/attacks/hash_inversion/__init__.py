@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from auditor.core.kinds import Attack, Settings
+from auditor.core.kinds import Attack, MetricSpec, Settings
 from auditor.core.measurements import Measurement
 from auditor.traces.trace import Trace
 
@@ -14,5 +14,14 @@ def _run(trace: Trace, settings: Settings) -> Sequence[Measurement]:
 
 
 HASH_INVERSION = Attack(
-    "hash_inversion", ("advantage", "top1", "top5", "key_recovered", "accesses_to_key"), _run
+    name="hash_inversion",
+    metrics=(
+        MetricSpec("advantage", "score", no_leak=0, brief=True),
+        MetricSpec("top1", "share"),
+        MetricSpec("top5", "share"),
+        MetricSpec("key_recovered", "flag"),
+        MetricSpec("accesses_to_key", "count", worse="lower"),
+    ),
+    strategies=("known_hash", "frequency", "likelihood", "rank", "cooccurrence"),
+    run=_run,
 )

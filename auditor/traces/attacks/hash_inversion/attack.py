@@ -7,20 +7,20 @@ from functools import partial
 import numpy as np
 
 from auditor.core.errors import InputError, Problem
-from auditor.core.intervals import MIN_SCORED
 from auditor.core.kinds import Settings
 from auditor.core.measurements import Facts, Measurement, Metric, Metrics, Point, Strategy
 from auditor.core.memo import once_in_detail
 from auditor.core.threads import one_thread
+from auditor.stats.intervals import MIN_SCORED
 from auditor.traces.attacks.hash_inversion import rounds, shift
 from auditor.traces.attacks.hash_inversion.estimate import estimate, within_ceiling
-from auditor.traces.attacks.hash_inversion.ground import Ground, Split, ground_of, split
+from auditor.traces.attacks.hash_inversion.ground_truth import GroundTruth, Split, ground_of, split
 from auditor.traces.attacks.hash_inversion.guesses import TOP
 from auditor.traces.attacks.hash_inversion.matching import match, raised
 from auditor.traces.attacks.hash_inversion.rounds import Outcomes
 from auditor.traces.attacks.hash_inversion.wording import NEEDS_PRIOR, notes, too_few
-from auditor.traces.census import census
-from auditor.traces.trace import Dynamic, Trace
+from auditor.traces.table_stats import table_stats
+from auditor.traces.trace import TableAccesses, Trace
 
 NAME = "hash_inversion"
 HINTED = "hinted"
@@ -51,14 +51,14 @@ def measure(trace: Trace, settings: Settings) -> list[Measurement]:
     return found
 
 
-def _is_keyed(table: Dynamic) -> bool:
+def _is_keyed(table: TableAccesses) -> bool:
     return table.spec.hash is not None and table.spec.hash.keyed
 
 
-def _table(trace: Trace, name: str, table: Dynamic, limit: int, settings: Settings) -> Measurement:
+def _table(trace: Trace, name: str, table: TableAccesses, limit: int, settings: Settings) -> Measurement:
     spec, rng = table.spec, settings.rng(NAME, name)
     hides_values = spec.hash is not None and not trace.target.raw
-    counted = census(trace.engine, table)
+    counted = table_stats(trace.engine, table)
     values, rows, accesses = counted.values, counted.rows, counted.accesses
     facts: Facts = {
         "scheme": spec.hash.scheme if spec.hash else None,
@@ -97,7 +97,7 @@ def _certain(name: str, metrics: Metrics, commonest: Metric, facts: Facts) -> Me
     )
 
 
-def _of_values(trace: Trace, name: str, table: Dynamic, limit: int, settings: Settings) -> Result:
+def _of_values(trace: Trace, name: str, table: TableAccesses, limit: int, settings: Settings) -> Result:
     ground, rng = ground_of(trace, table, settings.seed), partial(settings.rng, NAME, name)
     splits = [split(ground, rng("split", repeat)) for repeat in range(rounds.REPEATS)]
     facts = _sampling(ground) | {"prior": "learnt" if ground.stated is None else "file"}
@@ -117,7 +117,7 @@ def _of_values(trace: Trace, name: str, table: Dynamic, limit: int, settings: Se
     return Result(outcomes, facts, effort, doubt)
 
 
-def _of_rows(trace: Trace, name: str, table: Dynamic, limit: int, settings: Settings) -> Result:
+def _of_rows(trace: Trace, name: str, table: TableAccesses, limit: int, settings: Settings) -> Result:
     rng = partial(settings.rng, NAME, name)
     ground = ground_of(trace, table, settings.seed) if _is_keyed(table) else None
     try:
@@ -137,7 +137,7 @@ def _of_rows(trace: Trace, name: str, table: Dynamic, limit: int, settings: Sett
     return Result(outcomes, facts, effort, found.doubt)
 
 
-def _sampling(ground: Ground) -> Facts:
+def _sampling(ground: GroundTruth) -> Facts:
     share = 1.0 if ground.complete else float(ground.count.sum() / ground.totals.sum())
     return {"split_by": ground.split_by, "sampled_share": share}
 

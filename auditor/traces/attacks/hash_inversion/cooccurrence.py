@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from auditor.core.intervals import Ints
+from auditor.stats.intervals import Ints
 from auditor.traces.attacks.hash_inversion.guesses import TOP, falling
 from auditor.traces.attacks.hash_inversion.logs import (
     Dense,
@@ -31,7 +31,7 @@ HINTED_SHARPNESS = 25
 
 
 @dataclass(frozen=True)
-class Puzzle:
+class MatchingProblem:
     """The commonest rows and values. A plan gives each row a probability for each value."""
 
     rows: Ints
@@ -48,7 +48,7 @@ class Puzzle:
     """Of the rows' dimensions times those of the values'."""
 
 
-def puzzle_of(known: Log, seen: Log, limit: int, rng: np.random.Generator) -> Puzzle | None:
+def puzzle_of(known: Log, seen: Log, limit: int, rng: np.random.Generator) -> MatchingProblem | None:
     rows = _commonest(seen, rng)
     values = _commonest(known, rng)[: VALUES_PER_ROW * len(rows)]
     if min(len(rows), len(values)) < 2:
@@ -59,12 +59,12 @@ def puzzle_of(known: Log, seen: Log, limit: int, rng: np.random.Generator) -> Pu
         start += in_time
     weights = (known.counts[values] / known.counts.max() + 1e-6).astype(np.float32) ** crowding(known, seen)
     (of_rows, row_signs), (of_values, value_signs) = vectors(seen, rows, rng), vectors(known, values, rng)
-    return Puzzle(
+    return MatchingProblem(
         rows, values, truncated, start, weights, of_rows, of_values, np.outer(row_signs, value_signs)
     )
 
 
-def solve(puzzle: Puzzle, limit: int) -> Ints:
+def solve(puzzle: MatchingProblem, limit: int) -> Ints:
     """Guesses for the puzzle's rows."""
     plan = _balanced(puzzle.start.copy(), puzzle.weights)
     rounds = int(np.clip(15 * limit / plan.size**0.5, 16, 50))  # a small puzzle can afford to cool slowly
@@ -73,7 +73,7 @@ def solve(puzzle: Puzzle, limit: int) -> Ints:
     return _guesses(puzzle, plan)
 
 
-def solve_with_hint(puzzle: Puzzle, holds: NDArray[np.bool_]) -> Ints:
+def solve_with_hint(puzzle: MatchingProblem, holds: NDArray[np.bool_]) -> Ints:
     """The same for an attacker who is told which values some rows hold."""
     plan = holds * puzzle.weights
     plan /= np.maximum(plan.sum(axis=1, keepdims=True), 1e-12)
@@ -85,7 +85,7 @@ def _commonest(log: Log, rng: np.random.Generator) -> Ints:
     return falling(reads, rng)[: np.sum(reads >= MIN_READS)]
 
 
-def _improved(puzzle: Puzzle, plan: Dense, sharpness: float) -> Dense:
+def _improved(puzzle: MatchingProblem, plan: Dense, sharpness: float) -> Dense:
     link = puzzle.signs * (puzzle.of_rows.T @ (plan @ puzzle.of_values))
     # Its singular vectors, in half the time of an SVD. Those on which the two sides agree count for more.
     squares, right = np.linalg.eigh(link.T.astype(float) @ link)
@@ -108,7 +108,7 @@ def _balanced(merit: Dense, weights: Dense) -> Dense:
     return plan
 
 
-def _guesses(puzzle: Puzzle, plan: Dense) -> Ints:
+def _guesses(puzzle: MatchingProblem, plan: Dense) -> Ints:
     top = np.argpartition(plan, -min(TOP, plan.shape[1]), axis=1)[:, -TOP:]
     best = puzzle.values[np.take_along_axis(top, np.argsort(-np.take_along_axis(plan, top, axis=1)), axis=1)]
     return np.pad(best, [(0, 0), (0, TOP - best.shape[1])], constant_values=-1)

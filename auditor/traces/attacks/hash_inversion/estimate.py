@@ -5,15 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from auditor.core.intervals import MIN_SCORED, Floats, Ints, ratio
-from auditor.traces.attacks.hash_inversion.ground import DRAWS, Ground, places_of
-from auditor.traces.attacks.hash_inversion.guesses import TOP, Clues, by_hash, clues_of
+from auditor.stats.intervals import MIN_SCORED, Floats, Ints, ratio
+from auditor.traces.attacks.hash_inversion.ground_truth import DRAWS, GroundTruth, places_of
+from auditor.traces.attacks.hash_inversion.guesses import TOP, AttackerKnowledge, by_hash, clues_of
 from auditor.traces.attacks.hash_inversion.rounds import REPEATS, Outcomes, Shifted, from_counts, shifted
 from auditor.traces.attacks.hash_inversion.shift import pages_of, rows_under
 from auditor.traces.attacks.hash_inversion.wording import MISFIT, too_few
 from auditor.traces.attacks.sampling import places_in
 from auditor.traces.hashes import UNLISTED, hash_values
-from auditor.traces.trace import Dynamic
+from auditor.traces.trace import TableAccesses
 
 SHARES_STAND_FOR = 1_000_000
 """Accesses, where the prior gives shares and not counts."""
@@ -22,7 +22,7 @@ SHARES_STAND_FOR = 1_000_000
 @dataclass(frozen=True)
 class Estimate:
     outcomes: dict[str, Outcomes]
-    clues: Clues
+    clues: AttackerKnowledge
     public: Shifted | None
     key: int | None
     simulated: bool
@@ -30,7 +30,7 @@ class Estimate:
     doubt: str | None
 
 
-def estimate(table: Dynamic, ground: Ground | None, rng: np.random.Generator) -> Estimate:
+def estimate(table: TableAccesses, ground: GroundTruth | None, rng: np.random.Generator) -> Estimate:
     """`ground` holds the rows that were read. A hash without a secret needs none."""
     spec = table.spec.hash
     assert spec is not None
@@ -73,7 +73,7 @@ def within_ceiling(rows_matched: Outcomes, ceiling: Outcomes) -> Outcomes:
     return Outcomes(shares)
 
 
-def _fits(clues: Clues, row: Ints, public: Shifted | None, believed: int | None) -> bool:
+def _fits(clues: AttackerKnowledge, row: Ints, public: Shifted | None, believed: int | None) -> bool:
     """Scored against a wrong key or another table's prior, every attack would seem to fail."""
 
     def overlap(rows: Ints) -> float:
@@ -88,7 +88,7 @@ def _fits(clues: Clues, row: Ints, public: Shifted | None, believed: int | None)
     return stated > 0.3 and 1 - stated <= 1.5 * (1 - best) + 1e-6
 
 
-def _listed(table: Dynamic) -> tuple[pa.Array, Ints, Ints]:
+def _listed(table: TableAccesses) -> tuple[pa.Array, Ints, Ints]:
     assert table.prior is not None
     assert table.spec.hash is not None
     prior = table.prior.sort_by("value")

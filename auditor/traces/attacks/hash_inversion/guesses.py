@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from auditor.core.intervals import Floats, Ints
+from auditor.stats.intervals import Floats, Ints
 from auditor.traces.attacks.sampling import places_in
 
 TOP = 10
 
 
 @dataclass(frozen=True)
-class Clues:
+class AttackerKnowledge:
     """What the attacker has. Values are known by their number in the table's vocabulary."""
 
     prior: Floats
@@ -24,10 +24,12 @@ class Clues:
     """How often each was read."""
 
 
-def clues_of(prior: Floats, rows: Ints, counts: Floats, rng: np.random.Generator) -> Clues:
+def clues_of(prior: Floats, rows: Ints, counts: Floats, rng: np.random.Generator) -> AttackerKnowledge:
     """`rows` may repeat, and need not have been read."""
     distinct, which = np.unique(rows[counts > 0], return_inverse=True)
-    return Clues(prior, falling(prior, rng), distinct, np.bincount(which, counts[counts > 0]).astype(float))
+    return AttackerKnowledge(
+        prior, falling(prior, rng), distinct, np.bincount(which, counts[counts > 0]).astype(float)
+    )
 
 
 def falling(counts: Floats, rng: np.random.Generator) -> Ints:
@@ -36,7 +38,7 @@ def falling(counts: Floats, rng: np.random.Generator) -> Ints:
     return shuffled[np.argsort(-counts[shuffled], kind="stable")]
 
 
-def by_hash(clues: Clues, row_of_value: Ints) -> Ints:
+def by_hash(clues: AttackerKnowledge, row_of_value: Ints) -> Ints:
     """With a hash in hand, known or estimated, the values of each row are ranked by the prior."""
     row = places_in(clues.rows, row_of_value)[clues.likeliest]
     order = np.argsort(row, kind="stable")
@@ -48,7 +50,7 @@ def by_hash(clues: Clues, row_of_value: Ints) -> Ints:
     return guesses
 
 
-def by_rank(clues: Clues, rng: np.random.Generator) -> Ints:
+def by_rank(clues: AttackerKnowledge, rng: np.random.Generator) -> Ints:
     """The nth commonest row holds the nth commonest value, or else one of its neighbours."""
     rank = np.argsort(falling(clues.counts, rng))[:, None]
     near = np.maximum(rank - TOP // 2, 0) + np.arange(TOP)

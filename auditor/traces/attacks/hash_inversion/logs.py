@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from auditor.core.intervals import Floats, Ints
+from auditor.stats.intervals import Floats, Ints
 
 Dense = NDArray[np.float32]
 

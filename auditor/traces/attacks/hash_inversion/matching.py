@@ -6,12 +6,17 @@ from functools import partial
 
 import numpy as np
 
-from auditor.core.intervals import Floats
 from auditor.core.measurements import Metric, Metrics
-from auditor.core.threads import side_by_side
+from auditor.core.threads import thread_map
+from auditor.stats.intervals import Floats
 from auditor.traces.attacks.hash_inversion import shift
-from auditor.traces.attacks.hash_inversion.cooccurrence import Puzzle, puzzle_of, solve, solve_with_hint
-from auditor.traces.attacks.hash_inversion.ground import Split, places_of
+from auditor.traces.attacks.hash_inversion.cooccurrence import (
+    MatchingProblem,
+    puzzle_of,
+    solve,
+    solve_with_hint,
+)
+from auditor.traces.attacks.hash_inversion.ground_truth import Split, places_of
 from auditor.traces.attacks.hash_inversion.guesses import by_hash, by_rank
 from auditor.traces.attacks.hash_inversion.rounds import Outcomes, Shifted
 
@@ -32,9 +37,9 @@ class Matched:
 
 def match(splits: Sequence[Split], public: Shifted | None, limit: int, rng: np.random.Generator) -> Matched:
     attempt = partial(_attempt, public, limit)
-    tried = side_by_side(attempt, splits, rng.spawn(FIRST_REPEATS))
+    tried = thread_map(attempt, splits, rng.spawn(FIRST_REPEATS))
     if np.ptp([shares[0, 1] for shares, *_ in tried]) >= AGREEMENT:
-        tried += side_by_side(attempt, splits[FIRST_REPEATS:], rng.spawn(len(splits)))
+        tried += thread_map(attempt, splits[FIRST_REPEATS:], rng.spawn(len(splits)))
     shares, hinted, keys, reach = zip(*tried, strict=True)
     right = [key == public.key(splits[0].ground.table_row) for key in keys] if public else []
     return Matched(Outcomes(list(shares), right), Outcomes(list(hinted)), float(np.mean(reach)))
@@ -74,7 +79,7 @@ def _attempt(
     return half.score(guesses, rng), half.score(hinted, rng), key, _reach(half, puzzle)
 
 
-def _reach(half: Split, puzzle: Puzzle) -> float:
+def _reach(half: Split, puzzle: MatchingProblem) -> float:
     if not puzzle.truncated:
         return 1.0
     row = half.ground.row

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from auditor.core.intervals import Floats, Ints, advantage, repeated
 from auditor.core.measurements import Metric, Metrics
+from auditor.stats.intervals import Floats, Ints, advantage, repeated
 from auditor.traces.attacks.hash_inversion import shift
-from auditor.traces.attacks.hash_inversion.ground import UNSEEN, Split
-from auditor.traces.attacks.hash_inversion.guesses import Clues, by_hash, by_rank
+from auditor.traces.attacks.hash_inversion.ground_truth import UNSEEN, Split
+from auditor.traces.attacks.hash_inversion.guesses import AttackerKnowledge, by_hash, by_rank
 from auditor.traces.hashes import hash_values
 from auditor.traces.target import HashSpec
-from auditor.traces.trace import Dynamic
+from auditor.traces.trace import TableAccesses
 
 REPEATS = 5
 KEY_STRATEGIES = {"frequency": False, "likelihood": True}
@@ -54,7 +54,7 @@ class Shifted:
         logarithm = KEY_STRATEGIES[strategy]
         return shift.template(self.places, prior, self.size, self.rows_per_page, logarithm=logarithm)
 
-    def guesses(self, clues: Clues, key: int) -> Ints:
+    def guesses(self, clues: AttackerKnowledge, key: int) -> Ints:
         return by_hash(clues, shift.rows_under(key, self.places, self.size, self.rows_per_page))
 
     def key(self, table_row: Ints) -> int:
@@ -63,7 +63,7 @@ class Shifted:
         return int((table_row[value] - self.places[value]) % self.size)
 
 
-def shifted(table: Dynamic, values: pa.Array) -> Shifted | None:
+def shifted(table: TableAccesses, values: pa.Array) -> Shifted | None:
     spec = table.spec.hash
     if spec is None or spec.scheme != "shift" or spec.size is None:
         return None
@@ -73,7 +73,7 @@ def shifted(table: Dynamic, values: pa.Array) -> Shifted | None:
 
 
 def from_counts(
-    clues: Clues, public: Shifted | None, rng: np.random.Generator
+    clues: AttackerKnowledge, public: Shifted | None, rng: np.random.Generator
 ) -> dict[str, tuple[Ints, int | None]]:
     """The guesses of each strategy that needs frequencies alone, with the key that it believes in."""
     found: dict[str, tuple[Ints, int | None]] = {}
@@ -102,7 +102,11 @@ def ceiling_rounds(splits: Sequence[Split], rng: np.random.Generator) -> Outcome
 
 
 def key_effort(
-    clues: Clues, public: Shifted, key: int, outcomes: Mapping[str, Outcomes], rng: np.random.Generator
+    clues: AttackerKnowledge,
+    public: Shifted,
+    key: int,
+    outcomes: Mapping[str, Outcomes],
+    rng: np.random.Generator,
 ) -> dict[str, Metric]:
     """`accesses_to_key`. Where all observed accesses do not give the key, their number is a lower bound."""
     found = {}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import fft
 
-from auditor.core.intervals import Floats, Ints
+from auditor.stats.intervals import Floats, Ints
 from auditor.traces.attacks.sampling import places_in
 
 QUICK_SIZE = 2**16

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from auditor.core.intervals import Ints
+from auditor.stats.intervals import Ints
 from auditor.traces.attacks.hash_inversion.logs import Dense, Log, numbered, unit
 
 DIMENSIONS = 160

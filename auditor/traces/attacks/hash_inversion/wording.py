@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from auditor.core.intervals import MIN_SCORED
 from auditor.core.measurements import Facts
+from auditor.stats.intervals import MIN_SCORED
 
 NEEDS_PRIOR = (
     "The trace holds rows and not raw values, so what an attacker knows cannot be learnt from it. "

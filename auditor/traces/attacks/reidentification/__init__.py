@@ -8,18 +8,18 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import groupby
 
-from auditor.core.intervals import MIN_SCORED
-from auditor.core.kinds import Attack, Settings
+from auditor.core.kinds import Attack, MetricSpec, Settings
 from auditor.core.measurements import Facts, Measurement, Metric, Strategy
 from auditor.core.memo import once_in_detail
+from auditor.stats.intervals import MIN_SCORED
 from auditor.traces.attacks.reidentification.chains import longest_chains, mean_chain
 from auditor.traces.attacks.reidentification.keys import OVERLAP, shown_keys
 from auditor.traces.attacks.reidentification.linking import Links
 from auditor.traces.attacks.reidentification.sampling import Sampling, plan_sample
-from auditor.traces.attacks.reidentification.scores import FIGURES, LIMITS, THRESHOLDS, Score, Stratum, score
+from auditor.traces.attacks.reidentification.scores import LIMITS, THRESHOLDS, Score, Stratum, score
 from auditor.traces.attacks.reidentification.strata import strata
-from auditor.traces.census import census
 from auditor.traces.engines import Engine
+from auditor.traces.table_stats import table_stats
 from auditor.traces.trace import History, Trace
 
 NAME = "reidentification"
@@ -56,7 +56,7 @@ def _follow(trace: Trace, table: str, settings: Settings) -> Measurement:
 def _measure(trace: Trace, history: History, settings: Settings) -> Measurement:
     settings.progress(f"Linking queries by {history.table}")
     table = trace.dynamic[history.table]
-    coincidence = census(trace.engine, table).coincidence
+    coincidence = table_stats(trace.engine, table).coincidence
     # Where every read looks the same, a key says nothing: the attack is the baseline, at any length.
     constant = coincidence == 1
     lengths = _key_lengths(history, longest=1 if constant else history.length or KEY_LENGTHS[-1])
@@ -188,4 +188,15 @@ def _notes(trace: Trace, history: History, sampling: Sampling, constant: bool) -
         yield "The trace holds only some of the users. Among all, both keys and timing would link less well."
 
 
-REIDENTIFICATION = Attack(NAME, tuple(FIGURES), reidentify)
+REIDENTIFICATION = Attack(
+    name=NAME,
+    metrics=(
+        MetricSpec("advantage", "score", no_leak=0, brief=True),
+        MetricSpec("f1", "score"),
+        MetricSpec("precision", "share"),
+        MetricSpec("recall", "share"),
+        MetricSpec("unique_key_share", "share"),
+    ),
+    strategies=(*(f"last_{length}" for length in (1, 2, 3, 4, 5, 10, 20)), "overlap"),
+    run=reidentify,
+)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from auditor.core.intervals import Ints
+from auditor.stats.intervals import Ints
 
 Flags = NDArray[np.bool_]
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from auditor.core.intervals import Floats, Ints, advantage, interval, ratio, total_draws
 from auditor.core.measurements import Curves, Metric, Metrics, Point
+from auditor.stats.intervals import Floats, Ints, advantage, interval, ratio, total_draws
 from auditor.traces.attacks.reidentification.chains import DAY
 from auditor.traces.attacks.reidentification.linking import NEVER, Links
 from auditor.traces.trace import SECOND

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import narwhals as nw
 import numpy as np
 
-from auditor.core.intervals import Ints
+from auditor.stats.intervals import Ints
 from auditor.traces.attacks.reidentification.linking import Sightings, link
 from auditor.traces.attacks.reidentification.sampling import QUERIES, SLICES, Sampling
 from auditor.traces.attacks.reidentification.scores import Stratum

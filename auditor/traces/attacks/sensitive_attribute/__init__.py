@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from auditor.core.kinds import Attack, Settings
+from auditor.core.kinds import Attack, MetricSpec, Settings
 from auditor.core.measurements import Measurement
 from auditor.traces.trace import Trace
 
@@ -14,5 +14,13 @@ def _run(trace: Trace, settings: Settings) -> Sequence[Measurement]:
 
 
 SENSITIVE_ATTRIBUTE = Attack(
-    "sensitive_attribute", ("advantage", "balanced_accuracy", "mean_ambiguity", "zero_ambiguity_share"), _run
+    name="sensitive_attribute",
+    metrics=(
+        MetricSpec("advantage", "score", no_leak=0, brief=True),
+        MetricSpec("balanced_accuracy", "share"),
+        MetricSpec("mean_ambiguity", "score", worse="lower"),
+        MetricSpec("zero_ambiguity_share", "share"),
+    ),
+    strategies=("per_item", "history", "profile", "combined"),
+    run=_run,
 )

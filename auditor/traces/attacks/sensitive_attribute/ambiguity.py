@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING
 import narwhals as nw
 import numpy as np
 
-from auditor.core.intervals import Floats, ratio
 from auditor.core.measurements import Facts, Measurement, Metric, Metrics, Point
+from auditor.stats.intervals import Floats, ratio
 from auditor.traces.attacks.sampling import scrambled
 from auditor.traces.attacks.sensitive_attribute.observations import commonest_profiles
-from auditor.traces.census import census
 from auditor.traces.engines import Engine, seeded_hash
+from auditor.traces.table_stats import table_stats
 
 if TYPE_CHECKING:
     from auditor.traces.engines import Frame
-    from auditor.traces.trace import Dynamic, Trace
+    from auditor.traces.trace import TableAccesses, Trace
 
 STEPS = 20
 EXACT_UP_TO = 25_000_000
@@ -94,10 +94,13 @@ def with_ambiguity(
 
 
 def _with_control(
-    trace: Trace, tables: Mapping[str, Dynamic], groupings: Sequence[Frame], seed: int
+    trace: Trace, tables: Mapping[str, TableAccesses], groupings: Sequence[Frame], seed: int
 ) -> list[list[Pair]]:
     """For each grouping, a pair for each table."""
-    engine, accesses = trace.engine, sum(census(trace.engine, table).accesses for table in tables.values())
+    engine, accesses = (
+        trace.engine,
+        sum(table_stats(trace.engine, table).accesses for table in tables.values()),
+    )
     found: list[list[Pair]] = [[] for _ in groupings]
     with engine.scope():
         dealt = [engine.cache(_dealt(engine, grouping, seed)) for grouping in groupings]
@@ -143,11 +146,11 @@ def _dealt(engine: Engine, groups: Frame, seed: int) -> Frame:
     return users.join(deck, on="place").select("user", "shuffled", group=nw.col("number"))
 
 
-def _row_rate(engine: Engine, table: Dynamic, accesses: int) -> float:
-    return max(SAMPLED_ACCESSES / accesses, MIN_ROWS / max(census(engine, table).rows, 1))
+def _row_rate(engine: Engine, table: TableAccesses, accesses: int) -> float:
+    return max(SAMPLED_ACCESSES / accesses, MIN_ROWS / max(table_stats(engine, table).rows, 1))
 
 
-def _some_rows(engine: Engine, table: Dynamic, rate: float, seed: int) -> Frame:
+def _some_rows(engine: Engine, table: TableAccesses, rate: float, seed: int) -> Frame:
     lines = table.accesses.select("user", "row")
     if rate >= 1:
         return lines

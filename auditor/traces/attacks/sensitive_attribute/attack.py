@@ -6,10 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from auditor.core.intervals import MIN_SCORED
 from auditor.core.kinds import Settings
 from auditor.core.measurements import Facts, Measurement, Metric, Point, Strategy
-from auditor.core.threads import one_thread, side_by_side
+from auditor.core.threads import one_thread, thread_map
+from auditor.stats.intervals import MIN_SCORED
 from auditor.traces.attacks.sampling import cohort, integers
 from auditor.traces.attacks.sensitive_attribute.ambiguity import with_ambiguity
 from auditor.traces.attacks.sensitive_attribute.groups import Truth, truths_of
@@ -151,5 +151,5 @@ def _by_events_seen(
 
     longest = max(np.quantile(reads, 0.75) for reads in seen.reads)
     firsts = [n for n in EVENTS_SEEN[:: 1 + (seen.users >= MANY_USERS)] if n <= max(longest, 1)]
-    curves = zip(*side_by_side(points, firsts, worthwhile=seen.is_large), strict=True)
+    curves = zip(*thread_map(points, firsts, worthwhile=seen.is_large), strict=True)
     return dict(zip(names, curves, strict=True))

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from auditor.core.intervals import Ints
+from auditor.stats.intervals import Ints
 
 Matrix = Any
 """A SciPy CSR array."""

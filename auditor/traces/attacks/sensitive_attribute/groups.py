@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from auditor.core.intervals import Ints
+from auditor.stats.intervals import Ints
 from auditor.traces.attacks.sampling import MAX_GROUPS, integers
 
 if TYPE_CHECKING:

@@ -11,9 +11,9 @@ import narwhals as nw
 import numpy as np
 from scipy import sparse
 
-from auditor.core.intervals import Ints
 from auditor.core.kinds import Settings
-from auditor.core.threads import side_by_side
+from auditor.core.threads import thread_map
+from auditor.stats.intervals import Ints
 from auditor.traces.attacks import sampling
 from auditor.traces.attacks.sampling import integers, places_in
 from auditor.traces.attacks.sensitive_attribute.features import (
@@ -66,7 +66,7 @@ class Observations:
             seen = count > 0
             return tally(table.user[seen], table.row[seen], count[seen], self.users)
 
-        found = side_by_side(counted, self.tables, worthwhile=first is None and self.is_large)
+        found = thread_map(counted, self.tables, worthwhile=first is None and self.is_large)
         return sparse.hstack(found, format="csr") if found else None
 
     def history(

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from auditor.core.intervals import DRAWS, MIN_SCORED, Floats, Ints, advantage, interval, share_draws
 from auditor.core.measurements import Facts, Metric, Metrics
-from auditor.core.threads import side_by_side
+from auditor.core.threads import thread_map
+from auditor.stats.intervals import DRAWS, MIN_SCORED, Floats, Ints, advantage, interval, share_draws
 from auditor.traces.attacks.sensitive_attribute.groups import MIN_GROUP, Truth
 from auditor.traces.attacks.sensitive_attribute.strategies import Lesson
 
@@ -46,7 +46,7 @@ def confusions(
         return {name: np.eye(groups)[truth.labels[asked]].T @ guessed for name, guessed in guesses.items()}
 
     for number, found in enumerate(
-        side_by_side(examine, *zip(*halves, strict=True), worthwhile=attacker.threaded)
+        thread_map(examine, *zip(*halves, strict=True), worthwhile=attacker.threaded)
     ):
         for name, table in found.items():
             counts.setdefault(name, np.zeros((repeats, groups, groups)))[number // 2] += table

@@ -4,11 +4,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from auditor.models.attacks.extraction import blend, learning
-from auditor.models.attacks.extraction.adaptive import adaptive
+from auditor.models.attacks.extraction.adaptive import adaptive, learning
+from auditor.models.attacks.extraction.adaptive import ensemble as blend
 from auditor.models.attacks.extraction.population import population
 from auditor.models.attacks.extraction.tempest import tempest
-from auditor.models.features import Feature, Statistics
+from auditor.models.data.features import Feature, Statistics
 from auditor.models.oracle import Answers, Api, Oracle, Victim
 from tests.models.attacks.extraction.victims import (
     STATISTICS,

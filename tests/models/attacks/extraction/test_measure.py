@@ -7,7 +7,7 @@ import pytest
 
 from auditor.core.kinds import Settings
 from auditor.models.attacks.extraction import COMPARISONS, EXTRACTION, STRATEGIES
-from auditor.models.attacks.extraction.exam import set_exam, take_real_rows
+from auditor.models.attacks.extraction.evaluation_set import set_exam, take_real_rows
 from auditor.models.model import Examples
 from auditor.models.oracle import Oracle
 from tests.models.attacks.extraction.victims import (

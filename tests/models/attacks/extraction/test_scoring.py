@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 from sklearn.metrics import cohen_kappa_score, r2_score
 
-from auditor.core.intervals import class_agreement, value_agreement
 from auditor.core.measurements import Metric, Point
 from auditor.models.attacks.extraction.scoring import Exam, queries_to_clone, score, soonest
 from auditor.models.attacks.extraction.tempest import tempest
 from auditor.models.exposure import expose
 from auditor.models.oracle import Oracle
 from auditor.models.target import Exposure
+from auditor.stats.intervals import class_agreement, value_agreement
 from tests.models.attacks.extraction.victims import STATISTICS, classifier, linear, real_rows
 
 

@@ -9,7 +9,7 @@ from auditor.models.attacks.extraction import network
 from auditor.models.attacks.extraction.data_free import data_free
 from auditor.models.attacks.extraction.prada import prada
 from auditor.models.attacks.extraction.tempest import generate, tempest
-from auditor.models.features import Feature, Statistics
+from auditor.models.data.features import Feature, Statistics
 from tests.models.attacks.extraction.victims import (
     STATISTICS,
     classifier,

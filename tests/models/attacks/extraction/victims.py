@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import softmax
 
+from auditor.models.data.features import Feature, Statistics
 from auditor.models.exposure import expose
-from auditor.models.features import Feature, Statistics
 from auditor.models.model import Examples, Model
 from auditor.models.oracle import Answers, Api, Oracle, Victim
 from auditor.models.target import Exposure

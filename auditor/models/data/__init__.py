@@ -1,0 +1,1 @@
+"""A model target's data: published statistics, real rows, labels and their encoding."""

@@ -1,0 +1,1 @@
+"""Intervals and ROC curves: the statistics that all attacks share."""

@@ -1,0 +1,73 @@
+"""What a trace target asks of its files, and the faults that show without reading them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from auditor.core.documents import suggestion
+from auditor.core.errors import Problem
+from auditor.traces.io.lines import Field
+from auditor.traces.target import TableSpec, TraceTarget
+
+
+def table_column(target: TraceTarget, name: str) -> str:
+    """Columns are numbered, so that no name from the target file reaches a query."""
+    return f"table{list(target.tables).index(name)}"
+
+
+def fields_of(target: TraceTarget) -> dict[str, Field]:
+    fields = {
+        name: Field((column,), (name,)) for name in ("user", "time") if (column := getattr(target, name))
+    }
+    for name, spec in target.tables.items():
+        if not spec.drop:
+            fields[table_column(target, name)] = Field(spec.columns or (name,), ("tables", name), spec)
+    for number, name in enumerate(target.sensitive):
+        table = target.tables.get(name, TableSpec(role="static"))
+        plain = TableSpec(role="static", padding=table.padding)
+        fields[f"group{number}"] = Field(table.columns[:1] or (name,), ("sensitive", number), plain)
+    for number, name in enumerate(target.history.when):
+        fields[f"when{number}"] = Field((name,), ("history", "when", name))
+    return fields
+
+
+def history_table(target: TraceTarget) -> str | None:
+    dynamic = target.in_use("dynamic")
+    name = target.history.table or next(iter(dynamic), None)
+    return name if name in dynamic and target.user and target.time else None
+
+
+def side_files(target: TraceTarget) -> list[Path]:
+    files = [path for spec in target.tables.values() for path in (spec.prior, spec.hash and spec.hash.file)]
+    return list(dict.fromkeys(path for path in files if path))
+
+
+def contradictions(target: TraceTarget) -> Iterator[Problem]:
+    if target.values is None and any(spec.hash for spec in target.tables.values()):
+        cause = "a table has a hash, so say what the trace holds: `raw` (values before hashing) or `rows`"
+        yield Problem(cause, key=("values",))
+    if target.profiles and not target.user:
+        yield Problem("profiles join the trace by its `user` column; name one", key=("profiles",))
+    dynamic = [name for name, spec in target.tables.items() if spec.role == "dynamic"]
+    if (table := target.history.table) and table not in dynamic:
+        hint = suggestion(table, dynamic) if dynamic else "there is none"
+        yield Problem(f"not a dynamic table; {hint}", key=("history", "table"))
+    for name, spec in target.tables.items():
+        if not spec.drop:
+            yield from _table_contradictions(target, name, spec)
+
+
+def _table_contradictions(target: TraceTarget, name: str, spec: TableSpec) -> Iterator[Problem]:
+    if target.observer.granularity == "page" and spec.row_bytes is None and spec.protection == "none":
+        yield Problem("an observer of pages needs each table's `row_bytes`", key=("tables", name))
+    if spec.hash is None:
+        return
+    key = ("tables", name, "hash")
+    if spec.hash.rotate_days and not target.time:
+        yield Problem("rotation needs the trace's `time` column", key=(*key, "rotate_days"))
+    try:
+        if spec.hash.secret() is None and target.values == "raw" and spec.hash.scheme in ("shift", "siphash"):
+            yield Problem(f"hashing raw values with {spec.hash.scheme} needs `key` or `key_env`", key=key)
+    except ValueError as error:
+        yield Problem(str(error), key=(*key, "key_env"))

@@ -1,0 +1,151 @@
+"""The one rule for ids.
+
+Padding and a zero fraction are dropped, so ` 17850.0` is 17850. A column in which every cell is then a
+whole number, as one would print it, is of integers; any other is text, in which `007` is not `7`.
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import narwhals as nw
+import pyarrow as pa
+import pyarrow.compute as pc
+from narwhals.dtypes import DType
+
+from auditor.traces.io.readings import Reading
+
+if TYPE_CHECKING:
+    from auditor.traces.engines import Engine
+
+SPACE = "[ \t\xa0]"
+EMPTY = r"NULL|null|NaN|nan|\\N|"
+EMPTY_AMONG_NUMBERS = rf"NA|N/A|n/a|#N/A|<NA>|None|\?|{EMPTY}"
+WHOLE = "0|-?[1-9][0-9]*"
+GROUPED = "-?[1-9][0-9]{0,2}[.,]000"  # 12.000 may be twelve thousand, and so is not cut to 12
+DECIMAL = f"({WHOLE})([.,][0-9]+)?"
+EXPONENT = "-?[0-9][.][0-9]+[eE][+][0-9][0-9]"
+# What a spreadsheet makes of long numbers: 1.23457E+11, 1,234,567, 1.234,5 and 1 234 with a fixed space.
+MANGLED = (
+    "[0-9]([.,][0-9]{1,9})?E[+](1[1-9]|[2-9][0-9])"
+    "|-?[1-9][0-9]{0,2}((,[0-9]{3})+([.][0-9]+)?|([.][0-9]{3})+,[0-9]+|([\xa0\u202f][0-9]{3})+(,[0-9]+)?)"
+)
+
+
+def matches(cell: str, pattern: str) -> str:
+    return f"rlike({cell}, '^{SPACE}*({pattern}){SPACE}*$')"
+
+
+def trimmed(cell: str) -> str:
+    return f"trim(BOTH '{SPACE[1:-1]}' FROM {cell})"
+
+
+def canonical(text: str) -> str:
+    """The rule, for a value that the target file names."""
+    text = text.strip(SPACE[1:-1])
+    whole = re.fullmatch(f"({WHOLE})[.,]0+", text)
+    if whole and not re.fullmatch(GROUPED, text):
+        return whole[1]
+    if re.fullmatch(DECIMAL, text):
+        return text.replace(",", ".")
+    return "" if re.fullmatch(EMPTY, text) else text
+
+
+def is_whole(texts: pa.Array) -> pa.Array:
+    return pc.match_substring_regex(texts, "^(0|-?[1-9][0-9]{0,17})$")
+
+
+def id_readings(engine: Engine, column: str, dtype: DType, *, hexadecimal: bool = False) -> list[Reading]:
+    """The ways to read a column, or each entry of a list, as Int64 or String. None for other types."""
+    if isinstance(dtype, nw.List | nw.Array):
+        inner = dtype.inner if isinstance(dtype.inner, DType) else dtype.inner()
+        entries = [] if inner.is_nested() else id_readings(engine, "x", inner, hexadecimal=hexadecimal)
+        return [_for_each(engine, column, reading) for reading in entries]
+    if dtype.is_nested():
+        return []
+    if hexadecimal:
+        return _hex_readings(as_text(engine, column, dtype))
+    number = f"try_cast({column} AS bigint)"
+    if dtype.is_integer() and dtype not in (nw.UInt64, nw.Int128, nw.UInt128):
+        return [Reading(f"cast({column} AS bigint)")]
+    if dtype.is_float():
+        exact = f"abs({column}) <= {2**24 if dtype == nw.Float32 else 2**53}"  # past it, ids have merged
+        empty = f"{column} IS NULL OR isnan({column})"
+        text = as_text(engine, column, dtype)
+        return [
+            Reading(
+                f"CASE WHEN NOT isnan({column}) THEN {number} END",
+                f"({empty} OR {exact} AND {column} = {number})",
+            ),
+            Reading(text, f"({empty} OR {exact})"),
+        ]
+    return _text_readings(as_text(engine, column, dtype))
+
+
+def as_text(engine: Engine, column: str, dtype: DType | type[DType]) -> str:
+    if isinstance(dtype, nw.List | nw.Array):
+        return engine.call("each", column, as_text(engine, "x", dtype.inner))
+    if dtype == nw.Binary:
+        return f"hex({column})"
+    if not dtype.is_float():
+        return f"cast({column} AS string)"
+    number = f"try_cast({column} AS bigint)"
+    return (
+        f"CASE WHEN isnan({column}) THEN NULL WHEN {column} = {number} THEN cast({number} AS string)"
+        f" ELSE cast({column} AS string) END"
+    )
+
+
+def _text_readings(cell: str) -> list[Reading]:
+    """Of each type first the quick reading, which fits only where there is nothing to clean."""
+    number, real = f"try_cast({cell} AS bigint)", f"try_cast({cell} AS double)"
+    digits = f"regexp_extract({cell}, '-?[0-9]+', 0)"
+    is_whole = f"{matches(cell, f'({WHOLE})([.,]0+)?')} AND NOT {matches(cell, GROUPED)}"
+    no_number, intact = matches(cell, EMPTY_AMONG_NUMBERS), f"NOT {matches(cell, MANGLED)}"
+    unclean = f"^{SPACE}|{SPACE}$|^(-?[0-9]+([.]0+|,[0-9]+)|{MANGLED}|{EMPTY})$"
+
+    def cleaned(empty: str) -> str:
+        return (
+            f"CASE WHEN {empty} THEN NULL WHEN {is_whole} THEN {digits}"
+            f" WHEN {matches(cell, DECIMAL)} THEN replace({trimmed(cell)}, ',', '.') ELSE {trimmed(cell)} END"
+        )
+
+    dotted = f"{matches(cell, '-?[0-9]{1,3}|-?[1-9][0-9]{0,2}([.][0-9]{3})+')} OR {no_number}"
+    doubt = "numbers such as 1.234 are ambiguous; save them without thousands separators, or as Parquet"
+    exact = f"abs({real}) <= {2**53} AND {real} = try_cast({real} AS bigint)"
+    readings = [
+        Reading(number, f"cast({number} AS string) = {cell}"),
+        Reading(
+            f"try_cast({digits} AS bigint)",
+            f"{is_whole} AND try_cast({digits} AS bigint) IS NOT NULL OR {no_number}",
+        ),
+        Reading(
+            f"try_cast({real} AS bigint)", f"{matches(cell, f'{WHOLE}|{EXPONENT}')} AND {intact} AND {exact}"
+        ),
+        Reading("NULL", f"({dotted}) AND NOT {matches(cell, '-?0[0-9]+')}", "dotted", "dotted", doubt),
+        Reading(cleaned(no_number), f"{matches(cell, DECIMAL)} AND {intact} OR {no_number}"),
+        Reading(cell, f"NOT rlike({cell}, '{unclean}')"),
+        Reading(cleaned(matches(cell, EMPTY)), intact),
+    ]
+    return [replace(reading, fits=f"({cell} IS NULL OR {reading.fits})") for reading in readings]
+
+
+def _hex_readings(cell: str) -> list[Reading]:
+    digits = f"regexp_extract({cell}, '([0-9a-fA-F]+){SPACE}*$', 1)"
+    empty = f"{cell} IS NULL OR {matches(cell, EMPTY)}"
+    decimal = f"CASE WHEN NOT ({empty}) THEN conv({digits}, 16, 10) END"
+    small, large = "(0[xX])?[0-7]?[0-9a-fA-F]{1,15}", "(0[xX])?[0-9a-fA-F]{1,16}"
+    plain = f"({cell} IS NULL OR rlike({cell}, '^[0-9a-fA-F]{{1,15}}$'))"
+    return [
+        Reading(f"try_cast(conv({cell}, 16, 10) AS bigint)", plain),
+        Reading(f"try_cast({decimal} AS bigint)", f"({empty} OR {matches(cell, small)})"),
+        Reading(f"cast({decimal} AS string)", f"({empty} OR {matches(cell, large)})"),
+    ]
+
+
+def _for_each(engine: Engine, column: str, entry: Reading) -> Reading:
+    misfits = engine.call("each", column, f"CASE WHEN {entry.fits} THEN 0 ELSE 1 END")
+    fits = "true" if entry.fits == "true" else f"coalesce(array_max({misfits}), 0) = 0"
+    return replace(entry, value=engine.call("each", column, entry.value), fits=fits)

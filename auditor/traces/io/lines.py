@@ -1,0 +1,193 @@
+"""A file of any layout as typed lines: one for each query, with a value or a list for each field."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import narwhals as nw
+from narwhals.dtypes import DType
+
+from auditor.core.errors import Key, Problem, Problems
+from auditor.tables.layout import TOTALS
+from auditor.traces.engines import literal, only_line
+from auditor.traces.io.ids import as_text, canonical, id_readings, trimmed
+from auditor.traces.io.readings import SAMPLE_LINES, Column, typed
+from auditor.traces.io.times import time_readings
+from auditor.traces.target import ReadSpec, TableSpec
+
+if TYPE_CHECKING:
+    from auditor.traces.engines import Engine, Frame
+    from auditor.traces.io.sources import Source
+
+LARGE_BYTES = 200_000_000
+"""Parsed files past this size are kept compressed on disk, and leave the memory to the attacks."""
+BRACKETED = r"^ *\[[^\]\[]*\] *$"
+
+
+@dataclass(frozen=True)
+class Field:
+    """What the target wants from a file."""
+
+    columns: tuple[str, ...]
+    key: Key
+    spec: TableSpec | None = None
+    """For a table or an attribute; only these can be lists."""
+
+
+def is_long(source: Source, spec: ReadSpec) -> bool:
+    """The file has one line for each access."""
+    return bool(spec.table or spec.value) or (
+        source.has("table") and (source.has("row") or source.has("value"))
+    )
+
+
+def is_large(source: Source) -> bool:
+    packed = (5 if path.suffix in (".gz", ".parquet") else 1 for path in source.files)
+    return (
+        sum(p.stat().st_size * factor for p, factor in zip(source.files, packed, strict=True)) > LARGE_BYTES
+    )
+
+
+def read_lines(source: Source, spec: ReadSpec, fields: Mapping[str, Field], *, long: bool = False) -> Frame:
+    """One column for each field, of Int64 or String or a list of either. The field `time` is of times."""
+    with source.blamed():
+        return _read_lines(source, spec, fields, long=long)
+
+
+def _read_lines(source: Source, spec: ReadSpec, fields: Mapping[str, Field], *, long: bool) -> Frame:
+    engine, large = source.engine, is_large(source)
+    cells = {f"{name}_{i}": (column, f) for name, f in fields.items() for i, column in enumerate(f.columns)}
+    if long:
+        raw = engine.cache(_by_query(source, spec, cells), large=large)
+    else:
+        raw = _read(source, {name: (column, field.key) for name, (column, field) in cells.items()})
+    if source.is_text and "time_0" in cells and raw.collect_schema().get("user_0") == nw.String:
+        timeless = nw.col("time_0").is_null()
+        raw = raw.filter(~(timeless & nw.col("user_0").str.to_lowercase().is_in(TOTALS)).fill_null(False))
+    raw = _split(engine, raw, {name: field.spec for name, (_, field) in cells.items() if field.spec})
+    types = raw.collect_schema()
+    columns = {name: _column(engine, name, types[name], *cells[name], spec) for name in cells}
+    # Parquet is scanned where it lies, unless each scan would parse dates or hex digits again.
+    parsed = types.get("time_0") == nw.String or any(f.spec and f.spec.parse for f in fields.values())
+    frame = typed(engine, raw, columns, keep=source.is_text or parsed, large=large)
+    values = {name: _value(engine, name, field, frame.collect_schema()) for name, field in fields.items()}
+    return engine.compute(frame, values).select(list(values))
+
+
+def _column(engine: Engine, name: str, dtype: DType, title: str, field: Field, spec: ReadSpec) -> Column:
+    if name == "time_0":
+        readings = time_readings(engine, name, dtype, spec.time_format)
+        wanted = "times of one form, which `read.time_format` can state"
+    elif field.spec and field.spec.parse == "hex":
+        readings, wanted = id_readings(engine, name, dtype, hexadecimal=True), "up to 16 hex digits"
+    else:
+        readings = id_readings(engine, name, dtype) if field.spec or not dtype.is_nested() else []
+        wanted = "values in full: not rounded, as floats or 1.2E+11 are, nor with thousands separators"
+    cause = f"must hold {wanted}" if readings else f"is of the type {dtype}, which cannot be used here"
+    return Column(readings, Problem(f"'{title}' {cause}", key=field.key))
+
+
+def _read(source: Source, wanted: Mapping[str, tuple[str, Key]]) -> Frame:
+    problems = Problems()
+    for column, key in wanted.values():
+        with problems.gather():
+            source.check(column, key)
+    problems.raise_any()
+    return source.read({name: column for name, (column, _) in wanted.items()})
+
+
+def _by_query(source: Source, spec: ReadSpec, cells: Mapping[str, tuple[str, Field]]) -> Frame:
+    """Gathers the accesses of each query. Without a column that orders them, they are in order of value."""
+    engine = source.engine
+    own = {name: (column, field.key) for name, (column, field) in cells.items() if source.has(column)}
+    wanted = {name: (column, field.key) for name, (column, field) in cells.items() if not field.spec} | own
+    tables = {name: column for name, (column, _) in cells.items() if name not in wanted}
+    if not tables:  # the names of its columns only resemble that layout's
+        return _read(source, wanted)
+    layout = {
+        "table": spec.table or "table",
+        "value": spec.value or ("row" if source.has("row") else "value"),
+        "query": spec.query or ("query" if source.has("query") or "time_0" not in wanted else None),
+        "position": spec.position or ("position" if source.has("position") else None),
+    }
+    raw = _read(
+        source, wanted | {name: (column, ("read", name)) for name, column in layout.items() if column}
+    )
+    names = list(dict.fromkeys(tables.values()))
+    numbers = " ".join(f"WHEN {literal(engine, name)} THEN {number}" for number, name in enumerate(names))
+    raw = engine.compute(raw, {"table": trimmed("cast(`table` AS string)")})
+    raw = engine.compute(raw, {"table": f"CASE `table` {numbers} END"})
+    entry = (
+        engine.call("placed", "try_cast(`position` AS double)", "`value`")
+        if layout["position"]
+        else "`value`"
+    )
+    lists = {}
+    for name, column in tables.items():
+        entries = f"array_sort(array_agg({entry}) FILTER (WHERE `table` = {names.index(column)}))"
+        lists[name] = engine.call("each", entries, "x.entry") if layout["position"] else entries
+    return engine.aggregate(raw, [*wanted, *(["query"] if layout["query"] else [])], lists).select(
+        list(cells)
+    )
+
+
+def _split(engine: Engine, raw: Frame, tables: Mapping[str, TableSpec]) -> Frame:
+    """Lists in one cell: `1|2|3` by its separator, and `[1, 2, 3]` or `['a', 'b']` as pandas saves them."""
+    texts = [name for name, dtype in raw.collect_schema().items() if name in tables and dtype == nw.String]
+    if not texts:
+        return raw
+    bracketed = {name: f"min(cast(rlike(`{name}`, '{BRACKETED}') AS int))" for name in texts}
+    listed = only_line(engine, engine.aggregate(raw.head(SAMPLE_LINES), [], bracketed))
+    lists = {}
+    for name in texts:
+        separator = tables[name].separator
+        if listed[name] and (separator or tables[name].role == "dynamic"):
+            inside = f"replace(trim(BOTH '[] ' FROM `{name}`), chr(10), '')"
+            glue = (
+                f"if(contains({inside}, ','), ',', ' ')" if separator is None else literal(engine, separator)
+            )
+            entries = engine.call("split", inside, glue)
+            lists[name] = engine.call("each", entries, "trim(BOTH ' ' || chr(34) || chr(39) FROM x)")
+        elif separator:
+            lists[name] = engine.call("split", f"`{name}`", literal(engine, separator))
+    return engine.compute(raw, lists)
+
+
+def _value(engine: Engine, name: str, field: Field, schema: nw.Schema) -> str:
+    """The field's columns as one value or one list, without padding."""
+    types = {f"`{name}_{i}`": schema[f"{name}_{i}"] for i in range(len(field.columns))}
+    is_text = any(dtype in (nw.String, nw.List(nw.String)) for dtype in types.values())
+    parts = {(as_text(engine, c, dtype) if is_text else c): dtype == nw.List for c, dtype in types.items()}
+    padding = ", ".join(_padding(engine, field.spec, is_text=is_text) if field.spec else ())
+
+    def unpadded(entry: str) -> str:
+        return f"CASE WHEN {entry} NOT IN ({padding}) THEN {entry} END" if padding else entry
+
+    if list(parts.values()) == [False]:
+        return unpadded(next(iter(parts)))
+    nothing = engine.call("list", "NULL")
+    lists = [
+        f"coalesce({part}, {nothing})" if listed else engine.call("list", part)
+        for part, listed in parts.items()
+    ]
+    entries = f"concat({', '.join(lists)})" if len(lists) > 1 else lists[0]
+    return f"array_compact({engine.call('each', entries, unpadded('x')) if padding else entries})"
+
+
+def _padding(engine: Engine, spec: TableSpec, *, is_text: bool) -> list[str]:
+    literals = []
+    for value in (spelled(cell, spec) for cell in spec.padding):
+        with suppress(ValueError):  # text never equals a number
+            literals.append(literal(engine, value) if is_text else str(int(value)))
+    return literals
+
+
+def spelled(cell: str, spec: TableSpec) -> str:
+    """A value of the target file as it is once read from the trace."""
+    if spec.parse == "hex":
+        with suppress(ValueError):
+            return str(int(cell, 16))
+    return canonical(cell)

@@ -1,0 +1,78 @@
+"""Who the users are: their static values and sensitive groups, from the trace and from the profiles."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import narwhals as nw
+
+from auditor.core.errors import InputError, Problem
+from auditor.traces.engines import only_line
+from auditor.traces.io.ids import as_text
+
+if TYPE_CHECKING:
+    from auditor.traces.engines import Engine, Frame
+
+GLUE = "\x1f"
+"""Joins the values of a static table that one query reads several times."""
+
+
+@dataclass(frozen=True)
+class People:
+    frame: Frame
+    """user, events, has_profile, and the traits. One line for each distinct combination."""
+    users: int
+    users_without_profile: int
+    unchanging: bool
+    """No user has two lines, nor do the events without a user."""
+
+
+def find_people(engine: Engine, lines: Frame, profiles: Frame | None, traits: Sequence[str]) -> People:
+    own = [name for name in traits if name in lines.columns]
+    frame = flattened(engine, lines, own).group_by("user", *own).agg(events=nw.len().cast(nw.Int64))
+    if profiles is None:
+        frame = frame.with_columns(has_profile=nw.lit(True))
+    else:
+        frame = _joined(frame, flattened(engine, profiles, [name for name in traits if name not in own]))
+    frame = engine.cache(frame)
+    counts = {"lines": "count(*)", "known": "count(`user`)", "users": "count(DISTINCT `user`)"}
+    counts["absent"] = "0" if profiles is None else "count(DISTINCT `user`) FILTER (WHERE NOT has_profile)"
+    total, known, users, absent = only_line(engine, engine.aggregate(frame, [], counts)).values()
+    if users and absent == users:
+        raise InputError(
+            Problem("no user of the trace is in this file; are the ids spelled alike?", key=("profiles",))
+        )
+    return People(frame, users, absent, unchanging=known == users and total - known <= 1)
+
+
+def groups_of(engine: Engine, people: People, column: str) -> Frame:
+    """A user whose group changes counts in the one with most events, and of equals in the first by name."""
+    cells = people.frame.select("user", "events", group=nw.col(column).cast(nw.String))
+    known = cells.drop_nulls(["user", "group"])
+    if people.unchanging:
+        return known.drop("events")
+    events = known.group_by("user", "group").agg(nw.col("events").sum())
+    place = "row_number() OVER (PARTITION BY `user` ORDER BY events DESC, `group`)"
+    first = engine.compute(events, {"place": place}).filter(nw.col("place") == 1)
+    return engine.cache(first.select("user", "group"))
+
+
+def flattened(engine: Engine, frame: Frame, traits: Sequence[str]) -> Frame:
+    """With each list among the traits as one text."""
+    schema = frame.collect_schema()
+    joined = {
+        name: f"nullif(array_join(array_sort({as_text(engine, name, schema[name])}), '{GLUE}'), '')"
+        for name in traits
+        if schema[name] == nw.List
+    }
+    return engine.compute(frame, joined)
+
+
+def _joined(people: Frame, profiles: Frame) -> Frame:
+    same_type = people.collect_schema()["user"] == profiles.collect_schema()["user"]
+    owner = nw.col("user") if same_type else nw.col("user").cast(nw.String)
+    profiles = profiles.unique().with_columns(owner=owner, has_profile=nw.lit(True)).drop("user")
+    joined = people.with_columns(owner=owner).join(profiles, on="owner", how="left").drop("owner")
+    return joined.with_columns(nw.col("has_profile").fill_null(False))

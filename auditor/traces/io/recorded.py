@@ -1,0 +1,232 @@
+"""All that is read from a target's files. Nothing here depends on hashes, protection or the observer."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import narwhals as nw
+import pyarrow as pa
+
+from auditor.core.errors import InputError, Problem, Problems
+from auditor.traces.engines import hash_of, literal, only_line
+from auditor.traces.io.fields import contradictions, fields_of, side_files, table_column
+from auditor.traces.io.ids import as_text, canonical
+from auditor.traces.io.lines import Field, is_large, is_long, read_lines
+from auditor.traces.io.people import People, find_people, groups_of
+from auditor.traces.io.side_files import read_lookup, read_prior
+from auditor.traces.io.sources import Source, find_files, open_source
+
+if TYPE_CHECKING:
+    from auditor.traces.engines import Engine, Frame
+    from auditor.traces.target import TraceTarget
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recorded:
+    lines: Frame
+    """user, time, query, joins, and a value or a list for each table. One line for each event."""
+    people: People
+    columns: Mapping[str, str]
+    """Each table's column in `lines` or in `people`."""
+    counts: Mapping[str, Frame]
+    """For each dynamic table: value, count."""
+    accesses: Mapping[str, int]
+    static_values: Mapping[str, pa.Array]
+    """The distinct values of each static table, null among them. Several in one query are joined as text."""
+    several: frozenset[str]
+    """The tables that some query reads more than once."""
+    whole_histories: frozenset[str]
+    """Those of them in which each line holds the whole history."""
+    groups: Mapping[str, Frame]
+    priors: Mapping[str, pa.Table]
+    lookups: Mapping[str, pa.Table]
+    events: int
+    events_without_user: int
+    events_without_time: int
+    span: tuple[int, int] | None
+    """The first and the last time."""
+    files: tuple[Path, ...]
+
+
+def read_target(engine: Engine, target: TraceTarget) -> Recorded:
+    problems, fields = Problems(), fields_of(target)
+    for problem in contradictions(target):
+        problems.add(problem)
+    priors, lookups = {}, {}
+    for name, spec in target.tables.items():
+        with problems.gather():
+            if spec.prior and not spec.drop:
+                priors[name] = read_prior(engine, spec.prior, name, spec)
+        with problems.gather():
+            if spec.hash and spec.hash.file and not spec.drop:
+                lookups[name] = read_lookup(engine, spec.hash.file, name, spec)
+    with problems.gather():
+        source, of_profiles = _open(engine, target, fields)
+        lines, profiles = _read(target, fields, source, of_profiles)
+        lines, facts = _survey(engine, _with_joins(engine, target, lines), fields)
+        profiles, profile_facts = (None, {}) if profiles is None else _survey(engine, profiles, fields)
+        _refuse_empty(target, fields, source, profile_facts | facts)
+    problems.raise_any()
+    facts = profile_facts | facts
+    lines = _with_query(engine, target, lines, large=is_large(source))
+    columns = {name: table_column(target, name) for name, spec in target.tables.items() if not spec.drop}
+    groups = {name: f"group{number}" for number, name in enumerate(target.sensitive) if target.user}
+    static = {name: columns[name] for name in target.in_use("static")}
+    people = find_people(engine, lines, profiles, [*static.values(), *groups.values()])
+    known = people.frame if set(static.values()) <= set(lines.columns) else people.frame.filter("has_profile")
+    several = frozenset(name for name, column in columns.items() if facts.get(f"longest_{column}", 1) > 1)
+    return Recorded(
+        lines=lines,
+        people=replace(people, frame=known),
+        columns=columns,
+        counts={name: _counts(engine, lines, columns[name]) for name in target.in_use("dynamic")},
+        accesses={name: int(facts[f"filled_{columns[name]}"]) for name in target.in_use("dynamic")},
+        static_values={
+            name: engine.collect(known.select(column).unique())[0].combine_chunks().sort()
+            for name, column in static.items()
+        },
+        several=several,
+        whole_histories=frozenset(name for name in several if _in_order(target, name, source)),
+        groups={name: groups_of(engine, people, column) for name, column in groups.items()},
+        priors=priors,
+        lookups=lookups,
+        events=facts["events"],
+        events_without_user=facts["events"] - facts.get("filled_user", 0),
+        events_without_time=facts["events"] - facts.get("filled_time", 0),
+        span=(facts["first"], facts["last"]) if target.time else None,
+        files=(*source.files, *(of_profiles.files if of_profiles else ()), *side_files(target)),
+    )
+
+
+def accesses_of(engine: Engine, lines: Frame, column: str) -> Frame:
+    """user, time, query, joins, value, age. An event without an access has one line, with a null value."""
+    cells = lines.select("user", "time", "query", "joins", value=column)
+    if cells.collect_schema()["value"] == nw.List:
+        return engine.explode(cells, "value")
+    return cells.with_columns(age=nw.lit(0, nw.Int64))
+
+
+def _open(engine: Engine, target: TraceTarget, fields: Mapping[str, Field]) -> tuple[Source, Source | None]:
+    expected = [column for field in fields.values() for column in field.columns]
+    expected += [target.read.table or "table", target.read.value or "row", "value", "query"]
+    problems, others, profiles = Problems(), side_files(target), None
+    if spec := target.profiles:
+        with problems.gather():
+            files = find_files([spec.file], ("profiles", "file"))
+            others += files
+            profiles = open_source(engine, files, spec.read, [*expected, spec.user or ""])
+    with problems.gather():
+        source = open_source(engine, find_files(target.trace, ("trace",), others), target.read, expected)
+    problems.raise_any()
+    return source, profiles
+
+
+def _read(
+    target: TraceTarget, fields: Mapping[str, Field], source: Source, profiles: Source | None
+) -> tuple[Frame, Frame | None]:
+    """A column that both files have is taken from the trace, as that is what the model read."""
+    long, problems, joined, traits = is_long(source, target.read), Problems(), None, {}
+    if profiles and target.profiles and target.user:
+        static = {name: f for name, f in fields.items() if f.spec and f.spec.role == "static"}
+        traits = {
+            name: field
+            for name, field in static.items()
+            if not source.has(field.columns[0]) and (profiles.has(field.columns[0]) or not long)
+        }
+        user = Field((target.profiles.user or target.user,), ("profiles", "user"))
+        with problems.gather():
+            joined = read_lines(profiles, target.profiles.read, {"user": user, **traits})
+    with problems.gather():
+        lines = read_lines(
+            source, target.read, {n: f for n, f in fields.items() if n not in traits}, long=long
+        )
+    problems.raise_any()
+    return lines, joined
+
+
+def _with_joins(engine: Engine, target: TraceTarget, lines: Frame) -> Frame:
+    conditions = ["true"]
+    for number, values in enumerate(target.history.when.values()):
+        allowed = ", ".join(f"lower({literal(engine, canonical(value))})" for value in values) or "NULL"
+        empty = "" in map(canonical, values)
+        conditions.append(f"coalesce(lower(cast(when{number} AS string)) IN ({allowed}), {empty})")
+    return engine.compute(lines, {"joins": " AND ".join(conditions)})
+
+
+def _survey(engine: Engine, lines: Frame, fields: Mapping[str, Field]) -> tuple[Frame, dict[str, Any]]:
+    """Counts all in one pass. A list that never has two entries is a plain value from here on."""
+    schema = lines.collect_schema()
+    lists = [name for name in fields if schema.get(name) == nw.List]
+    figures = {"events": "count(*)"} | {
+        f"filled_{name}": f"count(`{name}`)" for name in fields if name in schema
+    }
+    for name in lists:
+        figures |= {
+            f"filled_{name}": f"sum(array_size({name}))",
+            f"longest_{name}": f"max(array_size({name}))",
+        }
+    if "time" in schema:
+        figures |= {"first": "min(`time`)", "last": "max(`time`)"}
+    if "joins" in schema:
+        figures |= {"joining": "count(if(joins, 1, NULL))"}
+    facts = only_line(engine, engine.aggregate(lines, [], figures))
+    single = {name: f"array_max({name})" for name in lists if (facts[f"longest_{name}"] or 0) <= 1}
+    return engine.compute(lines, single), facts
+
+
+def _refuse_empty(
+    target: TraceTarget, fields: Mapping[str, Field], source: Source, facts: Mapping[str, Any]
+) -> None:
+    """An audit of nothing would pass."""
+    if not facts["events"]:
+        raise InputError(Problem("the trace has no events", source.files[0]))
+    empty = [
+        Problem(f"the files hold no value for '{', '.join(field.columns)}'", key=field.key)
+        for name, field in fields.items()
+        if not facts[f"filled_{name}"]
+    ]
+    if not facts["joining"]:
+        empty.append(Problem("no event of the trace has these values", key=("history", "when")))
+    if empty:
+        raise InputError(*empty)
+
+
+def _with_query(engine: Engine, target: TraceTarget, lines: Frame, *, large: bool) -> Frame:
+    schema = lines.collect_schema()
+    lines = engine.compute(
+        lines, {name: "cast(NULL AS bigint)" for name in ("user", "time") if name not in schema}
+    )
+    if target.user and target.time:
+        # Each step of a query plans all the steps before it again, which outweighs scanning a small trace.
+        return lines.with_columns(query="time") if large else engine.cache(lines.with_columns(query="time"))
+    if target.user and not target.in_use("dynamic"):
+        return lines.with_columns(query=nw.lit(None, nw.Int64))
+    # A query is known by what it read, and numbered among its equals: the same in any layout and order.
+    cells = []
+    tables = [table_column(target, name) for name in sorted(target.tables)]
+    for name in ("user", "time", *(column for column in tables if column in schema)):
+        text = as_text(engine, f"`{name}`", schema.get(name, nw.Int64))
+        cells.append(f"array_join(array_sort({text}), ',')" if schema.get(name) == nw.List else text)
+    content = "concat_ws('|', " + ", ".join(f"coalesce({cell}, '')" for cell in cells) + ")"
+    lines = engine.compute(lines, {"query": hash_of(content)})
+    numbered = engine.compute(
+        lines, {"query": "`query` + row_number() OVER (PARTITION BY `query` ORDER BY joins)"}
+    )
+    return engine.cache(numbered, large=large)
+
+
+def _counts(engine: Engine, lines: Frame, column: str) -> Frame:
+    values = accesses_of(engine, lines, column).select("value").drop_nulls()
+    return engine.cache(values.group_by("value").agg(count=nw.len().cast(nw.Int64)))
+
+
+def _in_order(target: TraceTarget, table: str, source: Source) -> bool:
+    """Unless the target says, a list is the history; several columns, or unordered lines, are events."""
+    if target.history.lists is not None:
+        return target.history.lists
+    if is_long(source, target.read):
+        return bool(target.read.position) or source.has("position")
+    return len(target.tables[table].columns) <= 1
