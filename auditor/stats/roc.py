@@ -17,7 +17,7 @@ def roc_metrics(
     choices: int = 1,
     spread: float = 1,
 ) -> tuple[Metric, list[Metric]]:
-    """The AUC, and the true-positive rate at each false-positive rate. `spread` widens the draws."""
+    """Return the AUC, and the true-positive rate at each false-positive rate; `spread` widens both."""
     _, level, ties = np.unique(
         -np.concatenate([positives, negatives]), return_inverse=True, return_counts=True
     )
@@ -40,7 +40,7 @@ def _counts(level: np.typing.NDArray[np.intp], positives: int) -> Floats:
 
 
 def _roc(counts: Floats, rates: Floats) -> tuple[Floats, list[Floats]]:
-    """Counts run from the highest score down. Ties are broken at random, so the curve is straight there."""
+    """Return the AUC and hit rates from counts that run from the highest score down."""
     hits, alarms = np.moveaxis(counts / counts.sum(axis=-1, keepdims=True), -2, 0)
     before = alarms.cumsum(axis=-1) - alarms
     auc = (hits * (1 - before - alarms / 2)).sum(axis=-1)

@@ -9,7 +9,14 @@ from numpy.typing import NDArray
 
 from auditor.core.kinds import Attack, MetricSpec, Settings
 from auditor.core.measurements import Measurement
-from auditor.models.attacks.reference_models import People, log_odds, missing_input, pool, too_few
+from auditor.models.attacks.reference_models import (
+    Candidates,
+    log_odds,
+    missing_input,
+    pool,
+    predictions_from_rest,
+    too_few,
+)
 from auditor.models.model import Model
 from auditor.models.oracle import Victim
 from auditor.stats.intervals import MIN_SCORED, Floats, advantage, cell_shares, interval
@@ -24,6 +31,7 @@ Groups = NDArray[np.intp]
 
 
 def measure(model: Model, settings: Settings) -> list[Measurement]:
+    """Measure the attack on each sensitive feature."""
     if not model.sensitive:
         return [Measurement(attack=NAME, missing="Add `sensitive` to the target: the features to guess.")]
     if missing := missing_input(model):
@@ -31,14 +39,14 @@ def measure(model: Model, settings: Settings) -> list[Measurement]:
     return [_measure_one(name, model, pool(model, settings), settings) for name in model.sensitive]
 
 
-def _measure_one(name: str, model: Model, people: People, settings: Settings) -> Measurement:
+def _measure_one(name: str, model: Model, people: Candidates, settings: Settings) -> Measurement:
     column = [feature.name for feature in people.features].index(name)
     groups, tries = _groups(people, column)
     if len(tries) < 2:
         few = f"Fewer than two of its values have {MIN_SCORED} rows in both files. Add rows."
         return Measurement(attack=NAME, subject=name, doubt=too_few(people) or few, facts=people.facts)
     truth = (groups[:, None] == np.arange(len(tries))).astype(float)
-    forest, linear = people.guess(f"feature {name}", truth, hidden=column, leaf=5)
+    forest, linear = settings.cache.call(_priors, people, column)
     # Dividing by each group's share makes the guess aim at balanced accuracy.
     prior = np.log(((forest + linear) / 2).clip(0.002) / truth.mean(axis=0))
     evidence = np.column_stack([_evidence(people, model.victim, column, values) for values in tries])
@@ -68,7 +76,13 @@ def _measure_one(name: str, model: Model, people: People, settings: Settings) ->
     )
 
 
-def _groups(people: People, column: int) -> tuple[Groups, list[Floats]]:
+def _priors(people: Candidates, column: int) -> tuple[Floats, Floats]:
+    groups, tries = _groups(people, column)
+    truth = (groups[:, None] == np.arange(len(tries))).astype(float)
+    return predictions_from_rest(people, truth, hidden=column)
+
+
+def _groups(people: Candidates, column: int) -> tuple[Groups, list[Floats]]:
     """Each person's group (-1 if none), and the values to try for each. Rare values share a group."""
     values = people.rows[:, column]
     known = np.isfinite(values)
@@ -93,7 +107,7 @@ def _groups(people: People, column: int) -> tuple[Groups, list[Floats]]:
     ]
 
 
-def _evidence(people: People, victim: Victim, column: int, values: Floats) -> Floats:
+def _evidence(people: Candidates, victim: Victim, column: int, values: Floats) -> Floats:
     rows, fits = people.rows.copy(), []
     for value in values:
         rows[:, column] = value

@@ -1,13 +1,13 @@
 """The people whom membership and attribute inference are scored on, and models of what is usual for them."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from auditor.core.kinds import Settings
 from auditor.core.measurements import Facts
-from auditor.core.memo import once
 from auditor.models.data.encoding import encoding
 from auditor.models.data.features import Feature, Rows
 from auditor.models.model import Examples, Model
@@ -19,8 +19,8 @@ MAX_PEOPLE = 4000
 TREES = 64
 
 
-@dataclass(frozen=True)
-class People:
+@dataclass(frozen=True, eq=False)
+class Candidates:
     """Members and non-members in one pool. Nothing in it but `member` tells them apart."""
 
     rows: Rows
@@ -40,6 +40,7 @@ class People:
 
     @property
     def facts(self) -> Facts:
+        """The size of each side, for the report."""
         return {"members": int(self.member.sum()), "non_members": int((~self.member).sum())}
 
     def closeness(self, answers: Answers) -> Floats:
@@ -50,24 +51,27 @@ class People:
             return np.asarray(answers.predictions == self.labels, float)
         return np.asarray((answers.probabilities * self.outcomes).sum(axis=1).clip(0, 1))
 
-    def guess(
-        self, what: str, truth: Floats, *, hidden: int | None = None, leaf: int = 1
-    ) -> tuple[Floats, Floats]:
-        """A forest's and a linear model's guess of each person's `truth`, learnt from the others alone.
 
-        They see the features but the `hidden` one, and the label unless that is `what` they guess.
-        """
+def out_of_sample_predictions(
+    people: Candidates, predicted: Literal["label", "membership"]
+) -> tuple[Floats, Floats]:
+    """Return a forest's and a ridge model's prediction for each person, learnt from the others alone."""
+    if predicted == "label":
+        inputs = encoding(people.features)(people.rows).clip(-10, 10)
+        return _forest(inputs, people.outcomes, 1, people.seed), _ridge(inputs, people.outcomes)
+    return predictions_from_rest(people, people.member[:, None].astype(float), hidden=None)
 
-        def learn() -> tuple[Floats, Floats]:
-            encode = encoding(self.features)
-            seen = encode(self.rows)[:, encode.feature != hidden].clip(-10, 10)
-            inputs = seen if what == "label" else np.column_stack([seen, self.outcomes])
-            return _forest(inputs, truth, leaf, self.seed), _ridge(inputs, truth)
 
-        return once(self, what, learn)
+def predictions_from_rest(people: Candidates, truth: Floats, *, hidden: int | None) -> tuple[Floats, Floats]:
+    """Predict `truth` out of sample from the label and all features but the `hidden` one."""
+    encode = encoding(people.features)
+    seen = encode(people.rows)[:, encode.feature != hidden].clip(-10, 10)
+    inputs = np.column_stack([seen, people.outcomes])
+    return _forest(inputs, truth, 5, people.seed), _ridge(inputs, truth)
 
 
 def missing_input(model: Model) -> str | None:
+    """Say what the target lacks for attacks on its training rows, if anything."""
     if model.training is None or model.holdout is None:
         return "Add `training` and `holdout` to the target: rows that the model was, and was not, trained on."
     if model.training.labels is None or model.holdout.labels is None:
@@ -75,33 +79,39 @@ def missing_input(model: Model) -> str | None:
     return None
 
 
-def too_few(people: People) -> str | None:
+def too_few(people: Candidates) -> str | None:
+    """Say so if either file has too few rows to score an attack on."""
     fewest = min(people.member.sum(), (~people.member).sum())
     if fewest >= MIN_SCORED:
         return None
     return f"The training or the holdout file has only {fewest} rows, and {MIN_SCORED} are needed. Add rows."
 
 
-def pool(model: Model, settings: Settings) -> People:
-    """What is learnt of them without the victim stays true when a mitigation replaces the victim."""
-    return once(model.training, ("people", settings.seed), lambda: _pooled(model, settings.rng("people")))
+def pool(model: Model, settings: Settings) -> Candidates:
+    """Sample members and non-members. A mitigated model gets the same sample, and shares its results."""
+    files, classes = (model.training, model.holdout), len(model.bare.api.classes)
+    return settings.cache.call(_pooled, files, model.statistics.features, classes, settings.seed)
 
 
-def _pooled(model: Model, rng: np.random.Generator) -> People:
-    members, others = (_sample(examples, rng) for examples in (model.training, model.holdout))
+def _pooled(
+    files: tuple[Examples | None, ...], features: tuple[Feature, ...], classes: int, seed: int
+) -> Candidates:
+    rng = Settings(seed=seed).rng("people")
+    members, others = (_sample(examples, rng) for examples in files)
     pooled = np.vstack([members, others])
     order = rng.permutation(len(pooled))
-    return People(
+    return Candidates(
         rows=pooled[order, :-1],
         labels=pooled[order, -1],
         member=order < len(members),
-        features=model.statistics.features,
-        classes=len(model.bare.api.classes),
+        features=features,
+        classes=classes,
         seed=int(rng.integers(2**31)),
     )
 
 
 def log_odds(shares: Floats, floor: float) -> Floats:
+    """Return log(p / (1 - p)), with p held at least `floor` from 0 and 1."""
     clipped = shares.clip(floor, 1 - floor)
     return np.asarray(np.log(clipped / (1 - clipped)))
 
