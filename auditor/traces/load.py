@@ -4,20 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
 
-import pyarrow as pa
-
+from auditor.core.cache import Cache
 from auditor.core.errors import InputError, Problem, Problems
 from auditor.core.kinds import Settings
-from auditor.core.memo import once
 from auditor.traces.dynamic import dynamic_of, history_of
 from auditor.traces.engines import Engine, count_lines, open_engine
 from auditor.traces.io.fields import history_table
 from auditor.traces.io.recorded import Recorded, read_target
 from auditor.traces.rows import view_of
-from auditor.traces.static import profiles_of, static_of
-from auditor.traces.table_stats import table_stats
+from auditor.traces.static import StaticRows, profiles_of, static_of
+from auditor.traces.table_stats import count_totals
 from auditor.traces.target import TraceTarget
 from auditor.traces.trace import TableAccesses, Trace
 
@@ -27,7 +24,7 @@ def load(target: TraceTarget, settings: Settings) -> Iterator[Trace]:
     """Raises one `InputError` with every problem found. Nothing of the trace is left on disk afterwards."""
     with open_engine(settings) as engine:
         settings.progress("Reading the trace")
-        yield _observe(engine, read_target(engine, target), target, check_priors=True)
+        yield _observe(engine, settings.cache, read_target(engine, target), target, check_priors=True)
 
 
 def observe(trace: Trace, target: TraceTarget) -> Trace:
@@ -35,42 +32,43 @@ def observe(trace: Trace, target: TraceTarget) -> Trace:
 
     A table that is seen as it has been before is the same object, and so keeps what was computed from it.
     """
-    return _observe(trace.engine, trace.recorded, target, check_priors=False)
+    return _observe(trace.engine, trace.cache, trace.recorded, target, check_priors=False)
 
 
-def _observe(engine: Engine, recorded: Recorded, target: TraceTarget, *, check_priors: bool) -> Trace:
+def _observe(
+    engine: Engine, cache: Cache, recorded: Recorded, target: TraceTarget, *, check_priors: bool
+) -> Trace:
     views = {
         n: view_of(target, n, recorded.lookups.get(n)) for n, spec in target.tables.items() if not spec.drop
     }
     problems, tables = Problems(), {}
-    static_values: dict[str, pa.Table] = {}
+    static_rows: dict[str, StaticRows] = {}
     for name, view in views.items():
         with problems.gather():
             if view.spec.role == "static":
-                make = partial(static_of, engine, recorded, view, by_user=bool(target.user))
-                static_values[name], tables[name] = once(recorded, view.identity, make)
+                static_rows[name] = cache.call(static_of, engine, recorded, view, by_user=bool(target.user))
+                tables[name] = static_rows[name].reads
             else:
-                tables[name] = once(recorded, view.identity, partial(dynamic_of, engine, recorded, view))
+                tables[name] = cache.call(dynamic_of, engine, recorded, view)
             if check_priors and (view.hash or not view.spec.hash):
                 _check_prior(engine, name, tables[name])
     problems.raise_any()
 
-    dynamic = {name: table for name, table in tables.items() if name not in static_values}
-    static = {name: recorded.columns[name] for name in static_values}
+    dynamic = {name: table for name, table in tables.items() if name not in static_rows}
+    static = {name: recorded.columns[name] for name in static_rows}
     profiles = None
-    if shown := {name: views[name] for name in static}:
-        identities = tuple(view.identity for view in shown.values())
-        profiles = once(recorded, identities, lambda: profiles_of(engine, recorded, shown, static_values))
+    if shown := tuple((views[name], rows) for name, rows in static_rows.items()):
+        profiles = cache.call(profiles_of, engine, recorded, shown)
     histories, length = {}, target.history.length
-    for name in _followed(engine, target, dynamic):
-        follow = partial(history_of, engine, recorded, views[name], dynamic[name], length)
-        histories[name] = once(dynamic[name], ("history", length), follow)
+    for name in _followed(engine, cache, target, dynamic):
+        histories[name] = cache.call(history_of, engine, recorded, views[name], dynamic[name], length)
     return Trace(
         target=target,
         engine=engine,
+        cache=cache,
         dynamic=dynamic,
         static=static,
-        static_values=static_values,
+        static_values={name: rows.cells for name, rows in static_rows.items()},
         static_reads={name: tables[name] for name in static},
         profiles=profiles,
         groups=recorded.groups,
@@ -84,13 +82,17 @@ def _observe(engine: Engine, recorded: Recorded, target: TraceTarget, *, check_p
     )
 
 
-def _followed(engine: Engine, target: TraceTarget, dynamic: Mapping[str, TableAccesses]) -> list[str]:
+def _followed(
+    engine: Engine, cache: Cache, target: TraceTarget, dynamic: Mapping[str, TableAccesses]
+) -> list[str]:
     """Where the target names no history, a coarse or protected first table must not pass for all."""
     first = history_table(target)
     if first is None or target.history.table or len(dynamic) == 1:
         return [first] if first else []
     return list(
-        dict.fromkeys([first, max(dynamic, key=lambda name: table_stats(engine, dynamic[name]).rows)])
+        dict.fromkeys(
+            [first, max(dynamic, key=lambda name: cache.call(count_totals, engine, dynamic[name]).rows)]
+        )
     )
 
 

@@ -38,7 +38,7 @@ def overview(trace: Trace) -> Overview:
 def _table(trace: Trace, name: str) -> Facts:
     spec, values, rows = trace.target.tables[name], None, None
     if name in trace.dynamic:
-        counted = table_stats(trace.engine, trace.dynamic[name])
+        counted = table_stats(trace, trace.dynamic[name])
         values, rows = counted.values, counted.rows
     elif name in trace.static:
         values, rows = (

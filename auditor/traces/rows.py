@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from auditor.traces.target import HashSpec, TableSpec, TraceTarget
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class View:
     """All that decides which row the observer sees for a value of one table."""
 
@@ -35,9 +36,15 @@ class View:
     def size(self) -> int | None:
         return table_size(self.spec.hash, self.lookup) if self.spec.hash else self.spec.size
 
-    @property
-    def identity(self) -> Hashable:
-        """Equal for equal views of one trace. A dump of the table leaves out its key."""
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, View) and self._identity == other._identity
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    @cached_property
+    def _identity(self) -> Hashable:
+        # A dump of the table leaves out its key.
         table = self.spec.model_dump_json(), self.spec.hash and self.spec.hash.secret()
         return self.name, table, self.hash is None, self.row_bytes, self.page_bytes
 

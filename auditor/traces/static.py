@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import narwhals as nw
@@ -25,9 +25,16 @@ EMPTY_ROW = -(2**62)
 """The row of an empty cell."""
 
 
-def static_of(
-    engine: Engine, recorded: Recorded, view: View, *, by_user: bool
-) -> tuple[pa.Table, TableAccesses]:
+@dataclass(frozen=True, eq=False)
+class StaticRows:
+    """What the observer sees of one static table."""
+
+    cells: pa.Table
+    """value, row: the observed row of each distinct cell."""
+    reads: TableAccesses
+
+
+def static_of(engine: Engine, recorded: Recorded, view: View, *, by_user: bool) -> StaticRows:
     """The row of each distinct cell, and the table's reads in the form of a dynamic table's."""
     cells = _texts(recorded.static_values[view.name])
     if view.name in recorded.several:
@@ -52,15 +59,14 @@ def static_of(
         rows_per_page=view.page_bytes / view.row_bytes,
         lookup=view.lookup,
     )
-    return pa.table({"value": cells, "row": rows}), table
+    return StaticRows(pa.table({"value": cells, "row": rows}), table)
 
 
-def profiles_of(
-    engine: Engine, recorded: Recorded, views: Mapping[str, View], rows: Mapping[str, pa.Table]
-) -> Frame:
+def profiles_of(engine: Engine, recorded: Recorded, tables: tuple[tuple[View, StaticRows], ...]) -> Frame:
     frame, computed = recorded.people.frame, {}
-    columns = [recorded.columns[name] for name in views]
-    for (name, view), column in zip(views.items(), columns, strict=True):
+    columns = [recorded.columns[view.name] for view, _ in tables]
+    for (view, static), column in zip(tables, columns, strict=True):
+        name = view.name
         is_number = pa.types.is_integer(recorded.static_values[name].type)
         as_recorded = not view.spec.merge and view.spec.keep is None
         if view.protected and name not in recorded.several:
@@ -70,7 +76,7 @@ def profiles_of(
             # Rows of a narrow range are grouped faster.
             computed[column] = f"coalesce({row}, {EMPTY_ROW})" if has_empty else row
         else:
-            mapping = engine.from_arrow(rows[name].rename_columns([column, f"{column}_row"]))
+            mapping = engine.from_arrow(static.cells.rename_columns([column, f"{column}_row"]))
             frame = frame.with_columns(nw.col(column).cast(nw.String).fill_null("")).join(mapping, on=column)
             computed[column] = f"{column}_row"
     observed = engine.compute(frame, computed).select("user", "events", *columns)

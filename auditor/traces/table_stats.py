@@ -5,12 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from auditor.core.memo import once
 from auditor.traces.engines import only_line
 
 if TYPE_CHECKING:
     from auditor.traces.engines import Engine
-    from auditor.traces.trace import TableAccesses
+    from auditor.traces.trace import TableAccesses, Trace
 
 
 @dataclass(frozen=True)
@@ -25,11 +24,14 @@ class TableStats:
     """The chance that two accesses show the same row."""
 
 
-def table_stats(engine: Engine, table: TableAccesses) -> TableStats:
-    return once(table, "table_stats", lambda: _table_stats(engine, table))
+def table_stats(trace: Trace, table: TableAccesses) -> TableStats:
+    """Return the totals of a table, counting them once in an audit."""
+    return trace.cache.call(count_totals, trace.engine, table)
 
 
-def _table_stats(engine: Engine, table: TableAccesses) -> TableStats:
+def count_totals(engine: Engine, table: TableAccesses) -> TableStats:
+    """Count the totals of a table from its vocabulary."""
+
     def totals(by: str, *figures: str) -> list[float]:
         counts = engine.aggregate(table.vocabulary, [by], {"n": "cast(sum(`count`) AS bigint)"})
         named = {f"figure{number}": f"coalesce({sql}, 0)" for number, sql in enumerate(figures)}

@@ -21,6 +21,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from auditor.core.cache import Cache
     from auditor.traces.engines import Engine, Frame
     from auditor.traces.io.recorded import Recorded
     from auditor.traces.target import TableSpec, TraceTarget
@@ -30,7 +31,7 @@ SECOND = 10**6
 DAY = 86_400 * SECOND
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class TableAccesses:
     """A table of what users do."""
 
@@ -53,7 +54,7 @@ class TableAccesses:
     """
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class History:
     """The table whose last accesses every query of a user reads again."""
 
@@ -68,10 +69,12 @@ class History:
     """user, time, query, age, row, where the trace records the history as a list; the newest has age 0."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Trace:
     target: TraceTarget
     engine: Engine
+    cache: Cache
+    """The audit's cache. The records of this module count by identity in its keys."""
     dynamic: Mapping[str, TableAccesses]
     static: Mapping[str, str]
     """Each static table's column in `profiles`."""

@@ -151,7 +151,7 @@ def _sample(trace: Trace, table: TableAccesses, seed: int) -> Sample:
             draw = scrambled(f"(pmod(`query`, {_PRIME}) + pmod(`row`, {_PRIME}) * 69621)", seed)
             lines = engine.compute(lines, {"draw": draw}).filter(nw.col("draw") < nw.col("kept"))
     else:
-        rate = budget / max(table_stats(trace.engine, table).accesses, 1)
+        rate = budget / max(table_stats(trace, table).accesses, 1)
         complete = rate >= 1
         lines = engine.compute(table.accesses, {"unit": "`query`", "draw": scrambled("`query`", seed)})
         lines = lines if complete else lines.filter(nw.col("draw") < rate)

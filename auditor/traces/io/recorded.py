@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from auditor.traces.target import TraceTarget
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Recorded:
     lines: Frame
     """user, time, query, joins, and a value or a list for each table. One line for each event."""

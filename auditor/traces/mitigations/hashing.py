@@ -28,9 +28,7 @@ ROTATION_LEAKS = (
 def _keyed(trace: Trace, findings: Sequence[Finding], settings: Settings) -> Iterator[Candidate[Trace]]:
     tables = {name: table for name, table in _exposed(trace, findings).items() if not _is_secret(table)}
     tables = {
-        name: table
-        for name, table in tables.items()
-        if table_stats(trace.engine, table).values >= MANY_VALUES
+        name: table for name, table in tables.items() if table_stats(trace, table).values >= MANY_VALUES
     } or tables
     if tables:
         yield _rehashed(
@@ -58,7 +56,7 @@ def _rehashed(
     lines: dict[str, dict[str, Any]] = {}
     values = sharing = 0
     for name, table in tables.items():
-        old, count = table.spec.hash, table_stats(trace.engine, table).values
+        old, count = table.spec.hash, table_stats(trace, table).values
         fields: dict[str, Any] = {"rotate_days": days} if days else {}
         if old and _is_secret(table):
             new = old.model_copy(update=fields)

@@ -58,7 +58,7 @@ def _is_keyed(table: TableAccesses) -> bool:
 def _table(trace: Trace, name: str, table: TableAccesses, limit: int, settings: Settings) -> Measurement:
     spec, rng = table.spec, settings.rng(NAME, name)
     hides_values = spec.hash is not None and not trace.target.raw
-    counted = table_stats(trace.engine, table)
+    counted = table_stats(trace, table)
     values, rows, accesses = counted.values, counted.rows, counted.accesses
     facts: Facts = {
         "scheme": spec.hash.scheme if spec.hash else None,

@@ -5,12 +5,10 @@ Systems", arXiv:2212.06264. Added here: longer keys, a baseline of timing alone,
 """
 
 from collections.abc import Iterator
-from functools import partial
 from itertools import groupby
 
 from auditor.core.kinds import Attack, MetricSpec, Settings
 from auditor.core.measurements import Facts, Measurement, Metric, Strategy
-from auditor.core.memo import once_in_detail
 from auditor.stats.intervals import MIN_SCORED
 from auditor.traces.attacks.reidentification.chains import longest_chains, mean_chain
 from auditor.traces.attacks.reidentification.keys import OVERLAP, shown_keys
@@ -46,8 +44,7 @@ def _follow(trace: Trace, table: str, settings: Settings) -> Measurement:
         metrics = {"advantage": Metric(value=0.0)}
         return Measurement(attack=NAME, subject=table, metrics=metrics, facts={"protected": True})
     if history:
-        measure = partial(_measure, trace, history, settings)
-        return once_in_detail(history, (NAME, settings.seed), measure, brief=settings.brief)
+        return trace.cache.call(_measure, trace, history, settings)
     lacking = " and ".join(f"`{key}`" for key in ("user", "time") if getattr(trace.target, key) is None)
     missing = f"Links are made in time and scored against users: name the trace's {lacking} in the target."
     return Measurement(attack=NAME, subject=table, missing=missing)
@@ -56,7 +53,7 @@ def _follow(trace: Trace, table: str, settings: Settings) -> Measurement:
 def _measure(trace: Trace, history: History, settings: Settings) -> Measurement:
     settings.progress(f"Linking queries by {history.table}")
     table = trace.dynamic[history.table]
-    coincidence = table_stats(trace.engine, table).coincidence
+    coincidence = table_stats(trace, table).coincidence
     # Where every read looks the same, a key says nothing: the attack is the baseline, at any length.
     constant = coincidence == 1
     lengths = _key_lengths(history, longest=1 if constant else history.length or KEY_LENGTHS[-1])

@@ -14,11 +14,13 @@ from typing import TYPE_CHECKING
 import narwhals as nw
 import numpy as np
 
-from auditor.core.memo import once
 from auditor.traces.engines import count_lines
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from auditor.traces.engines import Engine, Frame
+    from auditor.traces.io.recorded import Recorded
     from auditor.traces.trace import Trace
 
 QUERIES = 250_000
@@ -58,16 +60,24 @@ class Sampling:
 def plan_sample(trace: Trace, denser: int, rng: np.random.Generator) -> Sampling:
     count = trace.events
     if QUERIES < count <= 12 * QUERIES:  # events may come in baskets, and here that is cheap to find out
-        queries = _timed(trace).unique()
-        count = once(trace.recorded, "queries", lambda: count_lines(trace.engine, queries))
+        count = trace.cache.call(_count_queries, trace.engine, trace.recorded)
     share = denser * QUERIES / 2 / max(count, 1)
     if share >= 0.5:
         return Sampling()
     return Sampling(share, int(rng.integers(_RESIDUES)), *_slices(trace, share, rng))
 
 
-def _timed(trace: Trace) -> Frame:
-    return trace.recorded.lines.select("user", "time").drop_nulls()
+def _timed(recorded: Recorded) -> Frame:
+    return recorded.lines.select("user", "time").drop_nulls()
+
+
+def _count_queries(engine: Engine, recorded: Recorded) -> int:
+    return count_lines(engine, _timed(recorded).unique())
+
+
+def _time_histogram(engine: Engine, recorded: Recorded, start: int, width: int) -> pa.Table:
+    binned = engine.compute(_timed(recorded), {"bin": f"div(`time` - ({start}), {width})"})
+    return engine.collect(binned.group_by("bin").agg(nw.len())).sort_by("bin")
 
 
 def _slices(
@@ -76,9 +86,7 @@ def _slices(
     """Evenly spaced among the events, so that quiet hours and stray dates get no more than their share."""
     engine, (start, end) = trace.engine, trace.recorded.span or (0, 0)
     width = (end - start) // _BINS + 1
-    binned = engine.compute(_timed(trace), {"bin": f"div(`time` - ({start}), {width})"})
-    by_bin = binned.group_by("bin").agg(nw.len())
-    histogram = once(trace.recorded, "times", lambda: engine.collect(by_bin).sort_by("bin"))
+    histogram = trace.cache.call(_time_histogram, engine, trace.recorded, start, width)
     bins, counts = histogram["bin"].to_numpy(), histogram["len"].to_numpy()
     if not counts.size:
         return (), 1

@@ -99,14 +99,14 @@ def _with_control(
     """For each grouping, a pair for each table."""
     engine, accesses = (
         trace.engine,
-        sum(table_stats(trace.engine, table).accesses for table in tables.values()),
+        sum(table_stats(trace, table).accesses for table in tables.values()),
     )
     found: list[list[Pair]] = [[] for _ in groupings]
     with engine.scope():
         dealt = [engine.cache(_dealt(engine, grouping, seed)) for grouping in groupings]
         sides = [(users.drop("shuffled"), users.select("user", group="shuffled")) for users in dealt]
         for table in tables.values():
-            rate = 1 if accesses <= EXACT_UP_TO else _row_rate(engine, table, accesses)
+            rate = 1 if accesses <= EXACT_UP_TO else _row_rate(trace, table, accesses)
             with engine.scope():
                 lines = engine.cache(_some_rows(engine, table, rate, seed), large=accesses > EXACT_UP_TO)
                 for pairs, both in zip(found, sides, strict=True):
@@ -146,8 +146,8 @@ def _dealt(engine: Engine, groups: Frame, seed: int) -> Frame:
     return users.join(deck, on="place").select("user", "shuffled", group=nw.col("number"))
 
 
-def _row_rate(engine: Engine, table: TableAccesses, accesses: int) -> float:
-    return max(SAMPLED_ACCESSES / accesses, MIN_ROWS / max(table_stats(engine, table).rows, 1))
+def _row_rate(trace: Trace, table: TableAccesses, accesses: int) -> float:
+    return max(SAMPLED_ACCESSES / accesses, MIN_ROWS / max(table_stats(trace, table).rows, 1))
 
 
 def _some_rows(engine: Engine, table: TableAccesses, rate: float, seed: int) -> Frame:
