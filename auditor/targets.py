@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 
 from auditor.core.documents import Document, read_document
 from auditor.core.errors import InputError, Problem
-from auditor.core.kinds import Kind
+from auditor.core.kinds import Attack, Kind, MetricSpec
 from auditor.core.records import Record
 
 TargetSource = str | Path | Mapping[str, Any] | Record
@@ -32,12 +32,14 @@ def kinds() -> dict[str, Kind[Any, Any]]:
     return {"model": MODEL, "trace": TRACE}
 
 
-def known_metrics() -> dict[str, tuple[str, ...]]:
-    return {
-        attack.name: tuple(m.name for m in attack.metrics)
-        for kind in kinds().values()
-        for attack in kind.attacks
-    }
+def attacks() -> dict[str, Attack[Any]]:
+    """Return the attacks on all kinds of target, by name."""
+    return {attack.name: attack for kind in kinds().values() for attack in kind.attacks}
+
+
+def known_metrics() -> dict[str, dict[str, MetricSpec]]:
+    """Return the metrics that each attack declares, by name."""
+    return {name: {metric.name: metric for metric in attack.metrics} for name, attack in attacks().items()}
 
 
 def target_schema() -> dict[str, Any]:

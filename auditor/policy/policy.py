@@ -7,14 +7,13 @@ from typing import Any, Literal
 
 from auditor.core.documents import Document, read_document, suggestion
 from auditor.core.errors import InputError, Problem
+from auditor.core.kinds import MetricSpec
 from auditor.core.records import Record
 from auditor.core.report import Attacker, Rule, Waiver
 
 BUILT_IN = ("default", "strict")
-COUNTS = {"queries", "queries_to_clone", "min_k", "unique_users", "buckets", "accesses_to_key"}
-"""Every other metric is at most 1."""
 
-Known = Mapping[str, tuple[str, ...]]
+Known = Mapping[str, Mapping[str, MetricSpec]]
 """The metrics of each attack."""
 
 
@@ -81,7 +80,8 @@ def _rule_problems(policy: Policy, known: Known) -> Iterator[Problem]:
         yield from _name_problems(rule, known, ("rules", index))
         if _scope(rule) in map(_scope, policy.rules[:index]):
             yield Problem("a second rule for the same attack, metric and subject", key=("rules", index))
-        if rule.metric not in COUNTS and (rule.max or rule.min or 0) > 1:
+        metric = known.get(rule.attack, {}).get(rule.metric)
+        if metric and metric.unit != "count" and rule.limit > 1:
             # `max: 80`, meant as a percentage, would pass everything.
             yield Problem(f"{rule.metric} runs from 0 to 1; write 80% as 0.8", key=("rules", index))
 

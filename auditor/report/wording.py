@@ -20,7 +20,7 @@ from auditor.core.errors import InputError, Problem
 from auditor.core.files import read_text
 from auditor.core.measurements import Metric
 from auditor.core.report import OPEN, WORST_FIRST, Report
-from auditor.report import charts, numbers, ordering
+from auditor.report import charts, declarations, numbers, ordering
 
 BUILT_IN = Path(str(files("auditor.templates")))
 SUFFIXES = (".html", ".j2", ".css")
@@ -149,6 +149,8 @@ def _environment(folder: Path | None) -> Environment:
         "sections": ordering.sections,
         "guessing": charts.guessing,
         "line_chart": charts.line_chart,
+        "METRICS": declarations.metric_specs(),
+        "MITIGATIONS": declarations.mitigations_by_attack(),
         "STATUSES": WORST_FIRST,
         "remedies_for": ordering.remedies_for,
         "OPEN": OPEN,
