@@ -1,16 +1,18 @@
-"""What all trace mitigations do: change some tables of the target, and look at the same files again."""
+"""Apply a mitigation to a trace: change fields of its tables, and rebuild the observer's view."""
 
 from collections.abc import Mapping, Sequence
 
 from auditor.traces.load import observe
 from auditor.traces.trace import Trace
 
+MAX_LISTED = 4
+
 Changes = Mapping[str, dict[str, object]]
 """For each table, its new fields."""
 
 
 def changed(trace: Trace, changes: Changes, *, raw: bool = False) -> Trace:
-    """With `raw`, values that were their own rows are now hashed."""
+    """Return the trace with these tables changed. With `raw`, its values now count as a hash's input."""
     target = trace.target.model_copy(update={"values": "raw"}) if raw else trace.target
     for name, fields in changes.items():
         target = target.with_table(name, fields)
@@ -18,7 +20,7 @@ def changed(trace: Trace, changes: Changes, *, raw: bool = False) -> Trace:
 
 
 def listed(names: Sequence[str]) -> str:
-    """For a label."""
-    if len(names) > 4:
+    """Join table names for a label, as "a, b and c", or count them if there are many."""
+    if len(names) > MAX_LISTED:
         return f"{len(names)} tables"
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

@@ -9,6 +9,7 @@ from auditor.traces.trace import Trace
 
 
 def controls(trace: Trace) -> Iterator[Control[Trace]]:
+    """Yield each control that the target declares, with the trace as it would look without it."""
     specs = {name: table.spec for name, table in trace.tables.items()}
     undone: dict[tuple[str, tuple[str, ...]], Changes] = {
         ("protection", OBLIVIOUS_ACCESS.attacks): {

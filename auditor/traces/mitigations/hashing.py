@@ -1,4 +1,4 @@
-"""A secret hash, and replacing its key. They hide which value a row stands for, not who reads it."""
+"""Keyed hashing and key rotation. They hide which value a row stands for, but not who reads it."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -19,39 +19,48 @@ ROWS_PER_VALUE = 10
 """For a table that had no hash. About a tenth of the values then share a row."""
 MANY_VALUES = 50
 """Fewer values than this are told apart by their frequencies, whatever the hash."""
+MIN_PERIODS = 3
+"""Rotation is measured only where the trace spans this many keys."""
 ROTATION_LEAKS = (
     "This is the figure for one key's lifetime. An observer who follows users across a rotation can match "
     "old rows with new ones and do better, so no plan rests on rotation."
 )
 
 
-def _keyed(trace: Trace, findings: Sequence[Finding], settings: Settings) -> Iterator[Candidate[Trace]]:
-    tables = {name: table for name, table in _exposed(trace, findings).items() if not _is_secret(table)}
+def _keyed_hash_candidates(
+    trace: Trace, findings: Sequence[Finding], settings: Settings
+) -> Iterator[Candidate[Trace]]:
+    tables = {
+        name: table for name, table in _tables_with_findings(trace, findings).items() if not _is_secret(table)
+    }
     tables = {
         name: table for name, table in tables.items() if table_stats(trace, table).values >= MANY_VALUES
     } or tables
     if tables:
-        yield _rehashed(
+        yield _siphash_candidate(
             trace, tables, f"SipHash with a secret key for {listed(list(tables))}", None, settings
         )
 
 
-def _rotated(trace: Trace, findings: Sequence[Finding], settings: Settings) -> Iterator[Candidate[Trace]]:
+def _rotation_candidates(
+    trace: Trace, findings: Sequence[Finding], settings: Settings
+) -> Iterator[Candidate[Trace]]:
     days = _rotation_days(trace)
     tables = {
         name: table
-        for name, table in _exposed(trace, findings).items()
+        for name, table in _tables_with_findings(trace, findings).items()
         if name in trace.dynamic and not (table.spec.hash and table.spec.hash.rotate_days)
     }
     if tables and days:
         label = f"A new secret key each {'week' if days == 7 else 'day'} for {listed(list(tables))}"
-        candidate = _rehashed(trace, tables, label, days, settings)
+        candidate = _siphash_candidate(trace, tables, label, days, settings)
         yield replace(candidate, facts={"still_leaks": ROTATION_LEAKS}, reference=True)
 
 
-def _rehashed(
+def _siphash_candidate(
     trace: Trace, tables: dict[str, TableAccesses], label: str, days: int | None, settings: Settings
 ) -> Candidate[Trace]:
+    """Return the candidate that puts these tables behind a secret hash, rotated every `days` if given."""
     changes: dict[str, dict[str, object]] = {}
     lines: dict[str, dict[str, Any]] = {}
     values = sharing = 0
@@ -72,6 +81,7 @@ def _rehashed(
         changes[name] = {"hash": new, "size": None}
         lines[name] = {"hash": fields} | ({"size": None} if table.spec.size else {})
         if new.size and not old:  # a table that was hashed keeps its size, and so its collisions
+            # The expected number of values that collide under a uniform hash.
             sharing += round(count * (1 - (1 - 1 / new.size) ** (count - 1)))
         values += count
     cost = {"values_sharing_a_row": Metric(value=sharing / values, estimate=True)} if sharing else {}
@@ -83,39 +93,41 @@ def _rehashed(
     )
 
 
-def _exposed(trace: Trace, findings: Sequence[Finding]) -> dict[str, TableAccesses]:
+def _tables_with_findings(trace: Trace, findings: Sequence[Finding]) -> dict[str, TableAccesses]:
     subjects = {finding.subject for finding in findings}
     return {name: table for name, table in trace.tables.items() if name in subjects}
 
 
 def _is_secret(table: TableAccesses) -> bool:
-    """A shift has a key too, but a few dozen accesses give it away."""
+    """Tell whether the hash is secret. A shift is not: a few dozen accesses give its key away."""
     return table.spec.hash is not None and table.spec.hash.scheme in ("siphash", "lookup")
 
 
 def _rotation_days(trace: Trace) -> int | None:
-    """A week, or a day where the trace would not hold several weeks."""
+    """Return a week, or a day for a short trace, or None if neither period suits the trace's span."""
     first, last = trace.recorded.span or (0, 0)
-    return next((days for days in (7, 1) if 3 <= (last - first) / DAY / days < MAX_PERIODS), None)
+    return next((days for days in (7, 1) if MIN_PERIODS <= (last - first) / DAY / days < MAX_PERIODS), None)
 
 
-def _without_raw_values(trace: Trace) -> str | None:
+def _needs_raw_values(trace: Trace) -> str | None:
     if trace.target.raw or not any(spec.hash for spec in trace.target.tables.values()):
         return None
     return "The trace holds hashed rows. Record the raw values to measure another hash."
 
 
-def _without_periods(trace: Trace) -> str | None:
+def _needs_time_span(trace: Trace) -> str | None:
     if _rotation_days(trace) is None:
         return "Rotation is measured on a trace whose `time` column spans three days or more."
-    return _without_raw_values(trace)
+    return _needs_raw_values(trace)
 
 
 KEYED_HASHING = Mitigation(
     "keyed_hashing",
     ("hash_inversion",),
-    _keyed,
-    unmeasurable=_without_raw_values,
+    _keyed_hash_candidates,
+    unmeasurable=_needs_raw_values,
     side_effects=("identification", "reidentification"),
 )
-KEY_ROTATION = Mitigation("key_rotation", ("hash_inversion",), _rotated, unmeasurable=_without_periods)
+KEY_ROTATION = Mitigation(
+    "key_rotation", ("hash_inversion",), _rotation_candidates, unmeasurable=_needs_time_span
+)

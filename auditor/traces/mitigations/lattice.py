@@ -1,7 +1,7 @@
-"""The search behind generalisation: how coarse each table must become for every bucket to hold k users.
+"""Search the generalisation lattice for the least loss of information that gives k-anonymity.
 
-Each table has a ladder of ever coarser groupings of its values. Of all choices of one rung for each table
-that reach k, the search takes the one that keeps the most information, counted as the tables' entropies.
+Each table has a hierarchy of ever coarser groupings of its values. Of all choices of one level for each table
+that leave k users in every bucket, the search takes the one with the largest sum of the tables' entropies.
 """
 
 from collections.abc import Sequence
@@ -12,48 +12,60 @@ from numpy.typing import NDArray
 
 from auditor.stats.intervals import Floats, Ints
 
-WORK = 20_000_000
+SEARCH_BUDGET = 20_000_000
 """Buckets regrouped before the search settles for the best choice so far."""
+STEP_OVERHEAD = 2000
+"""The fixed cost of one regrouping, counted in buckets."""
+EVERY_LEVEL_UP_TO = 12
+LEVEL_RATIO = 0.8
+"""Above `EVERY_LEVEL_UP_TO` groups, each level has at most this share of the groups of the one before."""
 
 
 @dataclass(frozen=True)
-class Rung:
+class Level:
+    """One grouping of a table's values."""
+
     groups: Ints
     """The group of each value."""
-    bits: float
+    entropy: float
+    """Of a user's group, in bits."""
 
 
 @dataclass(frozen=True)
 class Buckets:
+    """The distinct combinations of static values (equivalence classes), before any merging."""
+
     values: Sequence[Ints]
     """For each table, the value of each bucket."""
     users: Floats
     """A user in n buckets counts 1/n in each, so that no sum overstates the users of a merged bucket."""
     k: Ints
+    """The distinct users of each bucket."""
 
 
-def rung_of(groups: Ints, users: Floats) -> Rung:
+def make_level(groups: Ints, users: Floats) -> Level:
+    """Return a grouping with its entropy, given the users of each value."""
     shares = np.bincount(groups, users) / users.sum()
-    return Rung(groups, float(-shares @ np.log2(shares)))
+    return Level(groups, float(-shares @ np.log2(shares)))
 
 
-def ladder(users: Floats, pooled: NDArray[np.bool_], *, ordered: bool) -> list[Rung]:
-    """Starts with the `pooled` values as one group, then merges the smallest pair until one group is left.
+def build_hierarchy(users: Floats, pooled: NDArray[np.bool_], *, ordered: bool) -> list[Level]:
+    """Return ever coarser levels, made by merging the smallest pair of groups until one group is left.
 
-    Values that are `ordered`, such as age bands, merge only with their neighbours.
+    The `pooled` values start as one group. `ordered` values, such as age bands, merge only with neighbours.
     """
     named = np.flatnonzero(~pooled)
     groups = np.full(len(users), len(named))
     groups[named] = np.arange(len(named))
-    rungs: list[Rung] = []
-    shown = np.inf
+    levels: list[Level] = []
+    last_kept = np.inf
     while True:
         sizes = np.bincount(groups, users)
-        if len(sizes) <= max(12, 0.8 * shown):  # long ladders skip rungs
-            rungs.append(rung_of(groups, users))
-            shown = len(sizes)
+        if len(sizes) <= max(EVERY_LEVEL_UP_TO, LEVEL_RATIO * last_kept):
+            levels.append(make_level(groups, users))
+            last_kept = len(sizes)
         if len(sizes) == 1:
-            return rungs
+            return levels
         if ordered:
             first = int(np.argmin(sizes[:-1] + sizes[1:]))
             second = first + 1
@@ -62,41 +74,47 @@ def ladder(users: Floats, pooled: NDArray[np.bool_], *, ordered: bool) -> list[R
         groups = np.where(groups == second, first, groups - (groups > second))
 
 
-def least_loss(buckets: Buckets, ladders: Sequence[Sequence[Rung]], k: int) -> list[Rung] | None:
-    """Branch and bound. A choice that fails with the remaining tables left out fails with them too."""
+def best_levels(buckets: Buckets, hierarchies: Sequence[Sequence[Level]], k: int) -> list[Level] | None:
+    """Return the level of each table that keeps most entropy at k users a bucket, or None if none reaches k.
+
+    Branch and bound, one table at a time. Adding a table only splits buckets, so a partial choice that
+    falls below k is pruned.
+    """
     work = 0
 
-    def refined(merged: Ints, table: int, rung: Rung) -> Ints | None:
+    def split(merged: Ints, table: int, level: Level) -> Ints | None:
+        """Split the merged buckets by one more table; return None if one then has fewer than k users."""
         nonlocal work
-        work += len(merged) + 2000
-        cells = merged * (rung.groups.max() + 1) + rung.groups[buckets.values[table]]
+        work += len(merged) + STEP_OVERHEAD
+        cells = merged * (level.groups.max() + 1) + level.groups[buckets.values[table]]
         finer = np.unique(cells, return_inverse=True)[1]
         enough = np.bincount(finer, buckets.users) > k - 1 + 1e-6
         enough[finer[buckets.k >= k]] = True
         return finer if enough.all() else None
 
-    whole = np.zeros(len(buckets.k), np.int64)
+    one_bucket = np.zeros(len(buckets.k), np.int64)
     usable = [
-        [r for r in rungs if refined(whole, table, r) is not None] for table, rungs in enumerate(ladders)
+        [level for level in levels if split(one_bucket, table, level) is not None]
+        for table, levels in enumerate(hierarchies)
     ]
     if not all(usable):
         return None
-    best: list[Rung] = []
-    most = -1.0
-    open_choices: list[tuple[Ints, list[Rung], int]] = [(whole, [], 0)]
-    while open_choices and (work < WORK or not best):
-        merged, chosen, step = open_choices.pop()
+    best: list[Level] = []
+    best_entropy = -1.0
+    stack: list[tuple[Ints, list[Level], int]] = [(one_bucket, [], 0)]
+    while stack and (work < SEARCH_BUDGET or not best):
+        merged, chosen, step = stack.pop()
         table = len(chosen)
-        rung = usable[table][step]
-        bits = sum(r.bits for r in chosen) + rung.bits
-        if bits + sum(rungs[0].bits for rungs in usable[table + 1 :]) <= most:
+        level = usable[table][step]
+        entropy = sum(earlier.entropy for earlier in chosen) + level.entropy
+        if entropy + sum(levels[0].entropy for levels in usable[table + 1 :]) <= best_entropy:
             continue
         if step + 1 < len(usable[table]):
-            open_choices.append((merged, chosen, step + 1))
-        if (finer := refined(merged, table, rung)) is None:
+            stack.append((merged, chosen, step + 1))
+        if (finer := split(merged, table, level)) is None:
             continue
         if table + 1 < len(usable):
-            open_choices.append((finer, [*chosen, rung], 0))
+            stack.append((finer, [*chosen, level], 0))
         else:
-            best, most = [*chosen, rung], bits
+            best, best_entropy = [*chosen, level], entropy
     return best

@@ -29,7 +29,7 @@ STILL_LEAKS = "The observer still sees when each query ran, and how many rows it
 
 
 @dataclass(frozen=True)
-class Price:
+class ProtectionCost:
     """What protecting one table takes."""
 
     method: str
@@ -45,17 +45,17 @@ def _candidates(trace: Trace, findings: Sequence[Finding], settings: Settings) -
     tables = {name: table for name, table in trace.tables.items() if table.spec.protection == "none"}
     reads = _reads_per_query(trace)
     price = cache(
-        lambda name: _price(trace, tables[name], reads[name], settings.rng("oblivious_access", name))
+        lambda name: _cost(trace, tables[name], reads[name], settings.rng("oblivious_access", name))
     )
     offered: list[list[str]] = [[]]
-    for wanted in _widening(trace, findings):
+    for wanted in _table_sets(trace, findings):
         if (names := [name for name in tables if name in wanted]) not in offered:
             offered.append(names)
             yield _candidate({name: price(name) for name in names})
 
 
-def _widening(trace: Trace, findings: Sequence[Finding]) -> Iterator[set[str | None]]:
-    """The tables that findings name; then those that describe the user too; then all."""
+def _table_sets(trace: Trace, findings: Sequence[Finding]) -> Iterator[set[str | None]]:
+    """Yield ever larger sets of tables: those that findings name; then static ones too; then all."""
     named = {finding.subject for finding in findings}
     yield named
     if any(finding.attack in ("identification", "sensitive_attribute") for finding in findings):
@@ -66,7 +66,7 @@ def _widening(trace: Trace, findings: Sequence[Finding]) -> Iterator[set[str | N
         yield set(trace.target.tables)
 
 
-def _candidate(prices: dict[str, Price]) -> Candidate[Trace]:
+def _candidate(prices: dict[str, ProtectionCost]) -> Candidate[Trace]:
     changes: dict[str, dict[str, object]] = {name: {"protection": p.method} for name, p in prices.items()}
     chosen = {method: [name for name, p in prices.items() if p.method == method] for method in METHODS}
     label = "; ".join(f"{METHODS[method]} for {listed(names)}" for method, names in chosen.items() if names)
@@ -88,7 +88,7 @@ def _candidate(prices: dict[str, Price]) -> Candidate[Trace]:
     )
 
 
-def _price(trace: Trace, table: TableAccesses, reads: float, rng: np.random.Generator) -> Price:
+def _cost(trace: Trace, table: TableAccesses, reads: float, rng: np.random.Generator) -> ProtectionCost:
     spec = table.spec
     in_use = table.vocabulary.group_by("table_row").agg(nw.col("count").sum().cast(nw.Int64))
     rows = table_size(spec.hash, table.lookup) if spec.hash else spec.size
@@ -96,7 +96,7 @@ def _price(trace: Trace, table: TableAccesses, reads: float, rng: np.random.Gene
     width = spec.row_bytes or ROW_BYTES
     plain = reads * width
     if rows <= blocks_per_read(rows):
-        return Price("linear_scan", plain, plain * rows, 0, 0, not spec.row_bytes)
+        return ProtectionCost("linear_scan", plain, plain * rows, 0, 0, not spec.row_bytes)
 
     # Each read gives its block a fresh leaf, so which block stands for which row makes no difference.
     busiest = in_use.select("count").sort("count", descending=True).head(min(rows, REPLAYED_ROWS))
@@ -105,11 +105,13 @@ def _price(trace: Trace, table: TableAccesses, reads: float, rng: np.random.Gene
     for block in rng.choice(len(counts), REPLAYED_READS, p=counts / counts.sum()).tolist():
         oram.read(block)
     memory = (tree_slots(rows) + oram.largest_stash - rows) * width + rows * POSITION_BYTES
-    return Price("oram", plain, plain * blocks_per_read(rows), memory, oram.largest_stash, not spec.row_bytes)
+    return ProtectionCost(
+        "oram", plain, plain * blocks_per_read(rows), memory, oram.largest_stash, not spec.row_bytes
+    )
 
 
 def _reads_per_query(trace: Trace) -> dict[str, float]:
-    """A history of stated length that was logged as single events is still read whole by every query."""
+    """Return each table's mean reads a query. A history of stated length is read whole by every query."""
     lines, target = trace.recorded.lines, trace.target
     history = history_table(target)
     if not (target.user and target.time):

@@ -11,24 +11,29 @@ import numpy as np
 Data = TypeVar("Data")
 
 BUCKET_SLOTS = 4
+"""The paper's Z."""
 
 
 def levels(blocks: int) -> int:
-    """Buckets on a path from the root to a leaf."""
+    """Return the number of buckets on a path from the root to a leaf."""
     return max(1, (blocks - 1).bit_length())
 
 
 def blocks_per_read(blocks: int) -> int:
-    """A whole path is read and written back, empty slots too."""
+    """Return the blocks that one read moves: a whole path is read and written back, empty slots too."""
     return 2 * BUCKET_SLOTS * levels(blocks)
 
 
 def tree_slots(blocks: int) -> int:
+    """Return the number of slots in the tree that holds this many blocks."""
     return BUCKET_SLOTS * ((1 << levels(blocks)) - 1)
 
 
 class PathOram(Generic[Data]):
-    """Each block lies on the path to its leaf, or in the stash. Node n has the children 2n and 2n + 1."""
+    """A Path ORAM in which each block lies on the path to its leaf, or in the stash.
+
+    Node n of the tree has the children 2n and 2n + 1.
+    """
 
     def __init__(self, contents: Sequence[Data], rng: np.random.Generator) -> None:
         self.leaves_shown: list[int] = []
@@ -49,6 +54,7 @@ class PathOram(Generic[Data]):
         """The most blocks that were left over between reads."""
 
     def read(self, block: int) -> Data:
+        """Return a block's data by reading its whole path, and move the block to a fresh random leaf."""
         leaf = self._position[block]
         self._position[block] = int(self._rng.integers(self._leaves))
         self.leaves_shown.append(leaf)
@@ -61,7 +67,7 @@ class PathOram(Generic[Data]):
         return data
 
     def _write_back(self, leaf: int, path: Sequence[int]) -> None:
-        """Puts each block as near to the leaf as its own path allows."""
+        """Put each block as near to the leaf as its own path allows."""
         meeting: list[list[int]] = [[] for _ in path]
         for block in self._stash:
             meeting[(self._position[block] ^ leaf).bit_length()].append(block)

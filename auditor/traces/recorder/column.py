@@ -7,7 +7,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 
-class Column:
+class ColumnBuffer:
+    """One column of the trace that is not written yet."""
+
     def __init__(self, table_rows: int) -> None:
         self.reads = 0
         self._lines = 0
@@ -15,7 +17,7 @@ class Column:
         self._starts = np.empty(0, np.int32)
 
     def put(self, line: int, rows: NDArray[Any], offsets: NDArray[Any] | None) -> int:
-        """Copies bags of rows to the lines from `line` on, and returns their number.
+        """Copy bags of rows to the lines from `line` on, and return their number.
 
         Without `offsets`, the first axis of `rows` runs over the bags.
         """
@@ -35,7 +37,7 @@ class Column:
         return len(offsets)
 
     def take(self, lines: int) -> pa.Array:
-        """Empties the column. Plain numbers if no query read several rows, else lists."""
+        """Return the column and empty it: plain numbers if no query read several rows, else lists."""
         if self._lines <= lines:
             self.put(lines, np.empty((1, 0), np.int64), None)
         bounds = self._starts[: lines + 1].copy()

@@ -23,12 +23,15 @@ HEADER = """\
 
 
 class Layer(NamedTuple):
+    """The shape of an embedding table."""
+
     size: int
     row_bytes: int
     padding: int | None
 
 
 def draft_target(events: Path, layers: Mapping[str, Layer]) -> str:
+    """Return the text of a target file for the recorded events."""
     with pq.ParquetFile(events) as file:
         lines = pa.Table.from_batches([next(file.iter_batches(SURVEYED_QUERIES))])
     tables: dict[str, dict[str, Any]] = {}
@@ -50,7 +53,7 @@ def draft_target(events: Path, layers: Mapping[str, Layer]) -> str:
 
 
 def _is_static(lines: pa.Table, column: str, size: int) -> bool:
-    """Nearly all users who come back read the same row again. If nobody comes back, size decides."""
+    """Guess static if nearly all returning users read the same row again. If none return, size decides."""
     if pa.types.is_list(lines[column].type):
         return False
     if "user" in lines.column_names:

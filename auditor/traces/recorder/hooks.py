@@ -16,7 +16,7 @@ from torch import nn
 
 from auditor.core.errors import InputError, Problem
 from auditor.core.files import write_files
-from auditor.traces.recorder.column import Column
+from auditor.traces.recorder.column import ColumnBuffer
 from auditor.traces.recorder.draft import Layer, draft_target
 from auditor.traces.recorder.writer import TraceWriter
 
@@ -33,7 +33,7 @@ class Recorder:
         self.tables: dict[str, str] = {}
         """For each column so far, the layer that fills it."""
         self._writer = writer
-        self._columns: dict[str, Column] = {}
+        self._columns: dict[str, ColumnBuffer] = {}
         self._labels: dict[str, list[NDArray[Any]]] = {}
         self._lines = 0
         self._batch: dict[str, NDArray[Any]] = {}
@@ -44,7 +44,7 @@ class Recorder:
         self._copies: list[tuple[torch.Tensor, torch.Tensor]] = []
 
     def batch(self, user: Labels = None, time: Labels = None) -> None:
-        """Says whose queries the next forward pass holds, and when they ran.
+        """Say whose queries the next forward pass holds, and when they ran.
 
         Each is one value, or one for each query. Times are dates or epoch times; the default is now.
         """
@@ -59,13 +59,14 @@ class Recorder:
         }
 
     def before_forward(self, _model: nn.Module, _args: object) -> None:
+        """Start a forward pass."""
         self.finish_batch()
         self._in_forward = True
 
     def on_lookup(
         self, name: str, layer: Table, args: Sequence[Any], kwargs: Mapping[str, Any], _output: object
     ) -> None:
-        """Work between the model's own steps costs most, so the inputs are read when the pass is over.
+        """Note a lookup. Its inputs are read after the pass, since work inside the pass costs most.
 
         The first pass shows whether they are still the same by then. If not, they are read at once.
         """
@@ -80,6 +81,7 @@ class Recorder:
             self._read_lookups()
 
     def after_forward(self, _model: nn.Module, _args: object, _output: object) -> None:
+        """End a forward pass, and read the inputs of its lookups."""
         self._in_forward = False
         if self._copies:
             self._inputs_last = all(torch.equal(*pair) for pair in self._copies)
@@ -94,10 +96,11 @@ class Recorder:
                 calls += 1
                 column = f"{name}-{calls}"
             if column not in self._columns:
-                self._columns[column], self.tables[column] = Column(layer.num_embeddings), name
+                self._columns[column], self.tables[column] = ColumnBuffer(layer.num_embeddings), name
             self._bags[column] = self._columns[column].put(self._lines, *_as_arrays(layer, rows, offsets))
 
     def finish_batch(self) -> None:
+        """Give the lookups so far their users and times."""
         if not self._bags:
             return
         size = _queries(self._batch, self._bags)
@@ -108,7 +111,7 @@ class Recorder:
             self.flush()
 
     def flush(self) -> None:
-        """Writes the batches that are finished."""
+        """Write the batches that are finished."""
         lines, self._lines = self._lines, 0
         if lines:
             labels = {name: np.concatenate(parts) for name, parts in self._labels.items()}
@@ -128,7 +131,7 @@ def _as_arrays(
 
 
 def _queries(labels: Mapping[str, NDArray[Any]], bags: Mapping[str, int]) -> int:
-    """The size of a batch. That of one user may read their own rows once, and a row for each candidate."""
+    """Return the batch's size. One user's batch may read their rows once, and a row for each candidate."""
     sizes = {len(values) for values in labels.values()} - {1}
     if len(sizes) > 1:
         raise InputError(Problem("`user` and `time` have different lengths"))
@@ -143,7 +146,7 @@ def _queries(labels: Mapping[str, NDArray[Any]], bags: Mapping[str, int]) -> int
 
 @contextmanager
 def record(model: nn.Module, out: str | Path, *, tables: Sequence[str] | None = None) -> Iterator[Recorder]:
-    """Writes `events.parquet` and a draft of `target.yaml` to the folder `out`.
+    """Write `events.parquet` and a draft of `target.yaml` to the folder `out`.
 
     `tables` names the layers to record, as `model.named_modules()` does; the default is all embedding layers.
     Nothing is overwritten. If the block raises, the batches that were complete are kept.
@@ -173,7 +176,7 @@ def record(model: nn.Module, out: str | Path, *, tables: Sequence[str] | None = 
 
 
 def _layers(model: nn.Module, wanted: Sequence[str] | None) -> dict[str, Table]:
-    """By the names of their columns."""
+    """Return the layers to record, by the names of their columns."""
     found = {name: module for name, module in model.named_modules() if isinstance(module, Table)}
     if not found:
         raise InputError(Problem("the model has no Embedding or EmbeddingBag layer; TorchScript hides them"))

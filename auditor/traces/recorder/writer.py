@@ -11,7 +11,7 @@ from auditor.core.files import accessing
 
 
 class TraceWriter:
-    """The file gets its name once it is complete."""
+    """Writes Parquet on a second thread. The file gets its name once it is complete."""
 
     def __init__(self, path: Path) -> None:
         self._path, self._draft = path, path.with_name(f".{path.name}.part")
@@ -20,12 +20,12 @@ class TraceWriter:
         self._pending: Future[None] | None = None
 
     def write(self, lines: pa.Table) -> None:
-        """Returns at once, unless the previous lines are still being written; raises if that failed."""
+        """Queue the lines, once the previous ones are written; raise if writing those failed."""
         self._wait()
         self._pending = self._background.submit(self._append, lines)
 
     def close(self) -> bool:
-        """False if nothing was written."""
+        """Finish the file, and tell whether anything was written."""
         self._background.shutdown()
         self._wait()
         if self._parquet is None:
@@ -45,7 +45,7 @@ class TraceWriter:
             parquet.write_table(_conformed(lines, parquet.schema))
 
     def _open_for(self, needed: pa.Schema) -> pq.ParquetWriter:
-        """A table that is first read late, or first reads a list late, has the earlier lines written anew."""
+        """Return the writer, after rewriting the earlier lines if a column is new or has become a list."""
         if self._parquet is None:
             self._draft.parent.mkdir(parents=True, exist_ok=True)
             self._parquet = _private_parquet(self._draft, needed)

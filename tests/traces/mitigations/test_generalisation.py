@@ -9,7 +9,7 @@ from auditor.core.kinds import Settings
 from auditor.traces.attacks.identification import IDENTIFICATION
 from auditor.traces.mitigations import generalisation
 from auditor.traces.mitigations.generalisation import GENERALISATION
-from auditor.traces.mitigations.lattice import Buckets, ladder, least_loss
+from auditor.traces.mitigations.lattice import Buckets, best_levels, build_hierarchy
 from tests.traces.builders import loaded
 
 FINDING = ("identification", None)
@@ -87,13 +87,19 @@ def test_the_search_finds_the_best_of_all_choices(seed, k):
     people = np.random.default_rng(seed).geometric(0.5, (80, 3)).clip(max=4)
     people = np.column_stack([np.unique(column, return_inverse=True)[1] for column in people.T])
     values, counts = np.unique(people, axis=0, return_counts=True)
-    ladders = [ladder(np.bincount(c), np.zeros(c.max() + 1, bool), ordered=False) for c in people.T]
+    hierarchies = [
+        build_hierarchy(np.bincount(c), np.zeros(c.max() + 1, bool), ordered=False) for c in people.T
+    ]
 
     def reaches_k(choice):
-        merged = np.column_stack([rung.groups[column] for rung, column in zip(choice, people.T, strict=True)])
+        merged = np.column_stack(
+            [level.groups[column] for level, column in zip(choice, people.T, strict=True)]
+        )
         return np.unique(merged, axis=0, return_counts=True)[1].min() >= k
 
-    best = max(sum(r.bits for r in choice) for choice in itertools.product(*ladders) if reaches_k(choice))
-    chosen = least_loss(Buckets(list(values.T), counts.astype(float), counts), ladders, k)
+    best = max(
+        sum(r.entropy for r in choice) for choice in itertools.product(*hierarchies) if reaches_k(choice)
+    )
+    chosen = best_levels(Buckets(list(values.T), counts.astype(float), counts), hierarchies, k)
     assert reaches_k(chosen)
-    assert sum(rung.bits for rung in chosen) == pytest.approx(best)
+    assert sum(level.entropy for level in chosen) == pytest.approx(best)
