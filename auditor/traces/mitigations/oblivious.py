@@ -9,11 +9,11 @@ import numpy as np
 
 from auditor.core.kinds import Candidate, Mitigation, Settings
 from auditor.core.measurements import Metric
-from auditor.core.memo import once
 from auditor.core.report import Finding
-from auditor.traces.engines import count_lines, only_line
+from auditor.traces.engines import Engine, count_lines, only_line
 from auditor.traces.hashes import table_size
 from auditor.traces.io.fields import history_table
+from auditor.traces.io.recorded import Recorded
 from auditor.traces.mitigations.changes import changed, listed
 from auditor.traces.mitigations.path_oram import PathOram, blocks_per_read, tree_slots
 from auditor.traces.trace import TableAccesses, Trace
@@ -112,29 +112,30 @@ def _cost(trace: Trace, table: TableAccesses, reads: float, rng: np.random.Gener
 
 def _reads_per_query(trace: Trace) -> dict[str, float]:
     """Return each table's mean reads a query. A history of stated length is read whole by every query."""
-    lines, target = trace.recorded.lines, trace.target
+    target = trace.target
     history = history_table(target)
     if not (target.user and target.time):
-        queries, rereads = trace.events, 0.0
+        queries, rereads = float(trace.events), 0.0
     else:
         length = 0 if history in trace.recorded.whole_histories else target.history.length or 0
-        counts = {"queries": nw.col("time").n_unique(), "joined": nw.col("joins").cast(nw.Int64).sum()}
-        users = lines.drop_nulls("user").group_by("user").agg(**counts)
-        # The mean length of a history that grows evenly until it is full.
-        held = f"if(joined <= {length}, joined / 2, {length} - {length * length / 2} / joined)"
-        totals = {
-            "queries": "cast(sum(queries) AS bigint)",
-            "rereads": f"cast(sum(queries * {held}) AS double)",
-        }
-        summed = trace.engine.aggregate(users, [], totals)
-        found = once(trace.recorded, ("rereads", length), lambda: only_line(trace.engine, summed))
-        known, rereads = found.values()
+        known, rereads = trace.cache.call(_count_rereads, trace.engine, trace.recorded, length)
         scale = trace.events / (trace.events - trace.events_without_user)
         queries, rereads = known * scale, rereads * scale
     reads = {name: count / queries for name, count in trace.recorded.accesses.items()}
     if history:
         reads[history] += rereads / queries
     return reads | dict.fromkeys(trace.static, 1.0)
+
+
+def _count_rereads(engine: Engine, recorded: Recorded, length: int) -> tuple[int, float]:
+    """Return the users' queries, and the reads that they spend on histories of up to `length` entries."""
+    counts = {"queries": nw.col("time").n_unique(), "joined": nw.col("joins").cast(nw.Int64).sum()}
+    users = recorded.lines.drop_nulls("user").group_by("user").agg(**counts)
+    # The mean length of a history that grows evenly until it is full.
+    held = f"if(joined <= {length}, joined / 2, {length} - {length * length / 2} / joined)"
+    totals = {"queries": "cast(sum(queries) AS bigint)", "rereads": f"cast(sum(queries * {held}) AS double)"}
+    found = only_line(engine, engine.aggregate(users, [], totals))
+    return found["queries"], found["rereads"]
 
 
 OBLIVIOUS_ACCESS = Mitigation(
