@@ -8,7 +8,7 @@ from art.attacks.extraction import KnockoffNets
 from art.estimators.classification import BlackBoxClassifier, PyTorchClassifier
 
 from auditor.models.attacks.extraction.network import BATCH, HIDDEN
-from auditor.models.attacks.extraction.strategy import Substitute, targets
+from auditor.models.attacks.extraction.strategy import Substitute, training_targets
 from auditor.models.data.encoding import Encoding
 from auditor.models.data.features import Rows
 from auditor.models.oracle import Victim
@@ -28,7 +28,7 @@ def knockoff(
     torch.manual_seed(seed)
     np.random.seed(seed)  # ART draws from the global state
     inputs, classes = encode(rows), len(victim.api.classes)
-    answers = dict(zip(map(bytes, inputs), targets(victim.answer(rows), victim.api), strict=True))
+    answers = dict(zip(map(bytes, inputs), training_targets(victim.answer(rows), victim.api), strict=True))
     box = BlackBoxClassifier(
         lambda x: np.array([answers[bytes(row)] for row in x]), inputs.shape[1:], classes
     )

@@ -14,7 +14,7 @@ from scipy.special import softmax
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 
-from auditor.models.attacks.extraction.network import Network, train
+from auditor.models.attacks.extraction.network import SubstituteNetwork, train_networks
 from auditor.models.attacks.extraction.strategy import Array, Extract, Substitute
 from auditor.models.data.encoding import Encoding, encoding
 from auditor.models.data.features import Feature, Rows, Statistics
@@ -54,7 +54,7 @@ class Case:
     def victim(self, output: Output = "probabilities") -> Victim:
         def answer(rows: Rows) -> Answers:
             inputs = self.encode(rows)
-            if isinstance(self.estimator, Network):
+            if isinstance(self.estimator, SubstituteNetwork):
                 shares = softmax(self.estimator(inputs), axis=1)
             else:
                 shares = self.estimator.predict_proba(inputs)
@@ -96,7 +96,7 @@ def make_case(table: pd.DataFrame, kind: str, seed: int) -> Case:
 
     encode, (rows, labels) = encoding(describe(training)), examples(training)
     if kind == "network":
-        (estimator,) = train(encode(rows)[None], np.eye(len(classes))[labels][None], rng)
+        (estimator,) = train_networks(encode(rows)[None], np.eye(len(classes))[labels][None], rng)
     else:
         estimator = ESTIMATORS[kind](seed).fit(encode(rows), labels)
     statistics = Statistics(describe(public))

@@ -1,4 +1,7 @@
-"""All interval arithmetic. A statistic is computed on the data and on draws; `interval` joins the two."""
+"""95% intervals from posterior draws: Jeffreys' intervals for shares, and the Bayesian bootstrap otherwise.
+
+A statistic is computed once on the data and once on each draw. `interval` joins the two into a `Metric`.
+"""
 
 from typing import Any
 
@@ -11,22 +14,31 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 
 DRAWS = 4000
+"""Enough for a 2.5% tail to rest on 100 draws."""
+TAIL = 0.025
+JEFFREYS = 0.5
+"""Jeffreys' prior adds half an observation to each outcome."""
+BOOTSTRAP_BLOCKS = 1000
+"""Users are exchangeable, so this many random blocks of them give the same spread for less work."""
 MIN_SCORED = 30
 """With fewer rows or users than this outside the commonest class, a result is inconclusive."""
 
 
 def interval(value: ArrayLike, draws: Floats, *, choices: int = 1) -> Metric:
-    """The central 95% of the draws, widened (Bonferroni) where the best of `choices` is picked on them."""
+    """Return the value with the percentile interval of its draws, stretched to hold the value.
+
+    Where the best of several `choices` is picked on the same data, each tail is 2.5% / choices (Bonferroni).
+    """
     point, draws = float(np.asarray(value)), draws[np.isfinite(draws)]
     if not np.isfinite(point) or not draws.size:
         return Metric()
-    tail = 0.025 / choices
+    tail = TAIL / choices
     low, high = np.quantile(draws, [tail, 1 - tail])
     return Metric(value=point, low=min(low, point), high=max(high, point))
 
 
 def ratio(numerator: ArrayLike, denominator: ArrayLike) -> Floats:
-    """NaN, which a metric shows as undefined, where the denominator is zero."""
+    """Divide, giving NaN (which a metric shows as undefined) where the denominator is zero."""
     above, below = np.broadcast_arrays(np.asarray(numerator, float), np.asarray(denominator, float))
     shares = np.full(above.shape, np.nan)
     np.divide(above, below, out=shares, where=below != 0)
@@ -34,36 +46,36 @@ def ratio(numerator: ArrayLike, denominator: ArrayLike) -> Floats:
 
 
 def advantage(attack: ArrayLike, baseline: ArrayLike) -> Floats:
-    """How much of the way from the baseline to certainty the attack goes; never below 0."""
+    """Return (attack - baseline) / (1 - baseline), at least 0: the share of the possible gain achieved."""
     return np.maximum(ratio(np.subtract(attack, baseline), np.subtract(1, baseline)), 0)
 
 
 def share_draws(hits: ArrayLike, totals: ArrayLike, rng: np.random.Generator) -> Floats:
-    """Shares of independent trials under Jeffreys' prior; draws run along the first axis."""
+    """Draw success rates from Jeffreys' posterior, Beta(hits + 1/2, misses + 1/2), along the first axis."""
     right = np.asarray(hits, float)
-    return rng.beta(right + 0.5, np.asarray(totals) - right + 0.5, size=(DRAWS, *right.shape))
+    return rng.beta(right + JEFFREYS, np.asarray(totals) - right + JEFFREYS, size=(DRAWS, *right.shape))
 
 
 def cell_shares(counts: NDArray[Any], rng: np.random.Generator) -> Floats:
-    """The shares of a few cells: on the data in the first row, then from Dirichlet(counts + 1/2)."""
-    weights = np.vstack([counts, rng.standard_gamma(counts + 0.5, (DRAWS, len(counts)))])
+    """Return the shares of a few cells: observed in the first row, then from Dirichlet(counts + 1/2)."""
+    weights = np.vstack([counts, rng.standard_gamma(counts + JEFFREYS, (DRAWS, len(counts)))])
     return ratio(weights, weights.sum(axis=1, keepdims=True))
 
 
 def total_draws(by_user: Floats, rng: np.random.Generator, draws: int = DRAWS) -> Floats:
-    """Column totals under a Bayesian bootstrap of the rows, each a user or a random block of users."""
-    blocks = 1000  # users are exchangeable, so blocks of them give the same spread for less work
-    if len(by_user) > blocks:
+    """Draw column totals by the Bayesian bootstrap (Rubin, 1981): each user gets an Exp(1) weight."""
+    if len(by_user) > BOOTSTRAP_BLOCKS:
         shuffled = by_user[rng.permutation(len(by_user))]
-        by_user = np.add.reduceat(shuffled, np.linspace(0, len(shuffled), blocks, endpoint=False, dtype=int))
+        starts = np.linspace(0, len(shuffled), BOOTSTRAP_BLOCKS, endpoint=False, dtype=int)
+        by_user = np.add.reduceat(shuffled, starts)
     return rng.standard_exponential((draws, len(by_user))) @ by_user
 
 
 def repeated(outcomes: Floats, rng: np.random.Generator, *, choices: int = 1) -> Metric:
-    """The mean over repeats of a random attack, for a figure that cannot exceed 1.
+    """Return the mean over n repeats of a random attack, for a figure that cannot exceed 1.
 
-    Each row is one repeat: its figure, then draws of it. Pooling the draws spans the luck that was seen, and
-    Student's t adds how little a few repeats say of their mean.
+    Each row is one repeat: its figure, then draws of it. The pooled draws span the luck that was seen.
+    Each also gets the error of the mean, t s / sqrt n, with t from Student's distribution (n - 1 degrees).
     """
     values, draws = outcomes[:, 0], outcomes[:, 1:].ravel()
     error = values.std(ddof=1) / len(values) ** 0.5
@@ -74,7 +86,10 @@ def repeated(outcomes: Floats, rng: np.random.Generator, *, choices: int = 1) ->
 def class_agreement(
     truth: NDArray[Any], guess: NDArray[Any], rng: np.random.Generator, draws: int
 ) -> tuple[Floats, Floats]:
-    """The share that agrees and Cohen's kappa: each on the data, then under the Dirichlet posterior.
+    """Return the share that agrees and Cohen's kappa, each as the observed figure followed by its draws.
+
+    Kappa is 1 - (share that differs) / (share that would differ by chance). Draws come from the Dirichlet
+    posterior of the confusion matrix.
 
     The prior is Jeffreys' half a row for each cell of the two commonest classes. Half a row for every cell of
     13 classes would add 78 invented mistakes, and pass a perfect copy.
@@ -84,7 +99,7 @@ def class_agreement(
     common = np.argsort(-np.bincount(codes, minlength=size), kind="stable")[:2]
     cells, counts = np.unique(codes[: len(truth)] * size + codes[len(truth) :], return_counts=True)
     true, guessed = np.divmod(np.append(cells, common[:, None] * size + common), size)
-    posterior = rng.standard_gamma(np.append(counts, [0.5] * 4), (draws, len(true)))
+    posterior = rng.standard_gamma(np.append(counts, [JEFFREYS] * 4), (draws, len(true)))
     weights = np.vstack([np.append(counts, [0] * 4), posterior])
     shares, one_hot = ratio(weights, weights.sum(axis=1, keepdims=True)), np.eye(size)
     differ = shares @ (true != guessed)
@@ -95,7 +110,10 @@ def class_agreement(
 def value_agreement(
     truth: Floats, guess: Floats, rng: np.random.Generator, draws: int
 ) -> tuple[Floats, Floats]:
-    """R² and Lin's concordance, which is kappa for squared differences: on the data, then bootstrapped."""
+    """Return R² and Lin's concordance, each as the observed figure followed by its bootstrap draws.
+
+    The concordance is kappa for squared differences: 1 - E(a - b)² / (var a + var b + (mean a - mean b)²).
+    """
     if not len(truth):
         return np.full(draws + 1, np.nan), np.full(draws + 1, np.nan)
     a, b = truth - truth.mean(), guess - truth.mean()

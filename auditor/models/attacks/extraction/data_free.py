@@ -14,5 +14,6 @@ from auditor.models.oracle import Oracle
 def data_free(
     oracles: Sequence[Oracle], statistics: Statistics, budgets: Sequence[int], rng: np.random.Generator
 ) -> Copies:
+    """Return the copies that TEMPEST makes from the features' names and categories alone."""
     unknown = Statistics(tuple(map(without_figures, statistics.features)))
     return tempest(oracles, unknown, budgets, rng, normalisations=("minmax",))

@@ -8,16 +8,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from auditor.models.attacks.extraction.network import train
-from auditor.models.attacks.extraction.strategy import Array, Copies, targets
+from auditor.models.attacks.extraction.network import train_networks
+from auditor.models.attacks.extraction.strategy import Array, Copies, training_targets
 from auditor.models.attacks.extraction.tempest import NetworkCopy
 from auditor.models.data.encoding import encoding
 from auditor.models.data.features import Rows, Statistics
 from auditor.models.oracle import Oracle
 
 SEEDS_PER_CLASS = 10
+"""The real rows that the attacker starts from."""
 STEP = 0.25
-"""In standard deviations."""
+"""The length of a Jacobian step, in standard deviations."""
 
 
 def prada(
@@ -28,26 +29,32 @@ def prada(
     *,
     seeds: Rows,
 ) -> Copies:
+    """Return copies trained on the real rows `seeds`, whose number each round doubles by Jacobian steps."""
     api, encode = oracles[0].api, encoding(statistics.features)
 
     def fit(count: int, stream: np.random.Generator) -> list[NetworkCopy]:
         inputs = np.stack([encode(rows[:count]) for rows in queries])
-        return [NetworkCopy(api, encode, network) for network in train(inputs, answers[:, :count], stream)]
+        return [
+            NetworkCopy(api, encode, network)
+            for network in train_networks(inputs, answers[:, :count], stream)
+        ]
 
     def ask(batches: Sequence[Rows]) -> Array:
-        return np.stack([targets(oracle(rows), api) for oracle, rows in zip(oracles, batches, strict=True)])
+        return np.stack(
+            [training_targets(oracle(rows), api) for oracle, rows in zip(oracles, batches, strict=True)]
+        )
 
     queries = np.stack([seeds[: budgets[-1]]] * len(oracles))
     answers = ask(list(queries))
     while (asked := queries.shape[1]) < budgets[-1]:
         parents = zip(fit(asked, rng), queries[:, : budgets[-1] - asked], strict=True)
-        grown = [_step(copy, rows, statistics, rng) for copy, rows in parents]
+        grown = [_jacobian_step(copy, rows, statistics, rng) for copy, rows in parents]
         queries, answers = np.hstack([queries, np.stack(grown)]), np.hstack([answers, ask(grown)])
     seed = int(rng.integers(2**63))
     return {budget: list(fit(budget, np.random.default_rng([seed, budget]))) for budget in budgets}
 
 
-def _step(copy: NetworkCopy, rows: Rows, statistics: Statistics, rng: np.random.Generator) -> Rows:
+def _jacobian_step(copy: NetworkCopy, rows: Rows, statistics: Statistics, rng: np.random.Generator) -> Rows:
     encode, network = copy.encode, copy.network
     inputs, outputs = encode(rows), network.second.shape[1]
     if outputs > 1:

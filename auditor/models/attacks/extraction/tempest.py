@@ -10,8 +10,8 @@ from typing import Literal
 
 import numpy as np
 
-from auditor.models.attacks.extraction.network import Network, train
-from auditor.models.attacks.extraction.strategy import Array, Copies, decide, targets
+from auditor.models.attacks.extraction.network import SubstituteNetwork, train_networks
+from auditor.models.attacks.extraction.strategy import Array, Copies, to_predictions, training_targets
 from auditor.models.data.encoding import (
     NORMALISATIONS,
     Encoding,
@@ -26,18 +26,23 @@ Generator = Literal["gen_var", "gen_min"]
 GENERATORS: tuple[Generator, ...] = ("gen_var", "gen_min")
 
 INITIAL_SHARE = 0.1
+"""The share of real rows among the queries, in the paper's variant with initial samples."""
 
 
 @dataclass(frozen=True)
 class NetworkCopy:
+    """A trained network with the encoding of its inputs."""
+
     api: Api
     encode: Encoding
-    network: Network
+    network: SubstituteNetwork
 
     def __call__(self, rows: Rows) -> Array:
-        return decide(self.network(self.encode(rows)), self.api)
+        """Return predicted class indices, or a regressor's values."""
+        return to_predictions(self.network(self.encode(rows)), self.api)
 
     def loss(self, rows: Rows, answers: Array) -> float:
+        """Return the mean cross-entropy, or a regressor's mean squared error."""
         outputs = self.network(self.encode(rows))
         if not self.api.classes:
             return float(np.square(outputs - answers).mean())
@@ -54,7 +59,7 @@ def tempest(
     normalisations: Sequence[Normalisation] = NORMALISATIONS,
     initial: Rows | None = None,
 ) -> Copies:
-    """Each attacker keeps the normalisation that fits their own queries best.
+    """Return each attacker's copies, with the normalisation that fits their own queries best.
 
     Trying both generators would take twice the budget, so the default is the one that matches more of the
     published figures. `initial` holds real rows, which make up to a tenth of every budget.
@@ -65,7 +70,7 @@ def tempest(
             places = np.arange(0, len(rows), round(1 / INITIAL_SHARE))[: len(initial)]
             rows[places] = initial[: len(places)]
     api = oracles[0].api
-    answers = [targets(oracle(rows), api) for oracle, rows in zip(oracles, queries, strict=True)]
+    answers = [training_targets(oracle(rows), api) for oracle, rows in zip(oracles, queries, strict=True)]
     encodings = [encoding(statistics.features, normalisation) for normalisation in normalisations]
     inputs = np.stack([encode(rows) for rows in queries for encode in encodings])
     wanted = np.repeat(answers, len(encodings), axis=0)
@@ -73,7 +78,9 @@ def tempest(
     seed = int(rng.integers(2**63))
     copies: Copies = {budget: [] for budget in budgets}
     for budget in budgets:
-        networks = iter(train(inputs[:, :budget], wanted[:, :budget], np.random.default_rng([seed, budget])))
+        networks = iter(
+            train_networks(inputs[:, :budget], wanted[:, :budget], np.random.default_rng([seed, budget]))
+        )
         for rows, answered in zip(queries, answers, strict=True):
             tried = [NetworkCopy(api, encode, next(networks)) for encode in encodings]
             losses = [copy.loss(rows[:budget], answered[:budget]) for copy in tried]
@@ -82,7 +89,7 @@ def tempest(
 
 
 def generate(statistics: Statistics, generator: Generator, count: int, rng: np.random.Generator) -> Rows:
-    """Independent features. Classes that have figures of their own take turns."""
+    """Draw rows with independent features. Classes that have statistics of their own take turns."""
     groups = list(statistics.by_class.values()) or [statistics.features]
     rows = np.empty((count, len(statistics.features)))
     for turn, features in enumerate(groups):

@@ -4,9 +4,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from auditor.models.attacks.extraction.adaptive import adaptive, learning
-from auditor.models.attacks.extraction.adaptive import ensemble as blend
-from auditor.models.attacks.extraction.population import population
+from auditor.models.attacks.extraction.adaptive import adaptive, ensemble, fitting
+from auditor.models.attacks.extraction.query_distribution import query_distribution
 from auditor.models.attacks.extraction.tempest import tempest
 from auditor.models.data.features import Feature, Statistics
 from auditor.models.oracle import Answers, Api, Oracle, Victim
@@ -82,10 +81,10 @@ def tiles(rows):
 
 @pytest.mark.parametrize(("score", "share"), [(waves, 0.8), (tiles, 0.5)])
 def test_goes_on_learning_past_the_rows_that_a_process_can_hold(monkeypatch, score, share):
-    monkeypatch.setattr(learning, "MAX_ROWS", 100)
+    monkeypatch.setattr(fitting, "MAX_FITTED_QUERIES", 100)
     victim = classifier(score)
     every_query = disagreement(copy_of(adaptive, victim, 2000), victim)
-    monkeypatch.setattr(blend, "_rivals", lambda *_: [])
+    monkeypatch.setattr(ensemble, "_other_learners", lambda *_: [])
     processes_alone = disagreement(copy_of(adaptive, victim, 2000), victim)
     assert every_query < share * processes_alone
     few, many = (disagreement(copy_of(adaptive, victim, budget), victim) for budget in (100, 1000))
@@ -93,7 +92,7 @@ def test_goes_on_learning_past_the_rows_that_a_process_can_hold(monkeypatch, sco
 
 
 def test_a_regressor_is_copied_past_those_rows_too(monkeypatch):
-    monkeypatch.setattr(learning, "MAX_ROWS", 100)
+    monkeypatch.setattr(fitting, "MAX_FITTED_QUERIES", 100)
     rows = real_rows(500)
     assert np.var(copy_of(adaptive, regressor(tiles), 1000)(rows) - tiles(rows)) < 0.2 * tiles(rows).var()
 
@@ -142,7 +141,9 @@ def test_figures_for_each_class_save_queries():
 def test_odd_figures_and_a_constant_victim(feature, output):
     victim = classifier(lambda rows: np.ones(len(rows)))
     substitute = copy_of(adaptive, victim, 27, Statistics((feature,)), output=output)
-    assert (substitute(population(Statistics((feature,))).draw(9, np.random.default_rng(0))) == 1).all()
+    assert (
+        substitute(query_distribution(Statistics((feature,))).draw(9, np.random.default_rng(0))) == 1
+    ).all()
 
 
 def test_a_model_of_one_class():
@@ -152,7 +153,7 @@ def test_a_model_of_one_class():
 
 def test_draws_meet_the_figures():
     skewed, count = Feature("gain", 1000, 7000, 0, 99_999), Feature("children", 1.5, 1.2, integer=True)
-    rows = population(Statistics((skewed, count, STATISTICS.features[3]))).draw(
+    rows = query_distribution(Statistics((skewed, count, STATISTICS.features[3]))).draw(
         50_000, np.random.default_rng(0)
     )
     assert rows[:, 0].mean() == pytest.approx(1000, rel=0.1)
@@ -164,6 +165,6 @@ def test_draws_meet_the_figures():
 
 @pytest.mark.parametrize("budget", [101, 141])
 def test_a_budget_just_past_those_rows_with_three_classes(monkeypatch, budget):
-    monkeypatch.setattr(learning, "MAX_ROWS", 100)
+    monkeypatch.setattr(fitting, "MAX_FITTED_QUERIES", 100)
     victim = classifier(linear, lambda rows: rows[:, 2])
     assert disagreement(copy_of(adaptive, victim, budget), victim) < 0.01

@@ -7,7 +7,7 @@ import pytest
 
 from auditor.core.kinds import Settings
 from auditor.models.attacks.extraction import COMPARISONS, EXTRACTION, STRATEGIES
-from auditor.models.attacks.extraction.evaluation_set import set_exam, take_real_rows
+from auditor.models.attacks.extraction.evaluation_set import choose_evaluation_set, take_real_rows
 from auditor.models.model import Examples
 from auditor.models.oracle import Oracle
 from tests.models.attacks.extraction.victims import (
@@ -39,7 +39,7 @@ def test_finds_a_model_that_is_easy_to_copy(found):
     assert found.metrics["queries_to_clone"].value <= 10
     assert [point.x for point in found.curves["kappa"]] == [5, 10, 20]
     assert found.curves["kappa"][-1].y == found.metrics["kappa"]
-    assert set(found.metrics) == set(EXTRACTION.metrics)
+    assert set(found.metrics) == {spec.name for spec in EXTRACTION.metrics}
     assert found.doubt is None
 
 
@@ -99,7 +99,7 @@ def test_without_holdout_rows_it_scores_on_draws():
 
 def test_doubts():
     assert "30 are needed" in measure(model_of(LINEAR, holdout=40), queries=1).doubt
-    assert "only 0 of" in measure(model_of(classifier(lambda rows: rows[:, 0] + 99)), queries=3).doubt
+    assert "all but 0 of" in measure(model_of(classifier(lambda rows: rows[:, 0] + 99)), queries=3).doubt
     assert measure(replace(model_of(LINEAR), doubt="Fed wrongly."), queries=1).doubt == "Fed wrongly."
 
 
@@ -112,14 +112,14 @@ def test_holdout_rows_may_have_gaps_and_unknown_categories():
 
 def test_rare_events_are_scored_on_more_rows():
     rng = np.random.default_rng(0)
-    common = set_exam(model_of(LINEAR, holdout=30_000), rng)
-    rare = set_exam(model_of(classifier(lambda rows: linear(rows) - 4), holdout=30_000), rng)
+    common = choose_evaluation_set(model_of(LINEAR, holdout=30_000), rng)
+    rare = choose_evaluation_set(model_of(classifier(lambda rows: linear(rows) - 4), holdout=30_000), rng)
     assert len(common.rows) == 2000
-    assert rare.informative >= 400
+    assert rare.minority_rows >= 400
 
 
 def test_real_rows_that_an_attacker_holds_are_not_scored():
-    taken, rest = take_real_rows(set_exam(model_of(LINEAR), np.random.default_rng(0)), 20)
+    taken, rest = take_real_rows(choose_evaluation_set(model_of(LINEAR), np.random.default_rng(0)), 20)
     assert LINEAR.answer(taken).predictions.sum() == 10
     assert not np.isin(taken[:, 0], rest.rows[:, 0]).any()
 

@@ -3,7 +3,8 @@ import pytest
 from sklearn.metrics import cohen_kappa_score, r2_score
 
 from auditor.core.measurements import Metric, Point
-from auditor.models.attacks.extraction.scoring import Exam, queries_to_clone, score, soonest
+from auditor.models.attacks.extraction.evaluation_set import EvaluationSet
+from auditor.models.attacks.extraction.scoring import fewest_queries, queries_to_clone, score_copies
 from auditor.models.attacks.extraction.tempest import tempest
 from auditor.models.exposure import expose
 from auditor.models.oracle import Oracle
@@ -46,8 +47,8 @@ def test_intervals_cover_the_true_kappa(rows, positive, output):
     for _ in range(100):
         sample = rng.choice(len(world), rows, replace=False)
         attackers = [guesses[i].take for i in rng.choice(60, 5, replace=False)]
-        kappa = score(attackers, Exam(sample, truth[sample], None, False), rng, 1)["kappa"]
-        covered.append(kappa.value is None or kappa.low <= true_kappa <= kappa.high)
+        kappa = score_copies(attackers, EvaluationSet(sample, truth[sample], None, False), rng, 1)["kappa"]
+        covered.append(kappa.value is not None and kappa.low <= true_kappa <= kappa.high)
     print(f"covered in {np.mean(covered):.0%} of the audits")
     assert np.mean(covered) >= 0.9
 
@@ -57,4 +58,4 @@ def test_queries_to_clone_follows_the_curve_and_its_interval():
     curve = [Point(x=x, y=Metric(value=k, low=k - 0.05, high=k + 0.05)) for x, k in kappas.items()]
     assert queries_to_clone(curve) == Metric(value=50, low=10, high=100)
     assert queries_to_clone(curve[:1]) == Metric(low=10)
-    assert soonest([Metric(low=100), queries_to_clone(curve)]) == Metric(value=50, low=10, high=100)
+    assert fewest_queries([Metric(low=100), queries_to_clone(curve)]) == Metric(value=50, low=10, high=100)

@@ -73,7 +73,9 @@ def test_batched_training_equals_autograd_with_adam():
     rng = np.random.default_rng(0)
     inputs, wanted = rng.normal(size=(2, 16, 4)), rng.dirichlet(np.ones(3), (2, 16))
     start, trained = (
-        network.train(inputs, wanted, np.random.default_rng(1), network.Schedule(network.LEARNING_RATE, n))[1]
+        network.train_networks(
+            inputs, wanted, np.random.default_rng(1), network.TrainingSchedule(network.LEARNING_RATE, n)
+        )[1]
         for n in (0, 10)
     )
 

@@ -1,4 +1,4 @@
-"""Rows as the real ones may well be, drawn from the published figures."""
+"""The distribution of candidate queries: independent features that meet the published statistics."""
 
 from dataclasses import dataclass
 
@@ -9,10 +9,19 @@ from auditor.models.data.encoding import figures
 from auditor.models.data.features import Feature, Rows, Statistics
 
 LEVELS = 256
+"""A numeric feature is drawn by interpolating between this many quantiles."""
+
+# Tuned on the development tables of `benchmarks.art`.
+ROUNDED_SHARE = 0.85
+"""Whole bounds hint at whole values. They may mislead, so only this share of the rows is rounded."""
+UNSEEN_SHARE = 0.01
+"""Spread over all categories, so that one with a published share of 0 is still asked about."""
+CONSTANT_UP_TO = 0.997
+"""A feature that the statistics call constant may vary in other rows, so it does above this quantile."""
 
 
 @dataclass(frozen=True)
-class Population:
+class QueryDistribution:
     """An even mix of groups: the whole population, and each class that has figures of its own."""
 
     features: tuple[Feature, ...]
@@ -20,16 +29,15 @@ class Population:
     """For each feature, a row for each group: its quantiles, or the cumulative shares of its categories."""
 
     def groups(self, count: int) -> Array:
-        """The group of each of `count` draws."""
+        """Return the group of each of `count` draws."""
         return np.arange(count) % len(self.tables[0])
 
     def draw(self, count: int, rng: np.random.Generator, *, tails: bool = False) -> Rows:
-        """With `tails`, extreme values and rare categories are common."""
+        """Draw rows. With `tails`, extreme values and rare categories are common."""
         groups, levels = self.groups(count), rng.random((len(self.features), count))
         if tails:
             levels = levels**3 / (levels**3 + (1 - levels) ** 3)
-        # Whole bounds hint at whole values. They may mislead, so some rows stay as drawn.
-        trusting = rng.random(count) < 0.85
+        rounded = rng.random(count) < ROUNDED_SHARE
         for level, feature, table in zip(levels, self.features, self.tables, strict=True):
             if feature.categories:
                 width = table.shape[1]
@@ -40,30 +48,36 @@ class Population:
             low, high = table[groups, below], table[groups, below + 1]
             level[:] = low + (high - low) * (level * LEVELS - below)
             if feature.integer or _whole_bounds(feature):
-                level[:] = np.where(trusting | feature.integer, level.round(), level)
+                level[:] = np.where(rounded | feature.integer, level.round(), level)
         return levels.T
 
 
-def population(statistics: Statistics) -> Population:
+def query_distribution(statistics: Statistics) -> QueryDistribution:
+    """Return the distribution that matches the statistics of the whole population and of each class."""
     groups = zip(statistics.features, *statistics.by_class.values(), strict=True)
-    return Population(statistics.features, tuple(np.array(list(map(_table, group))) for group in groups))
+    return QueryDistribution(
+        statistics.features, tuple(np.array(list(map(_quantiles, group))) for group in groups)
+    )
 
 
-def _table(feature: Feature) -> Array:
-    """A Beta distribution meets all four figures, and so takes on skew, or a spike at a bound."""
+def _quantiles(feature: Feature) -> Array:
+    """Return cumulative shares, or the quantiles of the Beta distribution with the feature's four figures.
+
+    Matching mean, standard deviation, minimum and maximum lets it take on skew, or a spike at a bound.
+    """
     from scipy.special import betaincinv
 
     if feature.categories:
-        shares = np.cumsum(np.add(feature.shares, 0.01 / len(feature.shares)))
+        shares = np.cumsum(np.add(feature.shares, UNSEEN_SHARE / len(feature.shares)))
         return np.asarray(shares / shares[-1])
     f = figures(feature)
     span = f.max - f.min
     levels = np.linspace(0.0005, 0.9995, LEVELS + 1)
-    if span <= 0 or f.std <= 0:  # constant in the rows behind the figures, but perhaps not in all
-        return np.asarray(f.mean + 1.0 * (levels > 0.997))
+    if span <= 0 or f.std <= 0:
+        return np.asarray(f.mean + 1.0 * (levels > CONSTANT_UP_TO))
     mean = np.clip((f.mean - f.min) / span, 1e-6, 1 - 1e-6)
-    weight = np.clip(mean * (1 - mean) * (span / f.std) ** 2 - 1, 0.01, 1e12)
-    return np.asarray(f.min + span * betaincinv(mean * weight, (1 - mean) * weight, levels))
+    concentration = np.clip(mean * (1 - mean) * (span / f.std) ** 2 - 1, 0.01, 1e12)
+    return np.asarray(f.min + span * betaincinv(mean * concentration, (1 - mean) * concentration, levels))
 
 
 def _whole_bounds(feature: Feature) -> bool:
