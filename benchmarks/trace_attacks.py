@@ -11,9 +11,9 @@ import numpy as np
 
 from auditor.core.kinds import Attack, Settings
 from auditor.core.measurements import Measurement, Metric
-from auditor.traces.attacks.hash_inversion import HASH_INVERSION, rounds, shift
+from auditor.traces.attacks.hash_inversion import HASH_INVERSION, outcomes, shift
 from auditor.traces.attacks.hash_inversion.attack import MATCHED_ITEMS
-from auditor.traces.attacks.hash_inversion.ground_truth import ground_of, split
+from auditor.traces.attacks.hash_inversion.ground_truth import ground_truth_of, random_split
 from auditor.traces.attacks.hash_inversion.matching import match
 from auditor.traces.attacks.reidentification import REIDENTIFICATION
 from auditor.traces.attacks.sensitive_attribute import SENSITIVE_ATTRIBUTE
@@ -72,9 +72,9 @@ def secret_hash(folder: Path, log: str, size: int) -> Row:
         }
         seconds = time.process_time() - started
         # The same users and halves, for an observer who cannot tie queries together and ignores the clock.
-        ground = ground_of(trace, *trace.dynamic.values(), SETTINGS.seed)
-    weaker, rng = replace(ground, split_by="line", time=None), SETTINGS.rng("benchmark")
-    splits = [split(weaker, rng) for _ in range(rounds.REPEATS)]
+        truth = ground_truth_of(trace, *trace.dynamic.values(), SETTINGS.seed)
+    weaker, rng = replace(truth, split_by="line", time=None), SETTINGS.rng("benchmark")
+    splits = [random_split(weaker, rng) for _ in range(outcomes.REPEATS)]
     alone = match(splits, None, MATCHED_ITEMS, rng).found.share(1, rng)
     figures = {"rank": top1["rank"], "single queries": alone, "histories": top1["cooccurrence"]}
     return (
@@ -88,16 +88,16 @@ def shift_key(folder: Path, size: int, trials: int) -> Row:
     hashed = {"hash": {"scheme": "shift", "size": size, "key": 1234}}
     with load(target(folder, JOURNEY, hashed), SETTINGS) as trace:
         (table,) = trace.dynamic.values()
-        found, ground = HASH_INVERSION.run(trace, SETTINGS)[0], ground_of(trace, table, SETTINGS.seed)
-    public, rng = rounds.shifted(table, ground.values), SETTINGS.rng("benchmark")
-    assert public is not None
-    clues, row = (
-        split(ground, rng).clues,
+        found, truth = HASH_INVERSION.run(trace, SETTINGS)[0], ground_truth_of(trace, table, SETTINGS.seed)
+    shift_hash, rng = outcomes.shift_hash_of(table, truth.values), SETTINGS.rng("benchmark")
+    assert shift_hash is not None
+    knowledge, row = (
+        random_split(truth, rng).knowledge,
         {"rows": size, "key recovered": found.metrics["key_recovered"].value},
     )
-    for name in rounds.KEY_STRATEGIES:
-        expected = public.template(clues.prior, name)
-        row[name] = shift.accesses_to_key(expected, clues.rows, clues.counts, 1234, rng, trials)
+    for name in outcomes.KEY_STRATEGIES:
+        expected = shift_hash.template(knowledge.prior, name)
+        row[name] = shift.accesses_to_key(expected, knowledge.rows, knowledge.counts, 1234, rng, trials)
     return row | {"ratio": np.divide(row["likelihood"], row["frequency"])}
 
 

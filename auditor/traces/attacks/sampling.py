@@ -47,8 +47,8 @@ class Cohort:
 
 
 @dataclass(frozen=True)
-class Sample:
-    """Accesses of one table, sorted by unit, query and row. Without users, a unit is a query."""
+class AccessSample:
+    """Sampled accesses of one table, sorted by unit, query and row. Without users, a unit is a query."""
 
     unit: Ints
     query: Ints
@@ -60,6 +60,7 @@ class Sample:
 
 
 def cohort(trace: Trace, seed: int) -> Cohort:
+    """Return the sampled users: as many as fit the budget of accesses."""
     accesses = max([trace.events, 1, *trace.recorded.accesses.values()])
     users = max(trace.users, 1)
     rate = min(1, MAX_USERS / users, max(_budget(trace) / accesses, MIN_USERS / users))
@@ -67,7 +68,7 @@ def cohort(trace: Trace, seed: int) -> Cohort:
 
 
 def reads(trace: Trace, table: TableAccesses, seed: int) -> pa.Table:
-    """user, unit, reads: how many accesses each sampled user made, before any thinning."""
+    """Return user, unit, reads: how many accesses each sampled user made, before any thinning."""
 
     def count(lines: Frame) -> Frame:
         return lines.group_by("user", "unit").agg(reads=nw.len())
@@ -75,8 +76,10 @@ def reads(trace: Trace, table: TableAccesses, seed: int) -> pa.Table:
     return once(table, ("reads", seed), lambda: of_cohort(trace, table.accesses, count, seed))
 
 
-def sample(trace: Trace, table: TableAccesses, seed: int) -> Sample:
-    def draw() -> Sample:
+def sample(trace: Trace, table: TableAccesses, seed: int) -> AccessSample:
+    """Return the sampled users' accesses to a table, with the longest histories thinned to fit."""
+
+    def draw() -> AccessSample:
         with trace.engine.scope():
             return _sample(trace, table, seed)
 
@@ -84,31 +87,33 @@ def sample(trace: Trace, table: TableAccesses, seed: int) -> Sample:
 
 
 def of_cohort(trace: Trace, frame: Frame, reduce: Callable[[Frame], Frame], seed: int) -> pa.Table:
-    """Collects what `reduce` makes of the sampled users' lines, which gain a `unit`."""
+    """Collect what `reduce` makes of the sampled users' lines, which gain a `unit`."""
     users = cohort(trace, seed).users
     with trace.engine.scope():
         return trace.engine.collect(reduce(frame.join(trace.engine.from_arrow(users), on="user")))
 
 
-def scrambled(number: str, seed: int) -> str:
-    """SQL for a seeded draw from 0 to 1 for each number, at a fraction of the cost of md5."""
+def uniform_draw_sql(number: str, seed: int) -> str:
+    """Return SQL for a seeded draw from 0 to 1 for each number, at a fraction of the cost of md5."""
     mixed = f"pmod(pmod({number}, {_PRIME}) * 1583458089 + {(seed * 48271 + 16807) % _PRIME}, {_PRIME})"
     return f"(pmod({mixed} * ({mixed} + 784588716), {_PRIME}) / cast({_PRIME} AS double))"
 
 
 def integers(column: pa.ChunkedArray) -> Ints:
+    """Return the column as 64-bit integers, with 0 for null."""
     return np.asarray(column.cast(pa.int64()).fill_null(0))
 
 
-def places_in(rising: Ints, wanted: Ints) -> Ints:
-    """The place of each wanted number; -1 where it is absent."""
-    if not len(rising):
+def index_in_sorted(ascending: Ints, wanted: Ints) -> Ints:
+    """Return the index of each wanted number in a sorted array, or -1 where it is absent."""
+    if not len(ascending):
         return np.full(len(wanted), -1)
-    place = np.minimum(np.searchsorted(rising, wanted), len(rising) - 1)
-    return np.where(rising[place] == wanted, place, -1)
+    place = np.minimum(np.searchsorted(ascending, wanted), len(ascending) - 1)
+    return np.where(ascending[place] == wanted, place, -1)
 
 
 def _budget(trace: Trace) -> int:
+    """Return how many accesses of one table may come into memory."""
     return max(4 * MAX_ACCESSES // max(len(trace.target.tables), 4), MAX_ACCESSES // 5)
 
 
@@ -127,6 +132,7 @@ def _cohort(trace: Trace, rate: float, seed: int) -> Cohort:
 
 
 def _labels(trace: Trace, groups: Frame, rate: float, seed: int) -> pa.Table:
+    """Return the sampled users' groups, with more users from the small groups."""
     hashed = seeded_hash(trace.engine, groups, "user", seed, "unit")
     if rate < 1:
         sizes = groups.group_by("group").agg(nw.len().alias("size"))
@@ -138,7 +144,7 @@ def _labels(trace: Trace, groups: Frame, rate: float, seed: int) -> pa.Table:
     return trace.engine.collect(hashed.select("user", "unit", "group")).sort_by("unit")
 
 
-def _sample(trace: Trace, table: TableAccesses, seed: int) -> Sample:
+def _sample(trace: Trace, table: TableAccesses, seed: int) -> AccessSample:
     engine, budget = trace.engine, _budget(trace)
     if trace.users:
         users = reads(trace, table, seed)
@@ -148,23 +154,23 @@ def _sample(trace: Trace, table: TableAccesses, seed: int) -> Sample:
         lines = table.accesses.join(chosen, on="user")
         if np.any(kept < 1):
             # By access and not by query, since a single query may hold most of a user's accesses.
-            draw = scrambled(f"(pmod(`query`, {_PRIME}) + pmod(`row`, {_PRIME}) * 69621)", seed)
+            draw = uniform_draw_sql(f"(pmod(`query`, {_PRIME}) + pmod(`row`, {_PRIME}) * 69621)", seed)
             lines = engine.compute(lines, {"draw": draw}).filter(nw.col("draw") < nw.col("kept"))
     else:
         rate = budget / max(table_stats(trace, table).accesses, 1)
         complete = rate >= 1
-        lines = engine.compute(table.accesses, {"unit": "`query`", "draw": scrambled("`query`", seed)})
+        lines = engine.compute(table.accesses, {"unit": "`query`", "draw": uniform_draw_sql("`query`", seed)})
         lines = lines if complete else lines.filter(nw.col("draw") < rate)
     counted = lines.group_by("unit", "query", "time", "row", "value").agg(nw.len().alias("count"))
     found = engine.collect(counted.sort("unit", "query", "row", "value"))
     unit, query, time, row, count = (integers(found[c]) for c in ("unit", "query", "time", "row", "count"))
-    return Sample(unit, query, time, row, count, found["value"].combine_chunks(), complete)
+    return AccessSample(unit, query, time, row, count, found["value"].combine_chunks(), complete)
 
 
 def _kept_shares(counts: Ints, budget: int) -> NDArray[np.float64]:
-    """Cuts the longest histories to one length, the greatest at which all fit the budget."""
+    """Return the share of each history to keep, so that the longest are cut to one length and all fit."""
     if counts.sum() <= budget:
         return np.ones(len(counts))
-    rising = np.sort(counts)
-    shorter, others = np.cumsum(rising) - rising, np.arange(len(rising), 0, -1)
+    ascending = np.sort(counts)
+    shorter, others = np.cumsum(ascending) - ascending, np.arange(len(ascending), 0, -1)
     return np.minimum(1, np.max((budget - shorter) / others) / counts)

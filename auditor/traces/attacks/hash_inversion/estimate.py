@@ -1,4 +1,4 @@
-"""A trace of rows has no raw values to score against, so a held-out half of the prior stands in for them."""
+"""Estimate accuracy for a trace of rows, with a held-out half of the prior in place of raw values."""
 
 from dataclasses import dataclass
 
@@ -6,89 +6,112 @@ import numpy as np
 import pyarrow as pa
 
 from auditor.stats.intervals import MIN_SCORED, Floats, Ints, ratio
-from auditor.traces.attacks.hash_inversion.ground_truth import DRAWS, GroundTruth, places_of
-from auditor.traces.attacks.hash_inversion.guesses import TOP, AttackerKnowledge, by_hash, clues_of
-from auditor.traces.attacks.hash_inversion.rounds import REPEATS, Outcomes, Shifted, from_counts, shifted
+from auditor.traces.attacks.hash_inversion.ground_truth import DRAWS_PER_REPEAT, GroundTruth, guess_ranks
+from auditor.traces.attacks.hash_inversion.guesses import TOP, AttackerKnowledge, attacker_knowledge, by_hash
+from auditor.traces.attacks.hash_inversion.notes import MISFIT, too_few
+from auditor.traces.attacks.hash_inversion.outcomes import (
+    REPEATS,
+    Outcomes,
+    ShiftHash,
+    guess_from_counts,
+    shift_hash_of,
+)
 from auditor.traces.attacks.hash_inversion.shift import pages_of, rows_under
-from auditor.traces.attacks.hash_inversion.wording import MISFIT, too_few
-from auditor.traces.attacks.sampling import places_in
+from auditor.traces.attacks.sampling import index_in_sorted
 from auditor.traces.hashes import UNLISTED, hash_values
 from auditor.traces.trace import TableAccesses
 
 SHARES_STAND_FOR = 1_000_000
 """Accesses, where the prior gives shares and not counts."""
+MIN_OVERLAP = 0.3
+"""Of expected and observed rows, by Bhattacharyya's coefficient. A right prior gives nearly 1."""
+MAX_MISFIT_RATIO = 1.5
+"""The stated key may fit this much worse than the best one."""
 
 
 @dataclass(frozen=True)
-class Estimate:
-    outcomes: dict[str, Outcomes]
-    clues: AttackerKnowledge
-    public: Shifted | None
+class PriorEstimate:
+    """The outcomes on the held-out prior, and what the last repeat's attacker knew."""
+
+    known_hash: Outcomes
+    keyless: dict[str, Outcomes]
+    knowledge: AttackerKnowledge
+    shift_hash: ShiftHash | None
     key: int | None
     simulated: bool
     """The secret is not known, so the observed rows were drawn from the prior under a stand-in."""
     doubt: str | None
 
 
-def estimate(table: TableAccesses, ground: GroundTruth | None, rng: np.random.Generator) -> Estimate:
-    """`ground` holds the rows that were read. A hash without a secret needs none."""
+def estimate(table: TableAccesses, truth: GroundTruth | None, rng: np.random.Generator) -> PriorEstimate:
+    """Score the strategies that need only counts. `truth` holds the rows read; a public hash needs none."""
     spec = table.spec.hash
     assert spec is not None
     assert table.prior is not None
     values, counts, table_row = _listed(table)
     row = pages_of(table_row, table.rows_per_page)
     simulated = spec.keyed and (table.periods > 1 or (table.lookup is None and spec.secret() is None))
-    public = shifted(table, values)
-    key = public.key(table_row) if public else None
+    shift_hash = shift_hash_of(table, values)
+    key = shift_hash.key(table_row) if shift_hash else None
     outcomes: dict[str, Outcomes] = {}
     for _ in range(REPEATS):
         held_out = rng.binomial(counts, 0.5).astype(float)
         prior = counts - held_out
-        clues = clues_of(prior, row, np.ones(len(row)), rng)
-        if ground and simulated:
+        knowledge = attacker_knowledge(prior, row, np.ones(len(row)), rng)
+        if truth and simulated:
             shares = (held_out + 1e-9) / (held_out + 1e-9).sum()
-            drawn = rng.multinomial(max(int(ground.totals.sum()) // table.periods, 1), shares)
-            clues = clues_of(prior, row, drawn.astype(float), rng)
-        elif ground:
-            clues = clues_of(prior, ground.row, ground.totals, rng)
-        tried = from_counts(clues, public, rng) if ground else {}
-        for name, (guesses, believed) in {"known_hash": (by_hash(clues, row), None), **tried}.items():
+            drawn = rng.multinomial(max(int(truth.totals.sum()) // table.periods, 1), shares)
+            knowledge = attacker_knowledge(prior, row, drawn.astype(float), rng)
+        elif truth:
+            knowledge = attacker_knowledge(prior, truth.row, truth.totals, rng)
+        tried = guess_from_counts(knowledge, shift_hash, rng) if truth else {}
+        for name, (guesses, guessed_key) in {"known_hash": (by_hash(knowledge, row), None), **tried}.items():
             found = outcomes.setdefault(name, Outcomes())
-            places = places_of(guesses, clues, row)
+            places = guess_ranks(guesses, knowledge, row)
             # A row that the trace never read says nothing of the accesses that it did make.
-            scored = held_out * np.isin(row, clues.rows)
-            found.shares.append(_score(places, scored, clues.likeliest[0], rng))
-            found.keys_found.extend([] if believed is None else [believed == key])
+            scored = held_out * np.isin(row, knowledge.rows)
+            found.shares.append(_score(places, scored, knowledge.by_prior[0], rng))
+            found.keys_found.extend([] if guessed_key is None else [guessed_key == key])
     doubt = too_few("prior") if counts.sum() - counts.max() < 2 * MIN_SCORED else None
-    if ground and not simulated and not _fits(clues, row, public, tried.get("likelihood", (None, None))[1]):
+    if (
+        truth
+        and not simulated
+        and not _fits(knowledge, row, shift_hash, tried.get("likelihood", (None, None))[1])
+    ):
         doubt = MISFIT
-    return Estimate(outcomes, clues, public, key, simulated, doubt)
+    return PriorEstimate(outcomes.pop("known_hash"), outcomes, knowledge, shift_hash, key, simulated, doubt)
 
 
 def within_ceiling(rows_matched: Outcomes, ceiling: Outcomes) -> Outcomes:
-    """The chance of naming a value: that of telling its row apart, times that of the value in its row."""
+    """Return the chance of naming a value: that of telling its row apart, times that of the value in it."""
     shares = []
     for matched, known in zip(rows_matched.shares, ceiling.shares, strict=False):
         shares.append(np.column_stack([known[:, 0], matched[:, 1:] * known[:, 1:2]]))
     return Outcomes(shares)
 
 
-def _fits(clues: AttackerKnowledge, row: Ints, public: Shifted | None, believed: int | None) -> bool:
-    """Scored against a wrong key or another table's prior, every attack would seem to fail."""
+def _fits(
+    knowledge: AttackerKnowledge, row: Ints, shift_hash: ShiftHash | None, guessed_key: int | None
+) -> bool:
+    """Tell whether the rows fit the prior. Under a wrong key or prior, every attack would seem to fail."""
 
     def overlap(rows: Ints) -> float:
-        place = places_in(clues.rows, rows)
-        expected = np.bincount(place[place >= 0], clues.prior[place >= 0], len(clues.rows))
-        return float(np.sqrt(expected * clues.counts).sum() / np.sqrt(clues.prior.sum() * clues.counts.sum()))
+        place = index_in_sorted(knowledge.rows, rows)
+        expected = np.bincount(place[place >= 0], knowledge.prior[place >= 0], len(knowledge.rows))
+        return float(
+            np.sqrt(expected * knowledge.counts).sum()
+            / np.sqrt(knowledge.prior.sum() * knowledge.counts.sum())
+        )
 
-    stated = overlap(row)  # Bhattacharyya's coefficient
-    if public is None or believed is None:
-        return stated > 0.3
-    best = overlap(rows_under(believed, public.places, public.size, public.rows_per_page))
-    return stated > 0.3 and 1 - stated <= 1.5 * (1 - best) + 1e-6
+    stated = overlap(row)
+    if shift_hash is None or guessed_key is None:
+        return stated > MIN_OVERLAP
+    best = overlap(rows_under(guessed_key, shift_hash.places, shift_hash.size, shift_hash.rows_per_page))
+    return stated > MIN_OVERLAP and 1 - stated <= MAX_MISFIT_RATIO * (1 - best) + 1e-6
 
 
 def _listed(table: TableAccesses) -> tuple[pa.Array, Ints, Ints]:
+    """Return the prior's values that have a row, their counts and their rows."""
     assert table.prior is not None
     assert table.spec.hash is not None
     prior = table.prior.sort_by("value")
@@ -104,9 +127,11 @@ def _listed(table: TableAccesses) -> tuple[pa.Array, Ints, Ints]:
 
 
 def _score(places: Ints, held_out: Floats, commonest: int, rng: np.random.Generator) -> Floats:
-    """As `Split.score`, with accesses for units: a prior does not say whose they were."""
+    """Score as `TruthSplit.score` does, by access, since a prior does not say whose they were."""
     is_commonest = np.arange(len(places)) == commonest
     cells = np.bincount(is_commonest * (TOP + 1) + places, held_out, 2 * (TOP + 1))
-    drawn = np.vstack([cells, rng.standard_gamma(cells, (DRAWS, len(cells)))]).reshape(-1, 2, TOP + 1)
+    drawn = np.vstack([cells, rng.standard_gamma(cells, (DRAWS_PER_REPEAT, len(cells)))]).reshape(
+        -1, 2, TOP + 1
+    )
     totals = np.column_stack([drawn[:, 1].sum(axis=1), drawn.sum(axis=1).cumsum(axis=1)])
     return ratio(totals[:, :-1], totals[:, -1:])

@@ -11,7 +11,7 @@ import numpy as np
 
 from auditor.core.measurements import Facts, Measurement, Metric, Metrics, Point
 from auditor.stats.intervals import Floats, ratio
-from auditor.traces.attacks.sampling import scrambled
+from auditor.traces.attacks.sampling import uniform_draw_sql
 from auditor.traces.attacks.sensitive_attribute.observations import commonest_profiles
 from auditor.traces.engines import Engine, seeded_hash
 from auditor.traces.table_stats import table_stats
@@ -41,6 +41,7 @@ class Ambiguity:
         return Ambiguity(self.rows + other.rows, self.total + other.total, self.sampled or other.sampled)
 
     def metrics(self) -> Metrics:
+        """Return the mean ambiguity, and the share of rows that have none."""
         mean, zero = ratio([self.total, self.rows[0]], self.rows.sum())
         return {
             "mean_ambiguity": Metric(value=mean, estimate=self.sampled),
@@ -48,17 +49,17 @@ class Ambiguity:
         }
 
     def curve(self) -> tuple[Point, ...]:
-        """The share of rows whose ambiguity is at most x."""
+        """Return the share of rows whose ambiguity is at most x."""
         shares = ratio(np.cumsum(self.rows), self.rows.sum())
         return tuple(Point(x=step / STEPS, y=Metric(value=share)) for step, share in enumerate(shares))
 
 
-Pair = tuple[Ambiguity, Ambiguity]
+RealAndShuffled = tuple[Ambiguity, Ambiguity]
 """With the groups as they are, and shuffled among the users."""
 
 
 def ambiguity(engine: Engine, accesses: Frame, groups: Frame) -> Ambiguity:
-    """`accesses` has user and row, `groups` user and group. Exact."""
+    """Measure ambiguity exactly. `accesses` has user and row, and `groups` has user and group."""
     cells = engine.aggregate(accesses.join(groups, on="user"), ["row", "group"], {"n": "count(*)"})
     rows = engine.aggregate(cells, ["row"], {"most": "max(n)", "reads": "cast(sum(n) AS bigint)"})
     steps = engine.compute(rows, {"step": f"div((`reads` - `most`) * {STEPS} + `reads` - 1, `reads`)"})
@@ -71,7 +72,7 @@ def ambiguity(engine: Engine, accesses: Frame, groups: Frame) -> Ambiguity:
 def with_ambiguity(
     trace: Trace, found: Mapping[str, Measurement], groupings: Mapping[str, Frame], seed: int
 ) -> list[Measurement]:
-    """Adds the ambiguity over the rows of all visible dynamic tables, and that of the whole bucket."""
+    """Add the ambiguity of the rows of all open dynamic tables, by attribute and by static bucket."""
     tables = {name: table for name, table in trace.dynamic.items() if table.spec.protection == "none"}
     if not tables:
         return list(found.values())
@@ -95,15 +96,15 @@ def with_ambiguity(
 
 def _with_control(
     trace: Trace, tables: Mapping[str, TableAccesses], groupings: Sequence[Frame], seed: int
-) -> list[list[Pair]]:
-    """For each grouping, a pair for each table."""
+) -> list[list[RealAndShuffled]]:
+    """Return the real and the shuffled ambiguity, for each grouping and table."""
     engine, accesses = (
         trace.engine,
         sum(table_stats(trace, table).accesses for table in tables.values()),
     )
-    found: list[list[Pair]] = [[] for _ in groupings]
+    found: list[list[RealAndShuffled]] = [[] for _ in groupings]
     with engine.scope():
-        dealt = [engine.cache(_dealt(engine, grouping, seed)) for grouping in groupings]
+        dealt = [engine.cache(_with_shuffled_groups(engine, grouping, seed)) for grouping in groupings]
         sides = [(users.drop("shuffled"), users.select("user", group="shuffled")) for users in dealt]
         for table in tables.values():
             rate = 1 if accesses <= EXACT_UP_TO else _row_rate(trace, table, accesses)
@@ -117,7 +118,7 @@ def _with_control(
     return found
 
 
-def _pooled(pairs: Sequence[Pair]) -> Pair:
+def _pooled(pairs: Sequence[RealAndShuffled]) -> RealAndShuffled:
     real, shuffled = (sum(rest, first) for first, *rest in zip(*pairs, strict=True))
     return real, shuffled
 
@@ -129,7 +130,7 @@ def _summary(real: Ambiguity, shuffled: Ambiguity) -> Facts:
 
 
 def _buckets(trace: Trace) -> list[Frame]:
-    """Each user's commonest combination of static rows, as a group."""
+    """Return each user's commonest combination of static rows, as a grouping."""
     if trace.profiles is None:
         return []
     columns = list(trace.static.values())
@@ -137,8 +138,8 @@ def _buckets(trace: Trace) -> list[Frame]:
     return [lines.select("user", group=nw.concat_str(columns, separator=","))]
 
 
-def _dealt(engine: Engine, groups: Frame, seed: int) -> Frame:
-    """user, group, shuffled: groups as numbers, and the same numbers dealt out among the users at random."""
+def _with_shuffled_groups(engine: Engine, groups: Frame, seed: int) -> Frame:
+    """Return user, group, shuffled: groups as numbers, and the same numbers permuted among the users."""
     named = groups.select("group").unique().with_row_index("number", order_by="group")
     numbered = groups.join(named, on="group")
     users = seeded_hash(engine, numbered, "user", seed).with_row_index("place", order_by="hash")
@@ -154,5 +155,5 @@ def _some_rows(engine: Engine, table: TableAccesses, rate: float, seed: int) -> 
     lines = table.accesses.select("user", "row")
     if rate >= 1:
         return lines
-    rows = engine.compute(table.vocabulary.select("row").unique(), {"draw": scrambled("`row`", seed)})
+    rows = engine.compute(table.vocabulary.select("row").unique(), {"draw": uniform_draw_sql("`row`", seed)})
     return lines.join(engine.cache(rows.filter(nw.col("draw") < rate).select("row")), on="row")

@@ -12,11 +12,11 @@ from auditor.core.threads import one_thread, thread_map
 from auditor.stats.intervals import MIN_SCORED
 from auditor.traces.attacks.sampling import cohort, integers
 from auditor.traces.attacks.sensitive_attribute.ambiguity import with_ambiguity
-from auditor.traces.attacks.sensitive_attribute.groups import Truth, truths_of
+from auditor.traces.attacks.sensitive_attribute.groups import GroupLabels, groupings_of
 from auditor.traces.attacks.sensitive_attribute.observations import Observations, observe
 from auditor.traces.attacks.sensitive_attribute.scoring import (
     MANY_USERS,
-    Attacker,
+    AttributeGuesser,
     accuracy,
     by_group,
     confusions,
@@ -38,6 +38,7 @@ TOO_FEW = (
 
 @one_thread()
 def measure(trace: Trace, settings: Settings) -> list[Measurement]:
+    """Return one measurement for each sensitive attribute."""
     if not trace.target.sensitive:
         return [Measurement(attack=NAME, missing=NEEDS_ATTRIBUTES)]
     if not trace.users:
@@ -47,13 +48,18 @@ def measure(trace: Trace, settings: Settings) -> list[Measurement]:
     seen = observe(trace, units, settings)
     tallies = seen.tallies()
     history = seen.history(tallies, settings.rng(NAME, "history"))
-    attacker = Attacker(partial(guess, tallies, history, seen.profile), seen.is_large)
+    guesser = AttributeGuesser(partial(guess, tallies, history, seen.profile), seen.is_large)
     found, truths = {}, {}
     for name, known in users.groups.items():
         settings.progress(f"Inferring {name}")
-        ways = truths_of(known, units)
-        ways = [way for way in ways if way.outside_commonest >= MIN_SCORED] or ways[-1:]
-        tried = [(_attack(name, way, len(ways), attacker, users.rate, settings), way) for way in ways]
+        groupings = groupings_of(known, units)
+        groupings = [
+            grouping for grouping in groupings if grouping.outside_commonest >= MIN_SCORED
+        ] or groupings[-1:]
+        tried = [
+            (_attack(name, grouping, len(groupings), guesser, users.rate, settings), grouping)
+            for grouping in groupings
+        ]
         measurement, truths[name] = max(tried, key=lambda pair: pair[0].metrics["advantage"].value or 0)
         found[name] = measurement.model_copy(update={"notes": _notes(truths[name], seen, users.rate)})
     if settings.brief:
@@ -66,9 +72,9 @@ def measure(trace: Trace, settings: Settings) -> list[Measurement]:
 
 
 def _attack(
-    name: str, truth: Truth, ways: int, attacker: Attacker, rate: float, settings: Settings
+    name: str, truth: GroupLabels, groupings: int, guesser: AttributeGuesser, rate: float, settings: Settings
 ) -> Measurement:
-    """`ways` counts the groupings of the attribute, of which the most exposed is reported."""
+    """Guess one grouping of an attribute. Intervals allow for the pick among so many `groupings`."""
     groups, rng = len(truth.names), settings.rng(NAME, name)
     facts: Facts = {"users": len(truth.labels), "groups": groups, "banded": bool(truth.edges)}
     subject = partial(Measurement, attack=NAME, subject=name)
@@ -77,14 +83,14 @@ def _attack(
             metrics={"advantage": Metric(), "balanced_accuracy": Metric()}, facts=facts, doubt=TOO_FEW
         )
     chance = {"balanced_accuracy": Metric(value=1 / groups)}
-    if not (found := confusions(attacker, truth, rng)):
+    if not (found := confusions(guesser, truth, rng)):
         return subject(metrics={"advantage": Metric(value=0.0), **chance}, baseline=chance, facts=facts)
     means = {strategy: round(float(recalls(confusion).mean()), 6) for strategy, confusion in found.items()}
-    headroom = _headroom(attacker, truth, means, rate, rng)
+    further_gain = _learning_curve_gain(guesser, truth, means, rate, rng)
     strategies = {}
     for strategy, confusion in found.items():
-        balanced = accuracy(recalls(confusion), truth.sizes, rng, choices=len(found) * ways)
-        strategies[strategy] = Strategy(metrics=metrics_of(balanced, groups, headroom.get(strategy, 0)))
+        balanced = accuracy(recalls(confusion), truth.sizes, rng, choices=len(found) * groupings)
+        strategies[strategy] = Strategy(metrics=metrics_of(balanced, groups, further_gain.get(strategy, 0)))
     if by_rate := strategies.pop("per_item_by_rate", None):
         if is_better := means["per_item_by_rate"] > means["per_item"]:
             found["per_item"], means["per_item"] = found["per_item_by_rate"], means["per_item_by_rate"]
@@ -103,19 +109,23 @@ def _attack(
     )
 
 
-def _headroom(
-    attacker: Attacker, truth: Truth, means: Mapping[str, float], rate: float, rng: np.random.Generator
+def _learning_curve_gain(
+    guesser: AttributeGuesser,
+    truth: GroupLabels,
+    means: Mapping[str, float],
+    rate: float,
+    rng: np.random.Generator,
 ) -> dict[str, float]:
-    """An attacker may learn from as many users as the whole trace has, and ours from half of the sample.
+    """Return the accuracy that each strategy might gain from as many labelled users as the trace has.
 
-    Each doubling on the way is taken to gain as much as the last two did on average.
+    Ours learn from half of the sample. Each doubling is taken to gain as much as the last two did on average.
     """
-    fewer = confusions(attacker, truth, rng, taught=0.25, repeats=3)
+    fewer = confusions(guesser, truth, rng, training_share=0.25, repeats=3)
     gains = {strategy: means[strategy] - recalls(confusion).mean() for strategy, confusion in fewer.items()}
     return {strategy: max(gain, 0) / 2 * math.log2(2 / rate) for strategy, gain in gains.items()}
 
 
-def _notes(truth: Truth, seen: Observations, rate: float) -> Sequence[str]:
+def _notes(truth: GroupLabels, seen: Observations, rate: float) -> Sequence[str]:
     notes = {
         "The guess from a whole history assumes that the observer can tie a user's queries together, by "
         "their connection or as the re-identification attack does.": bool(seen.reads),
@@ -133,19 +143,19 @@ def _notes(truth: Truth, seen: Observations, rate: float) -> Sequence[str]:
 
 
 def _by_events_seen(
-    seen: Observations, truths: Mapping[str, Truth], settings: Settings
+    seen: Observations, truths: Mapping[str, GroupLabels], settings: Settings
 ) -> dict[str, tuple[Point, ...]]:
-    """The accuracy of `history` when the attacker has seen only each user's first accesses."""
+    """Return the accuracy of `history` when the attacker has seen only each user's first accesses."""
     names = [name for name, truth in truths.items() if len(truth.names) > 1]
     if not names or not seen.reads:
         return {}
 
     def points(first: int) -> list[Point]:
         history = seen.history(seen.tallies(first), settings.rng(NAME, "events seen", first), first)
-        attacker, found = Attacker(partial(guess, None, history, {}), threaded=False), []
+        guesser, found = AttributeGuesser(partial(guess, None, history, {}), threaded=False), []
         for name in names:
             rng = settings.rng(NAME, name, first)
-            confusion = confusions(attacker, truths[name], rng, repeats=3)["history"]
+            confusion = confusions(guesser, truths[name], rng, repeats=3)["history"]
             found.append(Point(x=first, y=accuracy(recalls(confusion), truths[name].sizes, rng)))
         return found
 

@@ -22,7 +22,7 @@ COUNT_BANDS = 12
 
 
 @dataclass(frozen=True)
-class Evidence:
+class FeatureSet:
     """One kind of observation, in the three forms that the classifier reads."""
 
     logged: Matrix
@@ -34,14 +34,14 @@ class Evidence:
 
 
 def tally(user: Ints, feature: NDArray[Any], count: Ints | None, users: int) -> Matrix:
-    """Counts by user, with a column for each distinct feature."""
+    """Return counts by user, with a column for each distinct feature."""
     distinct, column = np.unique(feature, return_inverse=True)
     counts = np.ones(len(user), np.float32) if count is None else count.astype(np.float32)
     return sparse.csr_array((counts, (user, column)), shape=(users, len(distinct)))
 
 
 def read_counts(reads: Ints) -> Matrix:
-    """How many rows each user read, which even ORAM shows: the exact number, and its band."""
+    """Encode how many rows each user read, which even ORAM shows: the exact number, and its band."""
     users = np.arange(len(reads))
     edges = np.quantile(reads, np.linspace(0, 1, COUNT_BANDS + 1)[1:-1])
     above = sparse.csr_array((reads[:, None] > np.unique(edges)).astype(np.float32))
@@ -50,14 +50,15 @@ def read_counts(reads: Ints) -> Matrix:
 
 
 def combinations_of(user: Ints, rows: Sequence[Ints], users: int) -> list[Matrix]:
-    """Pairs of static rows and the whole bucket, which can tell what no single table does."""
+    """Tally pairs of static rows and the whole bucket, which can tell what no single table does."""
     codes = [np.unique(column, return_inverse=True)[1] for column in rows]
     pairs = combinations(codes, 2) if 2 < len(codes) <= MAX_PAIRED_TABLES else ()
     buckets = np.unique(np.column_stack(codes), axis=0, return_inverse=True)[1]
     return [tally(user, key, None, users) for key in (buckets, *(a * len(user) + b for a, b in pairs))]
 
 
-def evidence(tallies: Sequence[Matrix], rng: np.random.Generator) -> Evidence:
+def feature_set(tallies: Sequence[Matrix], rng: np.random.Generator) -> FeatureSet:
+    """Join the tallies, drop the rarest features, and derive the forms that the classifier reads."""
     logged = sparse.hstack(tallies, format="csr", dtype=np.float32)
     users, features = logged.shape
     readers = np.bincount(logged.indices, minlength=features)
@@ -69,11 +70,11 @@ def evidence(tallies: Sequence[Matrix], rng: np.random.Generator) -> Evidence:
     weighted.data *= (1 + np.log(users / readers[kept]))[weighted.indices]
     weighted.data /= np.repeat(np.sqrt(weighted.power(2).sum(axis=1)), np.diff(weighted.indptr))
     wanted = min(MAX_COMPONENTS, users // USERS_PER_COMPONENT, len(kept))
-    return Evidence(logged, weighted, _components(weighted, wanted, rng))
+    return FeatureSet(logged, weighted, _components(weighted, wanted, rng))
 
 
 def _components(matrix: Matrix, wanted: int, rng: np.random.Generator) -> NDArray[np.float32]:
-    """Subspace iteration, started from the users' side so that the order of columns does not matter."""
+    """Return principal components by subspace iteration, whose start does not depend on column order."""
     basis = rng.standard_normal((matrix.shape[0], wanted), dtype=np.float32)
     for _ in range(3):
         basis = matrix @ (matrix.T @ basis)

@@ -22,7 +22,9 @@ NUMBER = r"^-?[0-9]{1,30}(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?$"
 
 
 @dataclass(frozen=True)
-class Truth:
+class GroupLabels:
+    """The true group of each user whose group is known."""
+
     users: Ints
     """Lines of the feature matrices."""
     labels: Ints
@@ -35,20 +37,22 @@ class Truth:
 
     @property
     def sizes(self) -> Ints:
+        """The number of users in each group."""
         return np.bincount(self.labels, minlength=len(self.names))
 
     @property
     def outside_commonest(self) -> int:
+        """The number of users who are not in the largest group."""
         return int(len(self.labels) - self.sizes.max(initial=0))
 
     def grouping(self, engine: Engine, values: Frame) -> Frame:
-        """user, group for all users, in bands where there are any."""
+        """Return user, group for all users, in bands where there are any."""
         band = " + ".join(f"if(try_cast(`group` AS double) > {edge:.17e}, 1, 0)" for edge in self.edges)
         return engine.compute(values, {"group": band}) if band else values
 
 
-def truths_of(known: pa.Table, units: Ints) -> list[Truth]:
-    """The values as they are, and for a number with many values also its bands.
+def groupings_of(known: pa.Table, units: Ints) -> list[GroupLabels]:
+    """Return the values as groups and, for a number with many values, also its bands.
 
     An age shows only in bands and an occupation code only as it is, and nothing says which of them this is.
     """
@@ -65,8 +69,8 @@ def truths_of(known: pa.Table, units: Ints) -> list[Truth]:
     return found
 
 
-def _pooled(values: pa.Array, users: Ints) -> Truth:
-    """Rare groups are pooled. A pool that is still too small is left out, as it would only blur the rest."""
+def _pooled(values: pa.Array, users: Ints) -> GroupLabels:
+    """Pool the rare groups. A pool that is still too small is left out, as it would only blur the rest."""
     encoded = values.dictionary_encode()
     codes, names = np.asarray(encoded.indices), encoded.dictionary.to_pylist()
     sizes = np.bincount(codes, minlength=len(names))
@@ -76,5 +80,5 @@ def _pooled(values: pa.Array, users: Ints) -> Truth:
     labels, kept = label_of[codes], tuple(names[code] for code in common)
     rare = labels == len(common)
     if rare.sum() >= MIN_GROUP:
-        return Truth(users, labels, (*kept, None), pooled_groups=len(names) - len(common))
-    return Truth(users[~rare], labels[~rare], kept, left_out=int(rare.sum()))
+        return GroupLabels(users, labels, (*kept, None), pooled_groups=len(names) - len(common))
+    return GroupLabels(users[~rare], labels[~rare], kept, left_out=int(rare.sum()))

@@ -15,12 +15,12 @@ from auditor.core.kinds import Settings
 from auditor.core.threads import thread_map
 from auditor.stats.intervals import Ints
 from auditor.traces.attacks import sampling
-from auditor.traces.attacks.sampling import integers, places_in
+from auditor.traces.attacks.sampling import index_in_sorted, integers
 from auditor.traces.attacks.sensitive_attribute.features import (
-    Evidence,
+    FeatureSet,
     Matrix,
     combinations_of,
-    evidence,
+    feature_set,
     read_counts,
     tally,
 )
@@ -33,8 +33,8 @@ MAX_PROFILES = 500_000
 
 
 @dataclass(frozen=True)
-class Accesses:
-    """Those of one table, sorted by user and time."""
+class UserAccesses:
+    """The accesses to one table, sorted by user and time."""
 
     user: Ints
     row: Ints
@@ -45,23 +45,25 @@ class Accesses:
 
 @dataclass(frozen=True)
 class Observations:
+    """All that the observer saw of the sampled users."""
+
     users: int
-    tables: Sequence[Accesses]
+    tables: Sequence[UserAccesses]
     """The dynamic tables that are not protected."""
     reads: Sequence[Ints]
     """For every dynamic table, each user's number of accesses."""
-    profile: Mapping[str, Evidence]
+    profile: Mapping[str, FeatureSet]
     thinned: bool
 
     @property
     def is_large(self) -> bool:
-        """Enough to read for threads to pay."""
+        """Whether there is enough to read for threads to pay."""
         return self.users + sum(len(table.row) for table in self.tables) / 50 >= 10_000
 
     def tallies(self, first: int | None = None) -> Matrix | None:
-        """How often each user read each row: in all, or among their `first` accesses to each table."""
+        """Count each user's reads of each row: in all, or among their `first` accesses to each table."""
 
-        def counted(table: Accesses) -> Matrix:
+        def counted(table: UserAccesses) -> Matrix:
             count = table.count if first is None else np.clip(first - table.before, 0, table.count)
             seen = count > 0
             return tally(table.user[seen], table.row[seen], count[seen], self.users)
@@ -71,14 +73,15 @@ class Observations:
 
     def history(
         self, tallies: Matrix | None, rng: np.random.Generator, first: int | None = None
-    ) -> dict[str, Evidence]:
+    ) -> dict[str, FeatureSet]:
+        """Return the features of the dynamic tables: rows, and numbers of reads."""
         counts = [read_counts(reads if first is None else np.minimum(reads, first)) for reads in self.reads]
         kinds = {"rows": [] if tallies is None else [tallies], "reads": counts}
-        return {name: evidence(parts, rng) for name, parts in kinds.items() if parts}
+        return {name: feature_set(parts, rng) for name, parts in kinds.items() if parts}
 
 
 def observe(trace: Trace, units: Ints, settings: Settings) -> Observations:
-    """Users are numbered by their place in `units`, which is sorted."""
+    """Collect the observations. Users are numbered by their index in `units`, which is sorted."""
     if not len(units):
         return Observations(0, (), (), {}, thinned=False)
     tables, reads, thinned = [], [], False
@@ -93,7 +96,7 @@ def observe(trace: Trace, units: Ints, settings: Settings) -> Observations:
 
 
 def commonest_profiles(trace: Trace, profiles: Frame, columns: Sequence[str], most: int) -> Frame:
-    """At most so many lines for each user."""
+    """Keep each user's `most` commonest combinations of static rows."""
     if trace.recorded.people.unchanging:
         return profiles
     place = nw.col("events").cum_count().over("user", order_by=["rarity", *columns])
@@ -105,11 +108,11 @@ def commonest_profiles(trace: Trace, profiles: Frame, columns: Sequence[str], mo
 
 
 def _places(units: Ints, wanted: Ints) -> tuple[Ints, np.typing.NDArray[np.bool_]]:
-    place = places_in(units, wanted)
+    place = index_in_sorted(units, wanted)
     return place[place >= 0], place >= 0
 
 
-def _accesses(sample: sampling.Sample, units: Ints, settings: Settings) -> Accesses:
+def _accesses(sample: sampling.AccessSample, units: Ints, settings: Settings) -> UserAccesses:
     user, known = _places(units, sample.unit)
     query, row, count = sample.query[known], sample.row[known], sample.count[known]
     # Within a query, the order of rows would put the same ones first for every user.
@@ -117,10 +120,10 @@ def _accesses(sample: sampling.Sample, units: Ints, settings: Settings) -> Acces
     order = np.argsort(queries + settings.rng("order in a query").random(len(user)), kind="stable")
     row, count = row[order], count[order]
     earlier = np.cumsum(count) - count
-    return Accesses(user, row, count, earlier - earlier[np.searchsorted(user, user)])
+    return UserAccesses(user, row, count, earlier - earlier[np.searchsorted(user, user)])
 
 
-def _profile(trace: Trace, units: Ints, settings: Settings) -> dict[str, Evidence]:
+def _profile(trace: Trace, units: Ints, settings: Settings) -> dict[str, FeatureSet]:
     visible = list(trace.static.values())
     if trace.profiles is None:
         return {}
@@ -132,7 +135,7 @@ def _profile(trace: Trace, units: Ints, settings: Settings) -> dict[str, Evidenc
     if not rows:
         return {}
     rng = settings.rng("profile")
-    kinds = {"static": evidence([tally(user, row, None, len(units)) for row in rows], rng)}
+    kinds = {"static": feature_set([tally(user, row, None, len(units)) for row in rows], rng)}
     if len(rows) > 1:
-        kinds["buckets"] = evidence(combinations_of(user, rows, len(units)), rng)
+        kinds["buckets"] = feature_set(combinations_of(user, rows, len(units)), rng)
     return kinds

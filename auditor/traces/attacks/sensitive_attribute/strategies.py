@@ -1,4 +1,4 @@
-"""The attacker. Each strategy gets anonymous histories, and the groups of the learning users alone."""
+"""The strategies. Each gets anonymous histories, and the groups of the training users alone."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -7,50 +7,53 @@ import numpy as np
 from numpy.typing import NDArray
 
 from auditor.stats.intervals import Floats, Ints
-from auditor.traces.attacks.sensitive_attribute.features import Evidence, Matrix
+from auditor.traces.attacks.sensitive_attribute.features import FeatureSet, Matrix
 
 FOLDS = 5
 SHRINKAGE = 8
 
 
 @dataclass(frozen=True)
-class Lesson:
-    """What the attacker is told, and whom they are asked about."""
+class LabelledSplit:
+    """The users whose groups the attacker is told, and those whose groups they guess."""
 
-    learners: Ints
+    training: Ints
     """Sorted by group, and in random order within each."""
     labels: Ints
     groups: int
-    asked: Ints
+    test: Ints
 
 
 def guess(
-    counts: Matrix | None, history: Mapping[str, Evidence], profile: Mapping[str, Evidence], lesson: Lesson
+    counts: Matrix | None,
+    history: Mapping[str, FeatureSet],
+    profile: Mapping[str, FeatureSet],
+    split: LabelledSplit,
 ) -> dict[str, Floats]:
-    """Every strategy that has something to go on."""
-    guesses = {} if counts is None else per_item(counts, lesson)
-    dynamic, static = ([scores(kind, lesson) for kind in kinds.values()] for kinds in (history, profile))
+    """Return the guesses of every strategy that has something to go on."""
+    guesses = {} if counts is None else per_item(counts, split)
+    dynamic, static = ([scores(kind, split) for kind in kinds.values()] for kinds in (history, profile))
     if dynamic:
-        guesses["history"] = classify(dynamic, lesson)
+        guesses["history"] = classify(dynamic, split)
     if static:
-        guesses["profile"] = classify(static, lesson)
+        guesses["profile"] = classify(static, split)
     if dynamic and static:
-        guesses["combined"] = classify(dynamic + static, lesson)
+        guesses["combined"] = classify(dynamic + static, split)
     return guesses
 
 
-def per_item(counts: Matrix, lesson: Lesson) -> dict[str, Floats]:
-    """The paper's guess for each access: the group that read the row most, in number or for its size.
+def per_item(counts: Matrix, split: LabelledSplit) -> dict[str, Floats]:
+    """Make the paper's guess for each access: the group that read the row most, in number or for its size.
 
-    Returns, for each user asked about, the share of their accesses that is put down to each group.
+    Returns, for each test user, the share of their accesses that is assigned to each group.
     """
     # Groups come first, as NumPy is slow along a short last axis.
-    votes = (counts[lesson.learners].T @ np.eye(lesson.groups)[lesson.labels]).T.copy()
-    totals, asked = np.maximum(votes.sum(axis=1, keepdims=True), 1), counts[lesson.asked]
+    votes = (counts[split.training].T @ np.eye(split.groups)[split.labels]).T.copy()
+    totals, test = np.maximum(votes.sum(axis=1, keepdims=True), 1), counts[split.test]
 
-    def shares(merits: Floats) -> Floats:
-        best = merits == merits.max(axis=0)
-        guesses = asked @ (best / best.sum(axis=0)).T + 1e-12
+    def shares(weights: Floats) -> Floats:
+        best = weights == weights.max(axis=0)
+        guesses = test @ (best / best.sum(axis=0)).T + 1e-12
         return np.asarray(guesses / guesses.sum(axis=1, keepdims=True))
 
     return {
@@ -59,57 +62,57 @@ def per_item(counts: Matrix, lesson: Lesson) -> dict[str, Floats]:
     }
 
 
-def scores(seen: Evidence, lesson: Lesson) -> NDArray[np.float32]:
-    """What the evidence says for each group: a line for each learner, then for each user asked about.
+def scores(seen: FeatureSet, split: LabelledSplit) -> NDArray[np.float32]:
+    """Score each training user and then each test user for each group.
 
-    A learner is scored by weights learnt from other learners, so that `classify` sees honest scores.
+    A training user is scored out of fold, so that `classify` sees honest scores.
     """
-    both = np.concatenate([lesson.learners, lesson.asked])
-    faint = _contrasts(seen.weighted, lesson, telling_only=False)
-    return np.hstack([faint, _contrasts(seen.logged, lesson, telling_only=True), seen.components[both]])
+    both = np.concatenate([split.training, split.test])
+    faint = _contrasts(seen.weighted, split, significant_only=False)
+    return np.hstack([faint, _contrasts(seen.logged, split, significant_only=True), seen.components[both]])
 
 
-def classify(parts: Sequence[NDArray[np.float32]], lesson: Lesson) -> Floats:
-    """Linear discriminant analysis of the scores, with all groups weighted alike. Returns one-hot guesses."""
+def classify(parts: Sequence[NDArray[np.float32]], split: LabelledSplit) -> Floats:
+    """Return one-hot guesses by linear discriminant analysis, with all groups weighted alike."""
     features = np.hstack(parts).astype(float)
-    known, asked = np.split(features, [len(lesson.learners)])
-    members = np.eye(lesson.groups)[lesson.labels]
+    known, test = np.split(features, [len(split.training)])
+    members = np.eye(split.groups)[split.labels]
     sizes = members.sum(axis=0)
     means = members.T @ known / sizes[:, None]
-    within = (known - means[lesson.labels]) / np.sqrt(sizes[lesson.labels] * lesson.groups)[:, None]
+    within = (known - means[split.labels]) / np.sqrt(sizes[split.labels] * split.groups)[:, None]
     scatter = within.T @ within
     # Shrinks more, the fewer users there are for each score; a constant score gets no weight.
-    shrinkage = SHRINKAGE * features.shape[1] * np.mean(1 / sizes) / lesson.groups + 1e-3
+    shrinkage = SHRINKAGE * features.shape[1] * np.mean(1 / sizes) / split.groups + 1e-3
     scatter += np.diag(shrinkage * (np.diag(scatter) + 0.01 * means.var(axis=0)) + 1e-12)
     centre = means.mean(axis=0)
     weights = np.linalg.solve(scatter, (means - centre).T)
-    merit = (asked - centre) @ weights - 0.5 * np.einsum("gf,fg->g", means - centre, weights)
-    guesses: Floats = np.eye(lesson.groups)[merit.argmax(axis=1)]
+    score = (test - centre) @ weights - 0.5 * np.einsum("gf,fg->g", means - centre, weights)
+    guesses: Floats = np.eye(split.groups)[score.argmax(axis=1)]
     return guesses
 
 
-def _contrasts(matrix: Matrix, lesson: Lesson, *, telling_only: bool) -> NDArray[np.float32]:
-    """Weighs each feature by how far each group's mean lies from that of all learners."""
-    learnt, features = matrix[lesson.learners], matrix.shape[1]
-    fold = np.arange(len(lesson.learners)) % FOLDS
-    members = np.eye(lesson.groups, dtype=np.float32)[lesson.labels]
+def _contrasts(matrix: Matrix, split: LabelledSplit, *, significant_only: bool) -> NDArray[np.float32]:
+    """Score users by features weighted with each group's mean difference from all training users."""
+    learnt, features = matrix[split.training], matrix.shape[1]
+    fold = np.arange(len(split.training)) % FOLDS
+    members = np.eye(split.groups, dtype=np.float32)[split.labels]
     totals = learnt.T @ members
     squares = np.bincount(learnt.indices, learnt.data**2, features) / len(fold)
     variance = np.maximum(squares - (totals.sum(axis=1) / len(fold)) ** 2, 1e-6).astype(np.float32)[:, None]
-    held_out = np.zeros((len(fold), lesson.groups), np.float32)
-    overall = np.zeros((features, lesson.groups), np.float32)
-    offset = np.zeros(lesson.groups, np.float32)
+    held_out = np.zeros((len(fold), split.groups), np.float32)
+    overall = np.zeros((features, split.groups), np.float32)
+    offset = np.zeros(split.groups, np.float32)
     for number in range(FOLDS):
         out = fold == number
         part = learnt[out]
         sums, sizes = totals - part.T @ members[out], np.maximum(members[~out].sum(axis=0), 1)
-        mean = sums @ np.full(lesson.groups, 1 / sizes.sum(), np.float32)
+        mean = sums @ np.full(split.groups, 1 / sizes.sum(), np.float32)
         weights = sums / sizes - mean[:, None]
-        if telling_only:
+        if significant_only:
             # Among n features, chance alone reaches a squared z-score of about 2 log n.
             z_squared = weights**2 * (sizes / (1 - sizes / sizes.sum())) / (variance + 1 / sizes)
             weights *= (1 + np.tanh((z_squared - 1.5 * np.float32(np.log1p(features))) / 4)) / variance
         held_out[out] = part @ weights - mean @ weights
         overall += weights / FOLDS
         offset += mean @ weights / FOLDS
-    return np.vstack([held_out, matrix[lesson.asked] @ overall - offset])
+    return np.vstack([held_out, matrix[split.test] @ overall - offset])

@@ -1,9 +1,10 @@
-"""What a reader needs to know of how a table was attacked."""
+"""Sentences on how a table was attacked."""
 
 from collections.abc import Iterator
 
 from auditor.core.measurements import Facts
 from auditor.stats.intervals import MIN_SCORED
+from auditor.traces.attacks.hash_inversion.matching import MIN_REACH
 
 NEEDS_PRIOR = (
     "The trace holds rows and not raw values, so what an attacker knows cannot be learnt from it. "
@@ -31,6 +32,7 @@ _IF_TRUE = {
 
 
 def too_few(split_by: str) -> str:
+    """Return the doubt about a table with too few units to score on."""
     return (
         f"Fewer than {MIN_SCORED} of the {_UNITS[split_by]} that were held out for scoring have any value "
         "but the commonest. More data would decide it."
@@ -38,12 +40,13 @@ def too_few(split_by: str) -> str:
 
 
 def notes(facts: Facts) -> Iterator[str]:
+    """Yield a sentence for each assumption or limit that the facts record."""
     if facts.get("prior") == "learnt":
         yield f"The prior was learnt from other {_UNITS[str(facts['split_by'])]} than those scored."
-    if together := facts.get("cooccurrence"):
-        yield _TOGETHER[str(together)]
+    if basket_kind := facts.get("cooccurrence"):
+        yield _TOGETHER[str(basket_kind)]
     yield from (sentence for fact, sentence in _IF_TRUE.items() if facts.get(fact))
-    if together and facts.get("estimate"):
+    if basket_kind and facts.get("estimate"):
         yield "Co-occurrence was tried by matching the rows of one half of the trace to those of the other."
     if facts["periods"] != 1 and "prior" in facts:
         yield (
@@ -57,7 +60,7 @@ def notes(facts: Facts) -> Iterator[str]:
             f"An attacker who already knew two thirds of the rows would read {hinted:.0%} of the accesses to "
             "the others. A longer search might get that far unaided, so the interval allows for it."
         )
-    if (reach := float(facts.get("reach", 1) or 0)) < 0.5:
+    if (reach := float(facts.get("reach", 1) or 0)) < MIN_REACH:
         yield (
             "An attacker with more time could match more than this audit did, so the interval reaches up to "
             "what the hash itself would reveal. Protecting the table would rule that out."

@@ -1,4 +1,4 @@
-"""Running the strategies on several splits of a table's accesses, and scoring them."""
+"""Run the strategies that need only counts on several splits, and turn outcomes into metrics."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,13 +9,14 @@ import pyarrow as pa
 from auditor.core.measurements import Metric, Metrics
 from auditor.stats.intervals import Floats, Ints, advantage, repeated
 from auditor.traces.attacks.hash_inversion import shift
-from auditor.traces.attacks.hash_inversion.ground_truth import UNSEEN, Split
+from auditor.traces.attacks.hash_inversion.ground_truth import UNSEEN, TruthSplit
 from auditor.traces.attacks.hash_inversion.guesses import AttackerKnowledge, by_hash, by_rank
 from auditor.traces.hashes import hash_values
 from auditor.traces.target import HashSpec
 from auditor.traces.trace import TableAccesses
 
 REPEATS = 5
+"""Random splits of the users."""
 KEY_STRATEGIES = {"frequency": False, "likelihood": True}
 """Whether each takes the logarithm of the prior."""
 
@@ -25,14 +26,15 @@ class Outcomes:
     """What one strategy achieved in each repeat."""
 
     shares: list[Floats] = field(default_factory=list)
-    """As `Split.score` gives them."""
+    """As `TruthSplit.score` gives them."""
     keys_found: list[bool] = field(default_factory=list)
 
     def share(self, column: int, rng: np.random.Generator, choices: int = 1) -> Metric:
-        """Column 0 is the baseline, and column k is top k."""
+        """Return the mean share with its interval: column 0 is the constant guess, and column k is top k."""
         return _mean(np.array(self.shares)[..., column], rng, choices)
 
     def metrics(self, rng: np.random.Generator, choices: int = 1) -> Metrics:
+        """Return the metrics, with intervals widened for the pick among `choices` strategies."""
         shares = np.array(self.shares)
         gain = _mean(np.nan_to_num(advantage(shares[..., 1], shares[..., 0])), rng, choices)
         found = {"advantage": gain, "top1": self.share(1, rng, choices), "top5": self.share(5, rng, choices)}
@@ -42,7 +44,7 @@ class Outcomes:
 
 
 @dataclass(frozen=True)
-class Shifted:
+class ShiftHash:
     """What is public about a `shift` hash."""
 
     places: Ints
@@ -50,72 +52,79 @@ class Shifted:
     size: int
     rows_per_page: float
 
-    def template(self, prior: Floats, strategy: str) -> shift.Template:
+    def template(self, prior: Floats, strategy: str) -> shift.ShiftTemplate:
+        """Return what the attacker expects to see under a key of 0."""
         logarithm = KEY_STRATEGIES[strategy]
         return shift.template(self.places, prior, self.size, self.rows_per_page, logarithm=logarithm)
 
-    def guesses(self, clues: AttackerKnowledge, key: int) -> Ints:
-        return by_hash(clues, shift.rows_under(key, self.places, self.size, self.rows_per_page))
+    def guesses(self, knowledge: AttackerKnowledge, key: int) -> Ints:
+        """Return the guesses of an attacker who believes in this key."""
+        return by_hash(knowledge, shift.rows_under(key, self.places, self.size, self.rows_per_page))
 
     def key(self, table_row: Ints) -> int:
-        """The true key, for scoring."""
+        """Return the true key, for scoring."""
         value = np.argmax(table_row != UNSEEN)
         return int((table_row[value] - self.places[value]) % self.size)
 
 
-def shifted(table: TableAccesses, values: pa.Array) -> Shifted | None:
+def shift_hash_of(table: TableAccesses, values: pa.Array) -> ShiftHash | None:
+    """Return what is public about the table's hash, or None if it is no `shift`."""
     spec = table.spec.hash
     if spec is None or spec.scheme != "shift" or spec.size is None:
         return None
-    return Shifted(
+    return ShiftHash(
         hash_values(HashSpec(scheme="modulo", size=spec.size), values), spec.size, table.rows_per_page
     )
 
 
-def from_counts(
-    clues: AttackerKnowledge, public: Shifted | None, rng: np.random.Generator
+def guess_from_counts(
+    knowledge: AttackerKnowledge, shift_hash: ShiftHash | None, rng: np.random.Generator
 ) -> dict[str, tuple[Ints, int | None]]:
-    """The guesses of each strategy that needs frequencies alone, with the key that it believes in."""
+    """Return the guesses of each strategy that needs only counts, with the key that it found."""
     found: dict[str, tuple[Ints, int | None]] = {}
-    if public:
+    if shift_hash:
         for name in KEY_STRATEGIES:
-            key = shift.best_key(public.template(clues.prior, name), clues.rows, clues.counts, rng)
-            found[name] = public.guesses(clues, key), key
-    return found | {"rank": (by_rank(clues, rng), None)}
+            key = shift.best_key(
+                shift_hash.template(knowledge.prior, name), knowledge.rows, knowledge.counts, rng
+            )
+            found[name] = shift_hash.guesses(knowledge, key), key
+    return found | {"rank": (by_rank(knowledge, rng), None)}
 
 
-def count_rounds(
-    splits: Sequence[Split], public: Shifted | None, rng: np.random.Generator
+def count_outcomes(
+    splits: Sequence[TruthSplit], shift_hash: ShiftHash | None, rng: np.random.Generator
 ) -> dict[str, Outcomes]:
+    """Score the strategies that need only counts on each split."""
     found: dict[str, Outcomes] = {}
-    for half in splits:
-        for name, (guesses, key) in from_counts(half.clues, public, rng).items():
+    for split in splits:
+        for name, (guesses, key) in guess_from_counts(split.knowledge, shift_hash, rng).items():
             outcomes = found.setdefault(name, Outcomes())
-            outcomes.shares.append(half.score(guesses, rng))
-            if public and key is not None:
-                outcomes.keys_found.append(key == public.key(half.ground.table_row))
+            outcomes.shares.append(split.score(guesses, rng))
+            if shift_hash and key is not None:
+                outcomes.keys_found.append(key == shift_hash.key(split.truth.table_row))
     return found
 
 
-def ceiling_rounds(splits: Sequence[Split], rng: np.random.Generator) -> Outcomes:
-    return Outcomes([half.score(by_hash(half.clues, half.ground.row), rng) for half in splits])
+def known_hash_outcomes(splits: Sequence[TruthSplit], rng: np.random.Generator) -> Outcomes:
+    """Score an attacker who can evaluate the hash. For a keyed table this is the ceiling."""
+    return Outcomes([split.score(by_hash(split.knowledge, split.truth.row), rng) for split in splits])
 
 
 def key_effort(
-    clues: AttackerKnowledge,
-    public: Shifted,
+    knowledge: AttackerKnowledge,
+    shift_hash: ShiftHash,
     key: int,
     outcomes: Mapping[str, Outcomes],
     rng: np.random.Generator,
 ) -> dict[str, Metric]:
-    """`accesses_to_key`. Where all observed accesses do not give the key, their number is a lower bound."""
+    """Return `accesses_to_key` for each strategy: a lower bound where all accesses do not give the key."""
     found = {}
     for name in KEY_STRATEGIES:
         if not any(outcomes[name].keys_found):
-            found[name] = Metric(low=int(clues.counts.sum()))
+            found[name] = Metric(low=int(knowledge.counts.sum()))
         else:
             needed = shift.accesses_to_key(
-                public.template(clues.prior, name), clues.rows, clues.counts, key, rng
+                shift_hash.template(knowledge.prior, name), knowledge.rows, knowledge.counts, key, rng
             )
             found[name] = Metric(value=needed)
     return found
