@@ -16,6 +16,7 @@ from auditor.traces.attacks.hash_inversion.attack import MATCHED_ITEMS
 from auditor.traces.attacks.hash_inversion.ground_truth import ground_truth_of, random_split
 from auditor.traces.attacks.hash_inversion.matching import match
 from auditor.traces.attacks.reidentification import REIDENTIFICATION
+from auditor.traces.attacks.sampling import sampler_of
 from auditor.traces.attacks.sensitive_attribute import SENSITIVE_ATTRIBUTE
 from auditor.traces.load import load
 from auditor.traces.target import TraceTarget
@@ -72,7 +73,7 @@ def secret_hash(folder: Path, log: str, size: int) -> Row:
         }
         seconds = time.process_time() - started
         # The same users and halves, for an observer who cannot tie queries together and ignores the clock.
-        truth = ground_truth_of(trace, *trace.dynamic.values(), SETTINGS.seed)
+        truth = ground_truth_of(sampler_of(trace, SETTINGS.seed), *trace.dynamic.values())
     weaker, rng = replace(truth, split_by="line", time=None), SETTINGS.rng("benchmark")
     splits = [random_split(weaker, rng) for _ in range(outcomes.REPEATS)]
     alone = match(splits, None, MATCHED_ITEMS, rng).found.share(1, rng)
@@ -88,7 +89,10 @@ def shift_key(folder: Path, size: int, trials: int) -> Row:
     hashed = {"hash": {"scheme": "shift", "size": size, "key": 1234}}
     with load(target(folder, JOURNEY, hashed), SETTINGS) as trace:
         (table,) = trace.dynamic.values()
-        found, truth = HASH_INVERSION.run(trace, SETTINGS)[0], ground_truth_of(trace, table, SETTINGS.seed)
+        found, truth = (
+            HASH_INVERSION.run(trace, SETTINGS)[0],
+            ground_truth_of(sampler_of(trace, SETTINGS.seed), table),
+        )
     shift_hash, rng = outcomes.shift_hash_of(table, truth.values), SETTINGS.rng("benchmark")
     assert shift_hash is not None
     knowledge, row = (

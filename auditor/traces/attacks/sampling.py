@@ -11,13 +11,14 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from auditor.core.memo import once
+from auditor.core.cache import Cache
 from auditor.stats.intervals import Ints
 from auditor.traces.engines import seeded_hash
-from auditor.traces.table_stats import table_stats
+from auditor.traces.table_stats import count_totals
 
 if TYPE_CHECKING:
-    from auditor.traces.engines import Frame
+    from auditor.traces.engines import Engine, Frame
+    from auditor.traces.io.recorded import Recorded
     from auditor.traces.trace import TableAccesses, Trace
 
 
@@ -59,38 +60,45 @@ class AccessSample:
     complete: bool
 
 
-def cohort(trace: Trace, seed: int) -> Cohort:
-    """Return the sampled users: as many as fit the budget of accesses."""
-    accesses = max([trace.events, 1, *trace.recorded.accesses.values()])
-    users = max(trace.users, 1)
-    rate = min(1, MAX_USERS / users, max(_budget(trace) / accesses, MIN_USERS / users))
-    return once(trace.recorded, ("cohort", seed, rate), lambda: _cohort(trace, rate, seed))
+@dataclass(frozen=True)
+class Sampler:
+    """Draws the sample. Equal for all views of one trace, so that reruns share what was drawn."""
+
+    engine: Engine
+    recorded: Recorded
+    cache: Cache
+    budget: int
+    """How many accesses of one table may come into memory."""
+    seed: int
+
+    @property
+    def has_users(self) -> bool:
+        """Whether any event has a user."""
+        return self.recorded.people.users > 0
+
+    def cohort(self) -> Cohort:
+        """Return the sampled users: as many as fit the budget."""
+        return self.cache.call(_cohort, self)
+
+    def reads(self, table: TableAccesses) -> pa.Table:
+        """Return user, unit, reads: how many accesses each sampled user made, before any thinning."""
+        return self.cache.call(_reads, self, table)
+
+    def sample(self, table: TableAccesses) -> AccessSample:
+        """Return the sampled users' accesses to a table, with the longest histories thinned to fit."""
+        return self.cache.call(_sample, self, table)
+
+    def of_cohort(self, frame: Frame, reduce: Callable[[Frame], Frame]) -> pa.Table:
+        """Collect what `reduce` makes of the sampled users' lines, which gain a `unit`."""
+        users = self.cohort().users
+        with self.engine.scope():
+            return self.engine.collect(reduce(frame.join(self.engine.from_arrow(users), on="user")))
 
 
-def reads(trace: Trace, table: TableAccesses, seed: int) -> pa.Table:
-    """Return user, unit, reads: how many accesses each sampled user made, before any thinning."""
-
-    def count(lines: Frame) -> Frame:
-        return lines.group_by("user", "unit").agg(reads=nw.len())
-
-    return once(table, ("reads", seed), lambda: of_cohort(trace, table.accesses, count, seed))
-
-
-def sample(trace: Trace, table: TableAccesses, seed: int) -> AccessSample:
-    """Return the sampled users' accesses to a table, with the longest histories thinned to fit."""
-
-    def draw() -> AccessSample:
-        with trace.engine.scope():
-            return _sample(trace, table, seed)
-
-    return once(table, ("sample", seed), draw)
-
-
-def of_cohort(trace: Trace, frame: Frame, reduce: Callable[[Frame], Frame], seed: int) -> pa.Table:
-    """Collect what `reduce` makes of the sampled users' lines, which gain a `unit`."""
-    users = cohort(trace, seed).users
-    with trace.engine.scope():
-        return trace.engine.collect(reduce(frame.join(trace.engine.from_arrow(users), on="user")))
+def sampler_of(trace: Trace, seed: int) -> Sampler:
+    """Return the trace's sampler, with a budget that fits its number of tables."""
+    budget = max(4 * MAX_ACCESSES // max(len(trace.target.tables), 4), MAX_ACCESSES // 5)
+    return Sampler(trace.engine, trace.recorded, trace.cache, budget, seed)
 
 
 def uniform_draw_sql(number: str, seed: int) -> str:
@@ -112,18 +120,14 @@ def index_in_sorted(ascending: Ints, wanted: Ints) -> Ints:
     return np.where(ascending[place] == wanted, place, -1)
 
 
-def _budget(trace: Trace) -> int:
-    """Return how many accesses of one table may come into memory."""
-    return max(4 * MAX_ACCESSES // max(len(trace.target.tables), 4), MAX_ACCESSES // 5)
-
-
-def _cohort(trace: Trace, rate: float, seed: int) -> Cohort:
-    groups = {name: _labels(trace, frame, rate, seed) for name, frame in trace.groups.items()}
-    everyone = trace.recorded.people.frame.select("user").drop_nulls().unique()
-    drawn = seeded_hash(trace.engine, everyone, "user", seed, "unit").filter(
-        nw.col("unit") < int(rate * HASHES)
-    )
-    parts = [trace.engine.collect(drawn), *(known.select(["user", "unit"]) for known in groups.values())]
+def _cohort(sampler: Sampler) -> Cohort:
+    engine, recorded, seed = sampler.engine, sampler.recorded, sampler.seed
+    accesses, users = max([recorded.events, 1, *recorded.accesses.values()]), max(recorded.people.users, 1)
+    rate = min(1, MAX_USERS / users, max(sampler.budget / accesses, MIN_USERS / users))
+    groups = {name: _labels(engine, frame, rate, seed) for name, frame in recorded.groups.items()}
+    everyone = recorded.people.frame.select("user").drop_nulls().unique()
+    drawn = seeded_hash(engine, everyone, "user", seed, "unit").filter(nw.col("unit") < int(rate * HASHES))
+    parts = [engine.collect(drawn), *(known.select(["user", "unit"]) for known in groups.values())]
     return Cohort(
         rate,
         groups,
@@ -131,9 +135,9 @@ def _cohort(trace: Trace, rate: float, seed: int) -> Cohort:
     )
 
 
-def _labels(trace: Trace, groups: Frame, rate: float, seed: int) -> pa.Table:
+def _labels(engine: Engine, groups: Frame, rate: float, seed: int) -> pa.Table:
     """Return the sampled users' groups, with more users from the small groups."""
-    hashed = seeded_hash(trace.engine, groups, "user", seed, "unit")
+    hashed = seeded_hash(engine, groups, "user", seed, "unit")
     if rate < 1:
         sizes = groups.group_by("group").agg(nw.len().alias("size"))
         largest = sizes.sort("size", "group", descending=True).head(MAX_GROUPS)
@@ -141,15 +145,24 @@ def _labels(trace: Trace, groups: Frame, rate: float, seed: int) -> pa.Table:
         hashed = hashed.join(largest, on="group", how="left").filter(
             (nw.col("unit") < int(rate * HASHES)) | tops_up
         )
-    return trace.engine.collect(hashed.select("user", "unit", "group")).sort_by("unit")
+    return engine.collect(hashed.select("user", "unit", "group")).sort_by("unit")
 
 
-def _sample(trace: Trace, table: TableAccesses, seed: int) -> AccessSample:
-    engine, budget = trace.engine, _budget(trace)
-    if trace.users:
-        users = reads(trace, table, seed)
+def _reads(sampler: Sampler, table: TableAccesses) -> pa.Table:
+    return sampler.of_cohort(table.accesses, lambda lines: lines.group_by("user", "unit").agg(reads=nw.len()))
+
+
+def _sample(sampler: Sampler, table: TableAccesses) -> AccessSample:
+    with sampler.engine.scope():
+        return _draw_sample(sampler, table)
+
+
+def _draw_sample(sampler: Sampler, table: TableAccesses) -> AccessSample:
+    engine, budget, seed = sampler.engine, sampler.budget, sampler.seed
+    if sampler.has_users:
+        users = sampler.reads(table)
         kept = _kept_shares(integers(users["reads"]), budget)
-        complete = cohort(trace, seed).rate == 1 and bool(np.all(kept == 1))
+        complete = sampler.cohort().rate == 1 and bool(np.all(kept == 1))
         chosen = engine.from_arrow(users.drop_columns("reads").append_column("kept", pa.array(kept)))
         lines = table.accesses.join(chosen, on="user")
         if np.any(kept < 1):
@@ -157,7 +170,7 @@ def _sample(trace: Trace, table: TableAccesses, seed: int) -> AccessSample:
             draw = uniform_draw_sql(f"(pmod(`query`, {_PRIME}) + pmod(`row`, {_PRIME}) * 69621)", seed)
             lines = engine.compute(lines, {"draw": draw}).filter(nw.col("draw") < nw.col("kept"))
     else:
-        rate = budget / max(table_stats(trace, table).accesses, 1)
+        rate = budget / max(sampler.cache.call(count_totals, engine, table).accesses, 1)
         complete = rate >= 1
         lines = engine.compute(table.accesses, {"unit": "`query`", "draw": uniform_draw_sql("`query`", seed)})
         lines = lines if complete else lines.filter(nw.col("draw") < rate)

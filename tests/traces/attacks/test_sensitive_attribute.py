@@ -147,7 +147,7 @@ def test_a_sample_keeps_a_minority_and_bounds_a_heavy_user(monkeypatch):
     assert found.facts["worst_group_users"] > 170
     target = {"user": "user", "time": "time", "sensitive": "group", "tables": {"item": DYNAMIC}}
     with loaded(columns, target) as loaded_trace:
-        sample = sampling.sample(loaded_trace, loaded_trace.dynamic["item"], 0)
+        sample = sampling.sampler_of(loaded_trace, 0).sample(loaded_trace.dynamic["item"])
     assert 27_000 < sample.count.sum() < 33_000
 
 

@@ -8,7 +8,6 @@ import numpy as np
 from auditor.core.errors import InputError, Problem
 from auditor.core.kinds import Settings
 from auditor.core.measurements import Facts, Measurement, Metric, Metrics, Strategy
-from auditor.core.memo import once_in_detail
 from auditor.core.threads import one_thread
 from auditor.stats.intervals import MIN_SCORED
 from auditor.traces.attacks.hash_inversion import shift
@@ -30,7 +29,8 @@ from auditor.traces.attacks.hash_inversion.outcomes import (
     shift_hash_of,
 )
 from auditor.traces.attacks.hash_inversion.result import NAME, Inversion, measurement_of
-from auditor.traces.table_stats import table_stats
+from auditor.traces.attacks.sampling import Sampler, sampler_of
+from auditor.traces.table_stats import count_totals
 from auditor.traces.trace import TableAccesses, Trace
 
 MATCHED_ITEMS = 2000
@@ -46,11 +46,20 @@ def measure(trace: Trace, settings: Settings) -> list[Measurement]:
         return [Measurement(attack=NAME, missing="The model reads no table.", applies=False)]
     keyed = sum(_is_keyed(table) for table in trace.dynamic.values())
     limit = round(MATCHED_ITEMS * min(1, (FULLY_MATCHED_TABLES / max(keyed, 1)) ** 0.5))
-    found = []
+    sampler, found = sampler_of(trace, settings.seed), []
     for name, table in trace.tables.items():
-        # A mitigation leaves most tables as they were, and their results with them.
-        attack = partial(_table, trace, name, table, limit, settings)
-        found.append(once_in_detail(table, (NAME, settings.seed, limit), attack, brief=settings.brief))
+        # A mitigation leaves most tables as they were, and their results with them. A full result
+        # also serves a brief rerun.
+        hides_values, full = (
+            table.spec.hash is not None and not trace.target.raw,
+            replace(settings, brief=False),
+        )
+        has_full = trace.cache.has(_table, sampler, name, table, hides_values, limit, full)
+        found.append(
+            trace.cache.call(
+                _table, sampler, name, table, hides_values, limit, full if has_full else settings
+            )
+        )
     return found
 
 
@@ -58,11 +67,12 @@ def _is_keyed(table: TableAccesses) -> bool:
     return table.spec.hash is not None and table.spec.hash.keyed
 
 
-def _table(trace: Trace, name: str, table: TableAccesses, limit: int, settings: Settings) -> Measurement:
+def _table(
+    sampler: Sampler, name: str, table: TableAccesses, hides_values: bool, limit: int, settings: Settings
+) -> Measurement:
     """Attack one table."""
     spec, rng = table.spec, settings.rng(NAME, name)
-    hides_values = spec.hash is not None and not trace.target.raw
-    counted = table_stats(trace, table)
+    counted = sampler.cache.call(count_totals, sampler.engine, table)
     values, rows, accesses = counted.values, counted.rows, counted.accesses
     facts: Facts = {
         "scheme": spec.hash.scheme if spec.hash else None,
@@ -83,7 +93,7 @@ def _table(trace: Trace, name: str, table: TableAccesses, limit: int, settings: 
             name, dict.fromkeys(("advantage", "top1", "top5"), Metric(value=1.0)), commonest, facts
         )
     settings.progress(f"Inverting the hash of {name}")
-    result = (_of_rows if hides_values else _of_values)(trace, name, table, limit, settings)
+    result = (_of_rows if hides_values else _of_values)(sampler, name, table, limit, settings)
     return measurement_of(name, result, facts, rng, brief=settings.brief)
 
 
@@ -101,9 +111,11 @@ def _certain(name: str, metrics: Metrics, commonest: Metric, facts: Facts) -> Me
     )
 
 
-def _of_values(trace: Trace, name: str, table: TableAccesses, limit: int, settings: Settings) -> Inversion:
+def _of_values(
+    sampler: Sampler, name: str, table: TableAccesses, limit: int, settings: Settings
+) -> Inversion:
     """Attack a table whose raw values the trace holds."""
-    truth, rng = ground_truth_of(trace, table, settings.seed), partial(settings.rng, NAME, name)
+    truth, rng = ground_truth_of(sampler, table), partial(settings.rng, NAME, name)
     splits = [random_split(truth, rng("split", repeat)) for repeat in range(REPEATS)]
     facts = _sampling_facts(truth) | {"prior": "learnt" if truth.prior_file is None else "file"}
     if not all(split.scored.any() and split.knowledge.prior.any() for split in splits):
@@ -128,10 +140,10 @@ def _of_values(trace: Trace, name: str, table: TableAccesses, limit: int, settin
     return result
 
 
-def _of_rows(trace: Trace, name: str, table: TableAccesses, limit: int, settings: Settings) -> Inversion:
+def _of_rows(sampler: Sampler, name: str, table: TableAccesses, limit: int, settings: Settings) -> Inversion:
     """Attack a table of which the trace holds only hashed rows."""
     rng = partial(settings.rng, NAME, name)
-    truth = ground_truth_of(trace, table, settings.seed) if _is_keyed(table) else None
+    truth = ground_truth_of(sampler, table, hides_values=True) if _is_keyed(table) else None
     try:
         found = estimate(table, truth, rng("estimate"))
     except ValueError as error:

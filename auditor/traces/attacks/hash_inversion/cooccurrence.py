@@ -1,7 +1,7 @@
 """Match rows to values by what is read together, for a mapping that is wholly secret.
 
 This is graph matching by deterministic annealing. Rows and values are embedded apart, as X and Y, each from
-its own side's baskets. A soft assignment P of rows to values starts from S, the log likelihood of their counts
+its own side's baskets. A soft assignment P of rows to values starts from S, the log likelihood of counts
 and times. Each iteration then aligns the two spaces, as in Procrustes analysis, and assigns again:
 
     C = X' P Y = U D V'

@@ -12,15 +12,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from auditor.stats.intervals import MIN_SCORED, Floats, Ints, total_draws
-from auditor.traces.attacks import sampling
 from auditor.traces.attacks.hash_inversion.guesses import TOP, AttackerKnowledge, attacker_knowledge
 from auditor.traces.attacks.hash_inversion.likelihoods import AccessLog
-from auditor.traces.attacks.sampling import index_in_sorted, integers
+from auditor.traces.attacks.sampling import Sampler, index_in_sorted, integers
 from auditor.traces.hashes import table_size
 
 if TYPE_CHECKING:
-    from auditor.traces.engines import Frame
-    from auditor.traces.trace import TableAccesses, Trace
+    from auditor.traces.engines import Engine, Frame
+    from auditor.traces.trace import TableAccesses
 
 MAX_VALUES = 2_000_000
 """Candidate values held in memory."""
@@ -137,10 +136,10 @@ def random_split(truth: GroundTruth, rng: np.random.Generator) -> TruthSplit:
     return TruthSplit(truth, known, scored, counts, attacker_knowledge(prior, truth.row, counts, rng))
 
 
-def ground_truth_of(trace: Trace, table: TableAccesses, seed: int) -> GroundTruth:
+def ground_truth_of(sampler: Sampler, table: TableAccesses, *, hides_values: bool = False) -> GroundTruth:
     """Collect a table's vocabulary and sampled accesses. Of several periods, the busiest is attacked."""
-    sample = sampling.sample(trace, table, seed)
-    listed = trace.engine.collect(_common_values(trace, table.vocabulary, sample.value))
+    sample = sampler.sample(table)
+    listed = sampler.engine.collect(_common_values(sampler.engine, table.vocabulary, sample.value))
     values = listed["value"].combine_chunks().unique().sort()
     number = np.asarray(pc.index_in(listed["value"], value_set=values))
     counts, rows = integers(listed["count"]), integers(listed["row"])
@@ -153,12 +152,12 @@ def ground_truth_of(trace: Trace, table: TableAccesses, seed: int) -> GroundTrut
     table_row[number[current]] = integers(listed["table_row"])[current]
     row[number[current]] = rows[current] - offset
     prior_file = None
-    if table.prior is not None and (trace.target.raw or table.spec.hash is None):
+    if table.prior is not None and not hides_values:
         place = pc.index_in(values, value_set=table.prior["value"].combine_chunks().cast(values.type))
         prior_file = np.asarray(table.prior["count"].take(place).fill_null(0), float)
     times = np.unique(sample.time, return_inverse=True)[1]
     split_by: SplitBy = (
-        "user" if trace.users else "time" if times.max(initial=0) >= 4 * MIN_SCORED else "line"
+        "user" if sampler.has_users else "time" if times.max(initial=0) >= 4 * MIN_SCORED else "line"
     )
     new_unit = np.diff(sample.unit, prepend=sample.unit[:1]) != 0
     return GroundTruth(
@@ -178,13 +177,13 @@ def ground_truth_of(trace: Trace, table: TableAccesses, seed: int) -> GroundTrut
     )
 
 
-def _common_values(trace: Trace, vocabulary: Frame, sampled: pa.Array) -> Frame:
+def _common_values(engine: Engine, vocabulary: Frame, sampled: pa.Array) -> Frame:
     """Return the vocabulary or, if it is too large, its commonest values and those of the sample."""
-    by_count = trace.engine.collect(vocabulary.group_by("count").agg(values=nw.len()))
+    by_count = engine.collect(vocabulary.group_by("count").agg(values=nw.len()))
     by_count = by_count.sort_by([("count", "descending")])
     too_rare = integers(by_count["count"])[np.cumsum(integers(by_count["values"])) > MAX_VALUES]
     if not len(too_rare):
         return vocabulary
-    wanted = trace.engine.from_arrow(pa.table({"value": sampled.unique()}))
+    wanted = engine.from_arrow(pa.table({"value": sampled.unique()}))
     rare = nw.col("count") <= int(too_rare[0])
     return nw.concat([vocabulary.filter(~rare), vocabulary.filter(rare).join(wanted, on="value", how="semi")])

@@ -26,7 +26,7 @@ COLLISION_SHARE_RANGE = (0.02, 0.98)
 
 @dataclass(frozen=True)
 class AccessLog:
-    """Accesses without identities. Items are values in the attacker's own log, and rows in the observed one."""
+    """Accesses without identities. Items are values in the attacker's log, and rows in the observed one."""
 
     item: Ints
     baskets: Sequence[Ints]
@@ -45,8 +45,8 @@ def collision_share(known: AccessLog, observed: AccessLog) -> float:
 def count_log_likelihood(known: AccessLog, values: Ints, observed: AccessLog, rows: Ints) -> Dense:
     """Return, for each row and value, the log likelihood of the row's count if it holds the value.
 
-    With c the share of values that collide, the likelihood is (1 - c) p(n | m) + c E[p(n | m + x)], where n is
-    the row's count, m the value's expected count, and x the count of a random other row.
+    With c the share of values that collide, the likelihood is (1 - c) p(n | m) + c E[p(n | m + x)], where
+    n is the row's count, m the value's expected count, and x the count of a random other row.
     """
     read, expected = (
         observed.counts[rows] + 0.5,
@@ -67,7 +67,7 @@ def count_log_likelihood(known: AccessLog, values: Ints, observed: AccessLog, ro
 def time_log_likelihood(known: AccessLog, values: Ints, observed: AccessLog, rows: Ints) -> Dense | None:
     """Return, for each row and value, the log likelihood ratio that their popularity moves together.
 
-    For standard normal profiles of d bands with correlation r, that is about d r / (1 - r^2) times their cosine.
+    For standard normal profiles of d bands with correlation r, it is d r / (1 - r^2) times their cosine.
     r is how well two halves of the attacker's own log agree, scaled to the whole (Spearman-Brown).
     """
     if known.time is None or observed.time is None:

@@ -10,7 +10,7 @@ from auditor.core.kinds import Settings
 from auditor.core.measurements import Facts, Measurement, Metric, Point, Strategy
 from auditor.core.threads import one_thread, thread_map
 from auditor.stats.intervals import MIN_SCORED
-from auditor.traces.attacks.sampling import cohort, integers
+from auditor.traces.attacks.sampling import integers, sampler_of
 from auditor.traces.attacks.sensitive_attribute.ambiguity import with_ambiguity
 from auditor.traces.attacks.sensitive_attribute.groups import GroupLabels, groupings_of
 from auditor.traces.attacks.sensitive_attribute.observations import Observations, observe
@@ -43,7 +43,7 @@ def measure(trace: Trace, settings: Settings) -> list[Measurement]:
         return [Measurement(attack=NAME, missing=NEEDS_ATTRIBUTES)]
     if not trace.users:
         return [Measurement(attack=NAME, subject=s, missing=NEEDS_USERS) for s in trace.target.sensitive]
-    users = cohort(trace, settings.seed)
+    users = sampler_of(trace, settings.seed).cohort()
     units = np.unique(np.concatenate([integers(known["unit"]) for known in users.groups.values()]))
     seen = observe(trace, units, settings)
     tallies = seen.tallies()
@@ -67,8 +67,8 @@ def measure(trace: Trace, settings: Settings) -> list[Measurement]:
     for name, curve in _by_events_seen(seen, truths, settings).items():
         found[name] = found[name].model_copy(update={"curves": {"balanced_accuracy": curve}})
     settings.progress("Measuring the ambiguity of rows")
-    groupings = {name: truth.grouping(trace.engine, trace.groups[name]) for name, truth in truths.items()}
-    return with_ambiguity(trace, found, groupings, settings.seed)
+    frames = {name: truth.grouping(trace.engine, trace.groups[name]) for name, truth in truths.items()}
+    return with_ambiguity(trace, found, frames, settings.seed)
 
 
 def _attack(

@@ -84,13 +84,14 @@ def observe(trace: Trace, units: Ints, settings: Settings) -> Observations:
     """Collect the observations. Users are numbered by their index in `units`, which is sorted."""
     if not len(units):
         return Observations(0, (), (), {}, thinned=False)
+    sampler = sampling.sampler_of(trace, settings.seed)
     tables, reads, thinned = [], [], False
     for table in trace.dynamic.values():
-        counted = sampling.reads(trace, table, settings.seed)
+        counted = sampler.reads(table)
         user, known = _places(units, integers(counted["unit"]))
         reads.append(np.bincount(user, integers(counted["reads"])[known], len(units)).astype(np.int64))
         if table.spec.protection == "none":
-            tables.append(_accesses(sampling.sample(trace, table, settings.seed), units, settings))
+            tables.append(_accesses(sampler.sample(table), units, settings))
             thinned |= bool(tables[-1].count.sum() < reads[-1].sum())
     return Observations(len(units), tables, reads, _profile(trace, units, settings), thinned)
 
@@ -129,7 +130,7 @@ def _profile(trace: Trace, units: Ints, settings: Settings) -> dict[str, Feature
         return {}
     # Where a static table changes all the time, each user's commonest profiles stand for the rest.
     commonest = partial(commonest_profiles, trace, columns=visible, most=max(MAX_PROFILES // len(units), 1))
-    found = sampling.of_cohort(trace, trace.profiles, commonest, settings.seed)
+    found = sampling.sampler_of(trace, settings.seed).of_cohort(trace.profiles, commonest)
     user, known = _places(units, integers(found["unit"]))
     rows = [row for column in visible if len(np.unique(row := integers(found[column])[known])) > 1]
     if not rows:
