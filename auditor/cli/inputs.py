@@ -46,7 +46,7 @@ def stats(
     out: Annotated[Path, typer.Option(metavar="FILE|DIR", help="Where to write.")] = Path("statistics.csv"),
 ) -> None:
     """Write the statistics of a table, as a model target needs them."""
-    from auditor.models.data.summary import statistics_csv
+    from auditor.models.data.disclosure import statistics_csv
 
     file = out if out.suffix and not out.is_dir() else out / "statistics.csv"
     _write_new({file: statistics_csv(table, label).encode()})

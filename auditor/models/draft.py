@@ -8,8 +8,9 @@ from pathlib import Path
 from auditor.core.documents import as_scalar
 from auditor.core.errors import InputError, Problem
 from auditor.core.files import path_from
+from auditor.models.data.disclosure import is_identifier, public_statistics
 from auditor.models.data.features import Feature, Statistics
-from auditor.models.data.summary import feature_columns, is_identifier, summarise, to_csv
+from auditor.models.data.summary import feature_columns, to_csv
 from auditor.models.sources.onnx.graph import Graph, read_graph
 from auditor.models.sources.onnx.wiring import plain_name
 from auditor.tables.sheets import Sheet, read_sheet
@@ -60,7 +61,7 @@ def draft(
     if source:
         sheet = read_sheet(source, expected=[*_input_names(graph), *filter(None, [label])])
         guess = _guess(graph, sheet, str(sheet.column(label).name) if label else None)
-        statistics = summarise(sheet, guess.features, categorical=_text_columns(graph, sheet))
+        statistics = public_statistics(sheet, guess.features, categorical=_text_columns(graph, sheet))
         origin = f"guess: the public knows these figures, computed from {as_scalar(source.name)}"
         if len(_matched(graph, sheet)) < len(guess.features) and not guess.inputs:
             lines.append(

@@ -14,7 +14,9 @@ from auditor.models.sources.onnx.wiring import Wire, plain_name
 from auditor.tables.sheets import Sheet, absent
 
 ROUNDING = 0.02
-"""Shares that fall short of 1 by more than this leave categories out."""
+"""Shares that were published with two decimals may miss 1 by this much."""
+WRITTEN_ROUNDING = 1e-5
+"""The same for the six digits that `auditor stats` writes. A larger gap may be a rare category."""
 
 
 def complete(
@@ -73,7 +75,7 @@ def _feature(name: str, known: dict[str, Feature], wires: Sequence[Wire], sheets
         _check_listed(feature, listed, coded=any(each.input.codes for each in wires))
     rest = 1 - sum(feature.shares)
     others: list[str] = []
-    for source in (listed, seen_in(sheets, name)) if rest > ROUNDING else ():
+    for source in (listed, seen_in(sheets, name)) if rest > WRITTEN_ROUNDING else ():
         others += absent(source, [*feature.categories, *others])
     if not feature.categories and not others:
         cause = f"the model takes '{name}' as text, so list its categories, or give holdout rows"

@@ -10,7 +10,7 @@ import pandas as pd
 from auditor.core.documents import suggestion
 from auditor.core.errors import Problems
 from auditor.models.data.features import Feature, Statistics
-from auditor.models.data.summary import from_text
+from auditor.models.data.summary import unescape_formula
 from auditor.tables.layout import fold
 from auditor.tables.sheets import Sheet, positions, read_sheet, spelling
 
@@ -120,7 +120,7 @@ def _table(sheet: Sheet) -> pd.DataFrame:
     """Every column, typed, and indexed by position."""
     table, problems = pd.DataFrame(index=range(len(sheet.cells))), Problems()
     for name in ("feature", "category", "class"):
-        table[name] = sheet.texts(name).map(from_text).to_numpy() if sheet.has(name) else ""
+        table[name] = sheet.texts(name).map(unescape_formula).to_numpy() if sheet.has(name) else ""
     for name in _FIGURES:
         with problems.gather():
             table[name] = sheet.numbers(name) if sheet.has(name) else np.nan

@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 
 from auditor.core.errors import InputError
+from auditor.models.data.disclosure import statistics_csv
 from auditor.models.data.features import Feature
 from auditor.models.data.statistics import read_statistics
-from auditor.models.data.summary import statistics_csv, statistics_of
+from auditor.models.data.summary import statistics_of
 from auditor.tables.sheets import read_sheet
 from tests.models.inputs.builders import NUMBERS, loaded, people, refusal
 
@@ -161,14 +162,14 @@ def test_many_gaps_are_filled_where_the_model_takes_none():
 
 
 def test_written_statistics_hold_no_formula_or_name_and_read_back(saved):
-    frame = PEOPLE.replace({"Graz": "=1+1", "Linz": "'@x", "no": "-no"}).rename(columns={"age": "+age"})
+    frame = people(400).replace({"Graz": "=1+1", "Linz": "'@x", "no": "-no"}).rename(columns={"age": "+age"})
     text = statistics_csv(saved(frame.assign(name=[f"person {i}" for i in frame.index]).to_csv()), "y")
     cells = pd.read_csv(saved(text), dtype=str)[["feature", "category", "class"]].stack().dropna()
     assert not cells.str.match("[=+@-]").any()
     assert "person" not in text
-    read, expected = read_statistics(saved(text)), statistics_of(frame, "y", by_class=True)
+    read, expected = read_statistics(saved(text)), statistics_of(frame[frame.y == "-no"], "y")
     assert list(read.by_class) == ["-no", "yes"]
-    for got, want in zip(read.by_class["-no"], expected.by_class["-no"], strict=True):
+    for got, want in zip(read.by_class["-no"], expected.features, strict=True):
         assert (got.name, got.categories) == (want.name, want.categories)
         assert (got.shares or (got.mean, got.std)) == pytest.approx(
             want.shares or (want.mean, want.std), rel=1e-5
