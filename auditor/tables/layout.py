@@ -3,10 +3,9 @@
 import csv
 import gzip
 import re
-import unicodedata
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from statistics import median_high, median_low
@@ -15,12 +14,14 @@ from typing import TextIO
 from auditor.core.documents import suggestion
 from auditor.core.errors import InputError, Key, Problem
 from auditor.core.files import accessing
+from auditor.core.names import fold as fold
 
 DELIMITERS = ",;\t|"
 TOTALS = ["total", "totals", "grand total", "sum"]
 """What a spreadsheet calls the line below a table."""
 SAMPLE_LINES = 200
 MAX_LINE = 5_000_000
+NO_HEADER = "the file seems to have no header; add one, or for a trace name the columns in `read.columns`"
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class Layout:
     """Lines above the first line of data, the header among them."""
     columns: tuple[str, ...]
     """Without padding. A column that has no name is ''."""
+    confirmed: bool = field(default=True, compare=False)
+    """The columns are surely names. Otherwise they may be a person's row, which no message may quote."""
 
 
 def open_text(path: Path) -> TextIO:
@@ -37,12 +40,9 @@ def open_text(path: Path) -> TextIO:
     return opener(path, "rt", encoding="utf-8-sig", newline="")
 
 
-def fold(name: str) -> str:
-    """What is left of a column name once case, spaces, dashes and underscores are disregarded."""
-    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name)).casefold()
-
-
-def find_column(name: str, columns: Sequence[str], path: Path, key: Key = ()) -> str:
+def find_column(
+    name: str, columns: Sequence[str], path: Path, key: Key = (), *, quotable: bool = True
+) -> str:
     """The column that `name` means. With a `key`, a failure is placed in the target file."""
     matches = [c for c in columns if c == name] or [c for c in columns if fold(c) == fold(name)]
     if len(matches) == 1:
@@ -50,10 +50,7 @@ def find_column(name: str, columns: Sequence[str], path: Path, key: Key = ()) ->
     if matches:
         cause = f"has {len(matches)} columns named '{name}'"
     else:
-        hint = suggestion(name, list(columns))
-        if not hint.startswith("did you") and any(re.fullmatch(r"-?\d[\d.,]*", c) for c in columns):
-            hint = "its first line holds numbers, so the header may be missing"  # and is no list to print
-        cause = f"has no column '{name}'; {hint}"
+        cause = f"has no column '{name}'; {suggestion(name, list(columns)) if quotable else NO_HEADER}"
     raise InputError(Problem(f"{path} {cause}", key=key) if key else Problem(cause, path))
 
 
@@ -93,7 +90,21 @@ def _header(sample: list[str], delimiter: str, wanted: set[str]) -> tuple[tuple[
     line, header = lines[first]
     fitting = sum(reaches[at] <= len(header) <= len(lines[at][1]) for at in range(first, len(lines)))
     score = named(header), fitting if len(header) > 1 else 0, -line, len(header)
-    return score, Layout(delimiter, line, tuple(header))
+    below = [cells for _, cells in lines[first + 1 :] if cells != header]
+    confirmed = named(header) > 1 or _header_votes(header, below) + named(header) / 2 > 0
+    return score, Layout(delimiter, line, tuple(header), confirmed)
+
+
+def _header_votes(first: list[str], below: list[list[str]]) -> int:
+    """Count the columns in which the first line differs from the data, less those in which it does not."""
+    votes = 0
+    for place, name in enumerate(first):
+        cells = [row[place] for row in below if place < len(row) and row[place]]
+        if name and (name in cells or re.search(r"^-?\d|@", name)):
+            votes -= 1
+        elif name and sum(bool(re.search(r"^-?\d|@", cell)) for cell in cells) > len(cells) / 2:
+            votes += 1
+    return votes
 
 
 def bounded_lines(file: TextIO, path: Path) -> Iterator[str]:

@@ -41,6 +41,7 @@ class Sheet:
     path: Path | None = None
     key: Key = ()
     delimiter: str | None = None
+    header_confirmed: bool = True
 
     @property
     def columns(self) -> list[str]:
@@ -51,7 +52,8 @@ class Sheet:
 
     def column(self, name: str) -> "pd.Series[str]":
         key = () if self.path else self.key
-        return self.cells[find_column(name, self.columns, self.path or Path("the DataFrame"), key)]
+        path = self.path or Path("the DataFrame")
+        return self.cells[find_column(name, self.columns, path, key, quotable=self.header_confirmed)]
 
     def error(self, message: str, row: int | None = None) -> InputError:
         line = int(self.cells.index[row]) if row is not None and self.delimiter else None
@@ -188,7 +190,7 @@ def _text(path: Path, expected: Iterable[str]) -> Sheet:
             parts.append(pd.DataFrame(list(chunk.values()), index=list(chunk), dtype=str))
             _check_size(sum(part.size for part in parts), path)
     cells = pd.concat(parts).set_axis(list(layout.columns), axis=1) if parts else pd.DataFrame()
-    return Sheet(cells, path, delimiter=layout.delimiter)
+    return Sheet(cells, path, delimiter=layout.delimiter, header_confirmed=layout.confirmed)
 
 
 def _whole_lines(text: Iterable[str], layout: Layout, path: Path) -> Iterator[tuple[int, list[str]]]:

@@ -15,7 +15,7 @@ from auditor.core.documents import as_scalar
 from auditor.core.errors import InputError, Problem
 from auditor.core.files import path_from
 from auditor.core.kinds import Settings
-from auditor.tables.layout import fold
+from auditor.core.names import fold
 from auditor.traces.engines import Engine, open_engine
 from auditor.traces.guesses import (
     ACTION,

@@ -9,7 +9,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from auditor.tables.layout import find_layout, fold
+from auditor.core.names import fold
+from auditor.tables.layout import find_layout
 from auditor.traces.io.shapes import share_of_numbers
 
 USER = r"(user|customer|household|member|account|visitor|client|shopper|person|device|u)(id|key|no|number)?"

@@ -1,4 +1,5 @@
 import gzip
+import re
 import subprocess
 import sys
 import tempfile
@@ -24,7 +25,7 @@ SHIFT = {"scheme": "shift", "size": 10}
     [
         ("a.csv", b"", "a.csv: the file is empty"),
         ("a.csv", b"user,time,item\n", "a.csv: the trace has no events"),
-        ("a.csv", GOOD.partition(b"\n")[2], "if it has no header"),
+        ("a.csv", GOOD.partition(b"\n")[2], "seems to have no header"),
         ("a.csv", GOOD + b"private,1", r"a.csv:9002: expected 3 cells and found 2"),
         ("a.csv", GOOD + b"private,1,2,3\n", r"a.csv:9002: expected 3 cells and found more"),
         ("a.csv", GOOD + b'private,1,"2', r"a.csv:9002: a quotation mark"),
@@ -48,6 +49,15 @@ def test_a_damaged_file_is_named_and_not_quoted(name, content, cause, tmp_path):
     with pytest.raises(InputError, match=cause) as caught:
         seen(tmp_path, name, TIMED)
     assert "private" not in str(caught.value).replace(str(tmp_path), "")
+
+
+@pytest.mark.parametrize("row", ["private{}@example.org,adult,south", "private{},age{},user{}"])
+def test_profiles_without_a_header_are_not_quoted(row, tmp_path):
+    (tmp_path / "a.csv").write_bytes(GOOD)
+    (tmp_path / "p.csv").write_text("".join(row.format(n, n, n) + "\n" for n in range(9)))
+    with pytest.raises(InputError, match="no header") as caught:
+        seen(tmp_path, "a.csv", {**TIMED, "profiles": {"file": "p.csv"}})
+    assert not set(row.format(0, 0, 0).split(",")) & set(re.findall(r"[\w@.]+", str(caught.value)))
 
 
 def test_all_problems_come_at_once(tmp_path):

@@ -9,9 +9,9 @@ import pandas as pd
 
 from auditor.core.documents import suggestion
 from auditor.core.errors import Problems
+from auditor.core.names import fold
 from auditor.models.data.features import Feature, Statistics
 from auditor.models.data.summary import unescape_formula
-from auditor.tables.layout import fold
 from auditor.tables.sheets import Sheet, positions, read_sheet, spelling
 
 MAX_FEATURES = 5000

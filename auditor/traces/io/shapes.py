@@ -15,13 +15,13 @@ import pyarrow.parquet as pq
 
 from auditor.core.errors import InputError, Problem
 from auditor.core.files import accessing
+from auditor.core.names import fold
 from auditor.tables.layout import (
     DELIMITERS,
     Layout,
     bounded_lines,
     filled_lines,
     find_layout,
-    fold,
     open_text,
 )
 from auditor.traces.target import ReadSpec

@@ -16,7 +16,8 @@ import narwhals as nw
 
 from auditor.core.errors import InputError, Key, Problem, Problems
 from auditor.core.files import accessing
-from auditor.tables.layout import Layout, find_column, fold
+from auditor.core.names import fold
+from auditor.tables.layout import Layout, find_column
 from auditor.traces.io.ids import as_text
 from auditor.traces.io.shapes import (
     DELIMITED,
@@ -25,7 +26,6 @@ from auditor.traces.io.shapes import (
     TENSORS,
     Shape,
     shape_of,
-    share_of_numbers,
     suffix,
 )
 from auditor.traces.io.tensors import to_parquet
@@ -57,12 +57,7 @@ class Source:
 
     def check(self, name: str, key: Key) -> None:
         for shape, files in self.parts.items():
-            names = shape.layout.columns
-            if shape.format == "delimited" and fold(name) not in map(fold, names) and share_of_numbers(names):
-                # The usual message lists the columns, which here would be a line of data.
-                cause = f"{files[0]} has no column '{name}'; if it has no header, name them in `read.columns`"
-                raise InputError(Problem(cause, key=key))
-            find_column(name, names, files[0], key)
+            find_column(name, shape.layout.columns, files[0], key, quotable=shape.layout.confirmed)
 
     def read(self, columns: Mapping[str, str]) -> Frame:
         """The columns of these names, as the target spells them, under new names."""
