@@ -2,6 +2,7 @@
 
 import hashlib
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -42,6 +43,16 @@ def test_a_whole_audit_has_the_same_findings(spark, tmp_path):
     on_duckdb, on_spark = (audit(target, engine=name, mitigations=False) for name in ("duckdb", "spark"))
     assert on_spark.targets == on_duckdb.targets
     assert all(finding.metrics for finding in on_spark.targets[0].findings)
+
+
+def test_an_audit_from_a_worker_thread_leaves_the_session_running(spark):
+    def enter_and_leave():
+        with open_engine(Settings(engine="spark")):
+            pass
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(enter_and_leave).result()
+    assert spark.collect(spark.from_arrow(pa.table({"a": [1]}))).to_pydict() == {"a": [1]}
 
 
 def test_hashes_and_division_are_exact(spark):

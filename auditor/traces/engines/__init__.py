@@ -7,10 +7,9 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
-import psutil
-
 from auditor.core.kinds import Settings
 from auditor.tables.layout import Layout
+from auditor.traces.engines.memory import default_memory_limit, prepare_address_space
 
 if TYPE_CHECKING:
     import narwhals as nw
@@ -19,7 +18,7 @@ if TYPE_CHECKING:
     Frame = nw.LazyFrame[Any]
 
 DISK_FULL = "the disk of {} is full; set TMPDIR to a folder with more room"
-OUT_OF_MEMORY = "the audit ran out of memory; raise --memory-limit"
+OUT_OF_MEMORY = "the audit ran out of memory; raise --memory-limit, or the limit of its container"
 
 Columns = Mapping[str, str]
 """New names, each with the column or expression that it stands for."""
@@ -77,6 +76,7 @@ class Engine(Protocol):
 
 
 def open_engine(settings: Settings) -> AbstractContextManager[Engine]:
+    prepare_address_space()
     memory_limit = settings.memory_limit or default_memory_limit()
     if settings.engine == "spark":
         from auditor.traces.engines.spark import open_spark
@@ -85,14 +85,6 @@ def open_engine(settings: Settings) -> AbstractContextManager[Engine]:
     from auditor.traces.engines.duck import open_duckdb
 
     return open_duckdb(memory_limit)
-
-
-def default_memory_limit() -> int:
-    """Half of the machine's or the container's memory, which leaves room for what attacks hold in Python."""
-    memory, container = psutil.virtual_memory().total, Path("/sys/fs/cgroup/memory.max")
-    if container.is_file() and (limit := container.read_text().strip()).isdigit():
-        memory = min(memory, int(limit))
-    return memory // 2
 
 
 def only_line(engine: Engine, frame: Frame) -> dict[str, Any]:

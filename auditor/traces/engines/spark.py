@@ -6,7 +6,7 @@ import os
 import re
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -170,12 +170,17 @@ def open_spark(memory_limit: int) -> Iterator[SparkEngine]:
 @contextmanager
 def _session(folder: Path, memory_limit: int) -> Iterator[Any]:
     try:
+        from pyspark import SparkContext
         from pyspark.errors import PySparkRuntimeError
         from pyspark.sql import SparkSession
     except ImportError:
         raise InputError(Problem("the Spark engine needs the extra spark: pip install pyspark")) from None
-    if active := SparkSession.getActiveSession():
-        yield active
+    # The active session is per thread. `active()` also finds the one that another thread started.
+    joined = None
+    with suppress(PySparkRuntimeError):
+        joined = SparkSession.active()
+    if joined or SparkContext._active_spark_context:
+        yield joined or SparkSession.builder.getOrCreate()
         return
     config = {
         "spark.app.name": "privacy-auditor",
