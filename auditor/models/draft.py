@@ -30,7 +30,7 @@ _SENSITIVE = {
 
 
 @dataclass(frozen=True)
-class Guess:
+class ColumnRoles:
     """Which columns the model takes, and which holds the true answer."""
 
     features: list[str]
@@ -48,7 +48,10 @@ def draft(
     label: str | None = None,
     out: Path = Path(),
 ) -> dict[Path, bytes]:
-    """The files to write. `data` only scores extraction: the model may have been trained on it."""
+    """Return the contents of target.yaml and statistics.csv for a model.
+
+    `data` only scores extraction, since the model may have been trained on it.
+    """
     if data and (training or holdout):
         raise InputError(Problem("give either --data, or --training and --holdout"))
     graph, source = read_graph(model), data or training or holdout
@@ -60,15 +63,15 @@ def draft(
     ]
     if source:
         sheet = read_sheet(source, expected=[*_input_names(graph), *filter(None, [label])])
-        guess = _guess(graph, sheet, str(sheet.column(label).name) if label else None)
+        guess = _guess_roles(graph, sheet, str(sheet.column(label).name) if label else None)
         statistics = public_statistics(sheet, guess.features, categorical=_text_columns(graph, sheet))
         origin = f"guess: the public knows these figures, computed from {as_scalar(source.name)}"
-        if len(_matched(graph, sheet)) < len(guess.features) and not guess.inputs:
+        if len(_columns_named_by_graph(graph, sheet)) < len(guess.features) and not guess.inputs:
             lines.append(
                 "# guess: the model takes the features unscaled, in the order of the statistics' lines"
             )
     else:
-        guess, statistics = Guess([], label), _blank_statistics(graph)
+        guess, statistics = ColumnRoles([], label), _blank_statistics(graph)
         origin = "to fill in: the published figures of each feature, in the model's order"
     lines.append(f"statistics: statistics.csv  # {origin}")
     if scored := data or holdout:
@@ -106,12 +109,12 @@ def draft(
 
 
 def _input_names(graph: Graph) -> list[str]:
-    """What may be names of features."""
+    """Return the names in the graph's inputs that may be names of features."""
     names = [key.partition("=")[0] for tensor in graph.inputs for key in tensor.keys]
     return list(dict.fromkeys([*names, *(tensor.name for tensor in graph.inputs if tensor.width == 1)]))
 
 
-def _matched(graph: Graph, sheet: Sheet) -> list[str]:
+def _columns_named_by_graph(graph: Graph, sheet: Sheet) -> list[str]:
     wanted = set(map(plain_name, _input_names(graph)))
     return [column for column in sheet.columns if plain_name(column) in wanted]
 
@@ -123,8 +126,8 @@ def _text_columns(graph: Graph, sheet: Sheet) -> list[str]:
     return [column for column in sheet.columns if plain_name(column) in wanted]
 
 
-def _guess(graph: Graph, sheet: Sheet, label: str | None) -> Guess:
-    columns, matched = feature_columns(sheet, label), _matched(graph, sheet)
+def _guess_roles(graph: Graph, sheet: Sheet, label: str | None) -> ColumnRoles:
+    columns, matched = feature_columns(sheet, label), _columns_named_by_graph(graph, sheet)
     if all(tensor.keys or tensor.width == 1 for tensor in graph.inputs) and (
         matched or len(graph.inputs) > 1
     ):
@@ -132,14 +135,16 @@ def _guess(graph: Graph, sheet: Sheet, label: str | None) -> Guess:
             if plain_name(name) not in map(plain_name, matched):
                 sheet.column(name)  # raises, with the nearest name
         spare = [name for name in columns if name not in matched and not _is_key(sheet, name)]
-        return Guess(matched, label or _named_label(spare) or (spare[0] if len(spare) == 1 else None))
+        return ColumnRoles(matched, label or _named_label(spare) or (spare[0] if len(spare) == 1 else None))
     width = sum(tensor.width or 0 for tensor in graph.inputs)
     columns = [name for name in columns if not is_identifier(sheet, name)]
     unkeyed = [name for name in columns if not _is_key(sheet, name)]
     answers = [label] if label else [named] if (named := _named_label(columns)) else [None, *columns[-1:]]
     for kept in (unkeyed, columns):
         for answer in answers:
-            if guess := _fitting(graph, sheet, [name for name in kept if name != answer], answer, width):
+            if guess := _roles_for_width(
+                graph, sheet, [name for name in kept if name != answer], answer, width
+            ):
                 return guess
     raise sheet.error(
         f"the model takes {width:,} columns, which these {len(columns):,} do not make, even one-hot encoded; "
@@ -147,12 +152,14 @@ def _guess(graph: Graph, sheet: Sheet, label: str | None) -> Guess:
     )
 
 
-def _fitting(graph: Graph, sheet: Sheet, names: list[str], label: str | None, width: int) -> Guess | None:
-    """The features as they are, or encoded as pandas and scikit-learn do by default."""
+def _roles_for_width(
+    graph: Graph, sheet: Sheet, names: list[str], label: str | None, width: int
+) -> ColumnRoles | None:
+    """Return the guess under which these columns fill the model's width, plain or encoded; else None."""
     texts = {name: sorted(set(sheet.texts(name)) - {""}) for name in names if not sheet.is_numeric(name)}
     plain = not texts or any(tensor.dtype.kind == "O" for tensor in graph.inputs)
     if width in (0, len(names)) and plain:
-        return Guess(names, label)
+        return ColumnRoles(names, label)
     if width == len(names):
         how = "categories are numbered in sorted order"
         codes = {
@@ -174,7 +181,7 @@ def _fitting(graph: Graph, sheet: Sheet, names: list[str], label: str | None, wi
         "# Add `center` and `scale` where a number is scaled outside the model.",
         "inputs:",
     ]
-    return Guess(names, label, [*heading, *(f"  - {entry}" for entry in entries)])
+    return ColumnRoles(names, label, [*heading, *(f"  - {entry}" for entry in entries)])
 
 
 def _named_label(columns: Sequence[str]) -> str | None:

@@ -26,6 +26,8 @@ NO_HEADER = "the file seems to have no header; add one, or for a trace name the 
 
 @dataclass(frozen=True)
 class Layout:
+    """The separator and header of delimited text."""
+
     delimiter: str
     skip: int
     """Lines above the first line of data, the header among them."""
@@ -36,6 +38,7 @@ class Layout:
 
 
 def open_text(path: Path) -> TextIO:
+    """Open a text file, which may be gzipped."""
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     return opener(path, "rt", encoding="utf-8-sig", newline="")
 
@@ -43,7 +46,7 @@ def open_text(path: Path) -> TextIO:
 def find_column(
     name: str, columns: Sequence[str], path: Path, key: Key = (), *, quotable: bool = True
 ) -> str:
-    """The column that `name` means. With a `key`, a failure is placed in the target file."""
+    """Return the column that `name` means. With a `key`, a failure is placed in the target file."""
     matches = [c for c in columns if c == name] or [c for c in columns if fold(c) == fold(name)]
     if len(matches) == 1:
         return matches[0]
@@ -55,7 +58,7 @@ def find_column(
 
 
 def find_layout(path: Path, *, expected: Iterable[str] = (), delimiter: str | None = None) -> Layout:
-    """The header is the first line that names most of the `expected` columns and spans the table."""
+    """Find the header: the first line that names most of the `expected` columns and spans the table."""
     with accessing(path), open_text(path) as file:
         sample = list(islice(bounded_lines(file, path), SAMPLE_LINES))
     wanted = set(map(fold, expected))
@@ -108,7 +111,7 @@ def _header_votes(first: list[str], below: list[list[str]]) -> int:
 
 
 def bounded_lines(file: TextIO, path: Path) -> Iterator[str]:
-    """A small gzip file can hold one endless line."""
+    """Yield lines up to the limit of length, as a small gzip file can hold one endless line."""
     try:
         while line := file.readline(MAX_LINE):
             if len(line) == MAX_LINE:
@@ -119,7 +122,7 @@ def bounded_lines(file: TextIO, path: Path) -> Iterator[str]:
 
 
 def filled_lines(text: Iterable[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """Line numbers with their cells, stripped of padding; rows without content are left out."""
+    """Yield line numbers with their stripped cells, leaving out rows without content."""
     reader = csv.reader(text, delimiter=delimiter, skipinitialspace=delimiter != " ")
     for cells in reader:
         stripped = [cell.strip() for cell in cells]

@@ -36,6 +36,8 @@ _COMMA = r"[-+]?(?:[1-9]\d{0,2}(?:\.\d{3})+|\d*)(?:,\d*)?(?:e[-+]?\d+)?"
 
 @dataclass(frozen=True)
 class Sheet:
+    """A table in memory, which knows the file and line of each row."""
+
     cells: pd.DataFrame
     """Indexed by line, where it comes from a text file."""
     path: Path | None = None
@@ -45,27 +47,32 @@ class Sheet:
 
     @property
     def columns(self) -> list[str]:
+        """The names of the columns."""
         return list(self.cells.columns)
 
     def has(self, name: str) -> bool:
+        """Tell whether a column has this name, whatever its case and padding."""
         return fold(name) in map(fold, self.columns)
 
     def column(self, name: str) -> "pd.Series[str]":
+        """Return the column that the name means, or raise."""
         key = () if self.path else self.key
         path = self.path or Path("the DataFrame")
         return self.cells[find_column(name, self.columns, path, key, quotable=self.header_confirmed)]
 
     def error(self, message: str, row: int | None = None) -> InputError:
+        """Return an error placed at the line of a row."""
         line = int(self.cells.index[row]) if row is not None and self.delimiter else None
         return InputError(Problem(message, self.path, line or None, () if self.path else self.key))
 
     def texts(self, name: str) -> "pd.Series[str]":
-        """An empty cell is ''."""
+        """Return a column as text, with '' for an empty cell."""
         column = self.column(name)
         texts = column.astype(str).fillna("")
         return texts.str.removesuffix(".0") if column.dtype.kind == "f" else texts
 
     def is_numeric(self, name: str) -> bool:
+        """Tell whether a column holds numbers."""
         column = self.column(name)
         if not self.delimiter:
             return column.infer_objects().dtype.kind in "iuf"
@@ -75,7 +82,7 @@ class Sheet:
         return bool(fits.all() or (fits.sum() > 10 and (~fits).sum() <= 2))
 
     def numbers(self, name: str) -> NDArray[np.float64]:
-        """A missing value is NaN."""
+        """Return a column as numbers, with NaN for a missing value."""
         column = self.column(name)
         if column.dtype.kind in "iufb":
             values = column.to_numpy(dtype=float, na_value=np.nan)
@@ -137,7 +144,7 @@ def _decimal_marks(cells: "pd.Series[str]") -> set[str]:
 
 
 def spelling(text: str) -> str:
-    """What two spellings of one category or class share: ' Male' and 'male', '1.0' and '01'."""
+    """Return what two spellings of one category or class share: ' Male' and 'male', '1.0' and '01'."""
     text = " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
     text = text.removesuffix(".") or text
     number = re.fullmatch(r"\+?(-?)0*(\d+)(?:[.,](\d*?)0*)?", text)
@@ -145,17 +152,19 @@ def spelling(text: str) -> str:
 
 
 def positions(names: Iterable[str], known: Sequence[str]) -> NDArray[np.int64]:
-    """Where each name stands among the known ones, exactly or in another spelling; -1 if nowhere."""
+    """Return where each name stands among the known ones, exactly or in another spelling; -1 if nowhere."""
     exact = {name: place for place, name in enumerate(known)}
     loose = {spelling(name): place for name, place in reversed(exact.items())}
     return np.array([exact.get(name, loose.get(spelling(name), -1)) for name in names], dtype=np.int64)
 
 
 def absent(names: Sequence[str], known: Sequence[str]) -> list[str]:
+    """Return the names that are not among the known ones in any spelling."""
     return [name for name, place in zip(names, positions(names, known), strict=True) if place < 0]
 
 
 def read_sheet(source: Path | pd.DataFrame, key: Key = (), expected: Iterable[str] = ()) -> Sheet:
+    """Read a file or DataFrame. The `expected` column names help to find the header."""
     if isinstance(source, pd.DataFrame):
         sheet = Sheet(source.set_axis(list(map(str, source.columns)), axis=1), key=key)
     else:

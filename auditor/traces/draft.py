@@ -19,13 +19,12 @@ from auditor.core.names import fold
 from auditor.traces.engines import Engine, open_engine
 from auditor.traces.guesses import (
     ACTION,
-    LIST,
     USER,
-    Guess,
+    TableGuess,
+    column_named,
     guess_table,
     is_sensitive,
     missing_header,
-    named,
     time_column,
 )
 from auditor.traces.io.ids import as_text
@@ -40,15 +39,17 @@ SAMPLE_LINES = 100_000
 
 
 def draft(path: Path, out: Path, profiles: Path | None = None) -> dict[Path, bytes]:
-    """The files to write into `out` for a trace's file, folder or glob, and for a table of its users."""
+    """Return the contents of target.yaml for a trace's file, folder or glob, and a table of its users."""
     with open_engine(Settings()) as engine:
         source, read = _open(engine, path, [profiles] if profiles else [])
         sample = _sample(source)
-        user, time = named(USER, sample.column_names), time_column(sample)
+        user, time = column_named(USER, sample.column_names), time_column(sample)
         if read.columns and time and time != read.columns[0]:
             user = read.columns[0]
         if is_long(source, read):
-            tables = dict.fromkeys(_table_names(source), Guess("dynamic", "static, if users keep one value"))
+            tables = dict.fromkeys(
+                _table_names(source), TableGuess("dynamic", "static, if users keep one value")
+            )
         else:
             tables = {c: guess_table(sample, c, user) for c in sample.column_names if c not in (user, time)}
         text = [
@@ -59,14 +60,14 @@ def draft(path: Path, out: Path, profiles: Path | None = None) -> dict[Path, byt
         ]
         if profiles:
             people = _sample(_open(engine, profiles)[0])
-            owner = named(re.escape(fold(user or "")), people.column_names) or named(
+            owner = column_named(re.escape(fold(user or "")), people.column_names) or column_named(
                 USER, people.column_names
             )
             owner = owner or people.column_names[0]
             file = as_scalar(path_from(out, profiles))
             text.append(f"profiles: {{file: {file}, user: {as_scalar(owner)}}}  # guess")
             traits = [column for column in people.column_names if column != owner and not source.has(column)]
-            tables |= dict.fromkeys(traits, Guess("static", "a column of the profiles"))
+            tables |= dict.fromkeys(traits, TableGuess("static", "a column of the profiles"))
     if not any(guess.role for guess in tables.values()):
         raise InputError(Problem("no column looks like the ids of an embedding table", path))
     text += [*_tables(tables), *(_history(tables, sample) if user and time else ())]
@@ -111,7 +112,7 @@ def _reading(read: ReadSpec, user: str | None, time: str | None) -> Iterator[str
     yield f"time: {as_scalar(time)}  # guess" if time else "# time: COLUMN  # re-identification needs it"
 
 
-def _tables(tables: dict[str, Guess]) -> Iterator[str]:
+def _tables(tables: dict[str, TableGuess]) -> Iterator[str]:
     sensitive = [as_scalar(name) for name, guess in tables.items() if guess.role and is_sensitive(name)]
     if sensitive:
         yield f"sensitive: [{', '.join(sensitive)}]  # guess, from their names"
@@ -128,15 +129,15 @@ def _tables(tables: dict[str, Guess]) -> Iterator[str]:
         yield f"  {line}" if guess.role else f"  # {line}"
 
 
-def _history(tables: dict[str, Guess], sample: pa.Table) -> Iterator[str]:
-    """A list, or else the table with most values, as that one links queries best."""
+def _history(tables: dict[str, TableGuess], sample: pa.Table) -> Iterator[str]:
+    """Yield the `history` lines: a table of lists, or else the one with most values, which links best."""
     dynamic = [
         name for name, guess in tables.items() if guess.role == "dynamic" and name in sample.column_names
     ]
-    if listed := next((name for name in dynamic if tables[name].reason == LIST), None):
+    if listed := next((name for name in dynamic if tables[name].is_list), None):
         yield f"history: {{table: {as_scalar(listed)}}}  # guess; add `lists: false` if a list is one basket"
     elif dynamic:
         yield "history:"
         yield f"  table: {as_scalar(max(dynamic, key=lambda name: len(sample[name].unique())))}  # guess"
-        if action := named(ACTION, sample.column_names):
+        if action := column_named(ACTION, sample.column_names):
             yield f"  # when: {{{as_scalar(action)}: VALUE}}  # if only some events join the history"

@@ -23,29 +23,35 @@ NOT_A_TABLE = (
 SENSITIVE = "age|gender|sex|income|salary|race|ethnic(ity)?|religion|marital|health|disability|nationality"
 CRITEO = ("label", *(f"I{n}" for n in range(1, 14)), *(f"C{n}" for n in range(1, 27)))
 FEW_VALUES = 100
+"""Traits such as age or region have at most about this many values, and items have more."""
 LIST = "a list, oldest first"
 
 
 @dataclass(frozen=True)
-class Guess:
+class TableGuess:
+    """What a column of a trace probably is, and why."""
+
     role: str | None
     """None for a column that is probably no table."""
     reason: str
     separator: str | None = None
     hexadecimal: bool = False
+    is_list: bool = False
 
 
-def named(pattern: str, columns: list[str]) -> str | None:
+def column_named(pattern: str, columns: list[str]) -> str | None:
+    """Return the first column whose folded name matches the pattern."""
     return next((column for column in columns if re.fullmatch(pattern, fold(column))), None)
 
 
 def is_sensitive(column: str) -> bool:
+    """Tell whether a word of the column's name is a commonly protected attribute."""
     words = re.findall("[A-Z]?[a-z]+|[A-Z]+", column)
     return any(re.fullmatch(SENSITIVE, word.lower()) for word in words)
 
 
 def missing_header(path: Path) -> tuple[str, ...]:
-    """Names for the columns of a delimited file whose first line is data; none if it has a header."""
+    """Return names for the columns of a delimited file whose first line is data; else none."""
     layout = find_layout(path)
     width = len(layout.columns)
     if share_of_numbers([cell for cell in layout.columns if cell]) < 1 / 3:
@@ -56,35 +62,42 @@ def missing_header(path: Path) -> tuple[str, ...]:
 
 
 def time_column(sample: pa.Table) -> str | None:
-    """By its name, else by its type, else by values that look like dates or like epoch times since 2001."""
+    """Find the time column by its name, its type, or values that look like dates or epoch times."""
     dates = r"1[0-9]{9}([0-9]{3})?([.][0-9]+)?|[0-9]{1,4}[-/.][0-9]{1,2}[-/.][0-9]{2,4}([ T].*)?"
     typed = (name for name in sample.column_names if pa.types.is_temporal(sample[name].type))
-    dated = (name for name in sample.column_names if _share(sample[name], dates) > 0.99)
-    return named(TIME, sample.column_names) or next(typed, None) or next(dated, None)
+    dated = (name for name in sample.column_names if _matching_share(sample[name], dates) > 0.99)
+    return column_named(TIME, sample.column_names) or next(typed, None) or next(dated, None)
 
 
-def guess_table(sample: pa.Table, column: str, user: str | None) -> Guess:
+def guess_table(sample: pa.Table, column: str, user: str | None) -> TableGuess:
+    """TableGuess whether a column feeds an embedding table, in which role, and how its cells are written."""
     cells = sample[column]
     if pa.types.is_nested(cells.type):
         entries = getattr(cells.type, "value_type", cells.type)
         if pa.types.is_floating(entries) or pa.types.is_nested(entries) or not len(pc.list_flatten(cells)):
-            return Guess(None, "it holds no ids")
-        return Guess("dynamic", LIST)
+            return TableGuess(None, "it holds no ids")
+        return TableGuess("dynamic", LIST, is_list=True)
     if cells.null_count == len(cells):
-        return Guess(None, "it is empty")
-    if named(f"{NOT_A_TABLE}|{ACTION}", [column]):
-        return Guess(None, "its name suggests no embedding table")
-    if _share(cells, r"-?[0-9]+[.,][0-9]*[1-9][0-9]*") > 0.1 and _share(cells, "[^,]*,.*,.*") == 0:
-        return Guess(None, "it holds fractions, not ids")
-    if _share(cells, r"\[.*\]") == 1:
-        return Guess("dynamic", LIST)
+        return TableGuess(None, "it is empty")
+    if column_named(f"{NOT_A_TABLE}|{ACTION}", [column]):
+        return TableGuess(None, "its name suggests no embedding table")
+    if (
+        _matching_share(cells, r"-?[0-9]+[.,][0-9]*[1-9][0-9]*") > 0.1
+        and _matching_share(cells, "[^,]*,.*,.*") == 0
+    ):
+        return TableGuess(None, "it holds fractions, not ids")
+    if _matching_share(cells, r"\[.*\]") == 1:
+        return TableGuess("dynamic", LIST, is_list=True)
     for separator in "|^;, ":
         entry = "[^ |]+" if separator == "|" else "[A-Za-z_]*[0-9][0-9A-Za-z_]*"
         glue = re.escape(separator) if separator != " " else " "
-        if _share(cells, f"{entry}({glue}{entry})*") == 1 and _share(cells, f".*{glue}.*") > 0:
-            return Guess("dynamic", LIST, separator)
-    hexadecimal = _share(cells, "[0-9a-f]{8}") == 1 and _share(cells, "[0-9]+") < 1
-    return Guess(*_role(sample, column, user), hexadecimal=hexadecimal)
+        if (
+            _matching_share(cells, f"{entry}({glue}{entry})*") == 1
+            and _matching_share(cells, f".*{glue}.*") > 0
+        ):
+            return TableGuess("dynamic", LIST, separator, is_list=True)
+    hexadecimal = _matching_share(cells, "[0-9a-f]{8}") == 1 and _matching_share(cells, "[0-9]+") < 1
+    return TableGuess(*_role(sample, column, user), hexadecimal=hexadecimal)
 
 
 def _role(sample: pa.Table, column: str, user: str | None) -> tuple[str, str]:
@@ -101,8 +114,8 @@ def _role(sample: pa.Table, column: str, user: str | None) -> tuple[str, str]:
     return "dynamic", "nothing shows that users keep one value"
 
 
-def _share(cells: pa.ChunkedArray, pattern: str) -> float:
-    """Of the filled cells, the share that match."""
+def _matching_share(cells: pa.ChunkedArray, pattern: str) -> float:
+    """Return the share of the filled cells that match the pattern."""
     if pa.types.is_nested(cells.type):
         return 0
     texts = pc.utf8_trim_whitespace(pc.cast(cells.slice(0, 5000), pa.string()))

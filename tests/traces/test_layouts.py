@@ -7,7 +7,7 @@ import pytest
 
 from auditor.core.errors import InputError
 from auditor.core.kinds import Settings
-from auditor.traces.io import readings
+from auditor.traces.io import parsers
 from auditor.traces.load import load
 from tests.traces.builders import contents, lines, loaded, target_in
 from tests.traces.layouts import TABLES, TARGET, WRITERS, dated, events, one_line_an_access, seen
@@ -85,7 +85,7 @@ def test_the_rule_for_ids(cells, values):
 
 
 def test_late_lines_decide_types_and_the_order_of_dates(tmp_path, monkeypatch):
-    monkeypatch.setattr(readings, "SAMPLE_LINES", 2)
+    monkeypatch.setattr(parsers, "SAMPLE_LINES", 2)
     (tmp_path / "a.csv").write_text("user,time,item\n1,1/2/2020,7\n1,2/2/2020,8\n1,13/2/2020,007\n")
     (tmp_path / "b.csv").write_text("user,time,item\n1,2020-02-01,7\n1,2020-02-02,8\n1,2020-02-13,007\n")
     found = seen(tmp_path, "a.csv", TIMED)

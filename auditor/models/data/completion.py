@@ -22,10 +22,10 @@ WRITTEN_ROUNDING = 1e-5
 def complete(
     published: Statistics, wires: Sequence[Wire] | None, sheets: Sequence[Sheet], *, keep: Sequence[str]
 ) -> Statistics:
-    """Drops what the model does not take, unless in `keep`, and adds the categories that were left out.
+    """Return the statistics of the features that the model takes or `keep` names, with all their categories.
 
-    Any client of the API would know those. They come from `inputs`, or else from the real rows:
-    their names only, with equal shares.
+    Any client of the API would know the categories that were not published. Their names come from `inputs`,
+    or else from the real rows, and they split the remaining share equally.
     """
     known = {feature.name: feature for feature in published.features}
     names = list(known)
@@ -40,16 +40,21 @@ def complete(
     for name in names:
         with problems.gather():
             its_wires = [each for each in wires or () if each.input.feature == name]
-            features[name] = _feature(name, known, its_wires, sheets)
+            features[name] = _completed_feature(name, known, its_wires, sheets)
     problems.raise_any()
     by_class = {
-        group: tuple(_of_class(whole, {f.name: f for f in own}.get(name)) for name, whole in features.items())
+        group: tuple(
+            _completed_for_class(whole, {f.name: f for f in own}.get(name))
+            for name, whole in features.items()
+        )
         for group, own in published.by_class.items()
     }
     return Statistics(tuple(features.values()), by_class)
 
 
 def without_categories(statistics: Statistics, dropped: Mapping[str, Collection[int]]) -> Statistics:
+    """Return the statistics without the categories at these positions, with shares that add up to 1."""
+
     def narrowed(feature: Feature) -> Feature:
         kept = [at for at in range(len(feature.categories)) if at not in dropped.get(feature.name, ())]
         shares = _normalised([feature.shares[at] for at in kept])
@@ -59,7 +64,9 @@ def without_categories(statistics: Statistics, dropped: Mapping[str, Collection[
     return Statistics(tuple(map(narrowed, statistics.features)), by_class)
 
 
-def _feature(name: str, known: dict[str, Feature], wires: Sequence[Wire], sheets: Sequence[Sheet]) -> Feature:
+def _completed_feature(
+    name: str, known: dict[str, Feature], wires: Sequence[Wire], sheets: Sequence[Sheet]
+) -> Feature:
     feature = known.get(name, Feature(name))
     listed = list(dict.fromkeys(c for each in wires for c in each.input.one_hot or each.input.codes or ()))
     textual = any(each.tensor.dtype.kind == "O" for each in wires)
@@ -73,39 +80,39 @@ def _feature(name: str, known: dict[str, Feature], wires: Sequence[Wire], sheets
         return replace(feature, integer=whole)
     if feature.categories and listed:
         _check_listed(feature, listed, coded=any(each.input.codes for each in wires))
-    rest = 1 - sum(feature.shares)
+    remainder = 1 - sum(feature.shares)
     others: list[str] = []
-    for source in (listed, seen_in(sheets, name)) if rest > WRITTEN_ROUNDING else ():
+    for source in (listed, seen_in(sheets, name)) if remainder > WRITTEN_ROUNDING else ():
         others += absent(source, [*feature.categories, *others])
     if not feature.categories and not others:
         cause = f"the model takes '{name}' as text, so list its categories, or give holdout rows"
         raise InputError(Problem(cause, key=("statistics",)))
-    shares = [*feature.shares, *(rest / len(others) for _ in others)]
+    shares = [*feature.shares, *(remainder / len(others) for _ in others)]
     return Feature(name, categories=(*feature.categories, *others), shares=_normalised(shares))
 
 
 def _check_listed(feature: Feature, listed: list[str], *, coded: bool) -> None:
-    unlisted, strange = absent(feature.categories, listed), absent(listed, feature.categories)
+    unlisted, unpublished = absent(feature.categories, listed), absent(listed, feature.categories)
     if coded and unlisted:
         raise InputError(
             Problem(f"'{feature.name}' has no code for its category '{unlisted[0]}'", key=("inputs",))
         )
     lookalikes = {plain_name(category) for category in unlisted}
-    unrelated = len(strange) == len(listed) > 1 and sum(feature.shares) > 1 - ROUNDING
-    for category in strange:
+    unrelated = len(unpublished) == len(listed) > 1 and sum(feature.shares) > 1 - ROUNDING
+    for category in unpublished:
         if unrelated or plain_name(category) in lookalikes:
             cause = f"'{feature.name}' has no category '{category}'; {suggestion(category, unlisted)}"
             raise InputError(Problem(cause, key=("inputs",)))
 
 
-def _of_class(whole: Feature, own: Feature | None) -> Feature:
+def _completed_for_class(whole: Feature, own: Feature | None) -> Feature:
     if own is None or bool(own.categories) != bool(whole.categories):
         return whole
     if not whole.categories:
         return replace(own, integer=whole.integer)
     shares = np.array(shares_over(own, whole.categories))
-    if (rest := 1 - shares.sum()) > ROUNDING:
-        shares += rest * np.array(whole.shares)
+    if (remainder := 1 - shares.sum()) > ROUNDING:
+        shares += remainder * np.array(whole.shares)
     return replace(whole, shares=_normalised(shares.tolist()))
 
 

@@ -96,7 +96,7 @@ def _count(people: NDArray[np.intp]) -> int:
 
 
 def _public_feature(name: str, values: Values, people: NDArray[np.intp]) -> Feature:
-    holders = pd.Series(people).groupby(values, observed=True).nunique()
+    holders = pd.Series(people).groupby(pd.Series(values), observed=True).nunique()
     if isinstance(values, pd.Categorical):
         exact = summarise(name, values)
         least_share = 1 / MAX_CATEGORIES if len(holders) > MAX_CATEGORIES else 0
@@ -109,7 +109,7 @@ def _public_feature(name: str, values: Values, people: NDArray[np.intp]) -> Feat
     known = ~np.isnan(values)
     if _count(people[known]) < MIN_PEOPLE:
         return Feature(name)
-    usual = float(holders.idxmax())
+    usual = float(holders.index[holders.argmax()])
     if _count(people[known & (values != usual)]) < MIN_PEOPLE:  # the mean would show what these few hold
         return Feature(name, usual, 0.0) if holders.max() >= MIN_PEOPLE else Feature(name)
     exact = summarise(name, values)

@@ -14,12 +14,16 @@ NORMALISATIONS: tuple[Normalisation, ...] = ("standard", "minmax")
 
 MAX_CATEGORIES = 200
 """Only this many of a feature's commonest categories get a column each."""
-REACH = 6
+BOUND_STDS = 6
 """An unpublished bound is taken to lie this many standard deviations from the mean."""
+MAX_ENCODED = 1e6
+"""Keeps the squares of encoded values finite in single precision."""
 
 
 @dataclass(frozen=True)
 class Figures:
+    """The mean, standard deviation and range of a numeric feature, with none missing."""
+
     mean: float
     std: float
     min: float
@@ -27,7 +31,7 @@ class Figures:
 
 
 def figures(feature: Feature) -> Figures:
-    """All four figures of a numeric feature, those not published guessed from the rest."""
+    """Return all four figures of a numeric feature, estimating those not published from the rest."""
     mean, std, low, high = feature.mean, feature.std, feature.min, feature.max
     known = [figure for figure in (low, mean, high) if figure is not None]
     if not known:
@@ -41,19 +45,25 @@ def figures(feature: Feature) -> Figures:
         std = (known[-1] - known[0] or abs(known[0]) or 1.0) / 2
     if mean is None:
         mean = known[0] + 2 * std * ((low is not None) - (high is not None))
-    low, high = mean - REACH * std if low is None else low, mean + REACH * std if high is None else high
+    low, high = (
+        mean - BOUND_STDS * std if low is None else low,
+        mean + BOUND_STDS * std if high is None else high,
+    )
     return Figures(mean, max(std, 0.0), low, high)
 
 
 def without_figures(feature: Feature) -> Feature:
-    """What the API's documentation alone tells of a feature."""
+    """Return the feature as the API's documentation alone describes it: its name and categories."""
     shares = tuple(1 / len(feature.categories) for _ in feature.categories)
     return replace(feature, mean=None, std=None, min=None, max=None, shares=shares)
 
 
 @dataclass(frozen=True)
 class Encoding:
-    """One entry for each column: a numeric feature has one, a categorical feature one for each category."""
+    """Turns raw rows into a learner's inputs: scaled numbers and one-hot categories.
+
+    Each array has one entry for each output column.
+    """
 
     feature: NDArray[np.int64]
     category: NDArray[np.int64]
@@ -63,13 +73,15 @@ class Encoding:
     missing: NDArray[np.float64]
 
     def __call__(self, rows: Rows) -> NDArray[np.float32]:
+        """Return the encoded rows. A missing number becomes the published mean."""
         cells = rows[:, self.feature]
         cells = np.where(self.category < 0, cells, cells == self.category)
         cells = np.where(np.isfinite(cells), cells, self.missing)
-        return np.asarray(((cells - self.center) / self.scale).clip(-1e6, 1e6), np.float32)
+        return np.asarray(((cells - self.center) / self.scale).clip(-MAX_ENCODED, MAX_ENCODED), np.float32)
 
 
 def encoding(features: Sequence[Feature], normalisation: Normalisation = "standard") -> Encoding:
+    """Return the encoding that the published figures of these features imply."""
     columns: list[tuple[int, int, float, float, float]] = []
     for index, feature in enumerate(features):
         if feature.categories:

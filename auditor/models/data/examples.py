@@ -14,12 +14,13 @@ from auditor.models.sources.onnx.runtime import Refused
 from auditor.tables.sheets import Sheet
 
 MAX_LEFT_OUT = 0.2
+"""Leaving out a larger share of the rows would bias what is measured on the rest."""
 OVERLAP = 0.02
 """Sharing more of their rows than this, beyond natural duplicates, spoils both files."""
 
 
 def check_columns(rows: Rows, features: Sequence[Feature], sheet: Sheet, name: str) -> list[str]:
-    """Warns of columns that do not look like the published ones."""
+    """Return warnings about columns that do not look like the published ones; raise if one is unrelated."""
     warnings, problems = [], Problems()
     for feature, values in zip(features, rows.T, strict=True):
         unpublished = values >= (len(feature.categories) or np.inf)
@@ -41,7 +42,7 @@ def check_columns(rows: Rows, features: Sequence[Feature], sheet: Sheet, name: s
 def unanswerable(
     rows: Rows, features: Sequence[Feature], usual: Rows, ask: Callable[[Rows], object]
 ) -> NDArray[np.bool_]:
-    """The cells whose missing value or unpublished category makes the model fail or return NaN."""
+    """Mark the cells whose missing value or unpublished category makes the model fail or return NaN."""
     refused = np.zeros(rows.shape, bool)
     for column, feature in enumerate(features):
         values = np.nan_to_num(rows[:, column], nan=np.inf)
@@ -58,7 +59,10 @@ def unanswerable(
 def mended(
     rows: Rows, refused: NDArray[np.bool_], features: Sequence[Feature], name: str
 ) -> tuple[Rows, NDArray[np.bool_], str | None]:
-    """Rows with typical values in the refused cells, which of them to keep, and a sentence on that."""
+    """Handle rows with refused cells: leave them out if they are few, and else impute typical values.
+
+    Returns the rows, a mask of those to keep, and a sentence for the report.
+    """
     affected = np.asarray(refused.any(axis=1))
     if not affected.any():
         return rows, ~affected, None
@@ -72,9 +76,9 @@ def mended(
 
 
 def in_fixed_order(rows: Rows, labels: NDArray[np.int64] | NDArray[np.float64] | None) -> Examples:
-    """By a hash of their content: any order of lines gives the same, and the first rows are a fair sample."""
+    """Shuffle rows by a hash of their content, so that the order of a file's lines changes no result."""
     order = np.argsort(_hashes(Examples(rows, labels)), kind="stable")
-    order = order[np.random.default_rng(0).permutation(len(order))]  # parts duplicates
+    order = order[np.random.default_rng(0).permutation(len(order))]  # separates duplicates
     return Examples(rows[order], None if labels is None else labels[order])
 
 
@@ -87,7 +91,10 @@ def _hashes(examples: Examples) -> NDArray[np.uint64]:
 
 
 def check_overlap(training: Examples, holdout: Examples) -> str | None:
-    """Rows repeat by nature, too: as often between the files as within each."""
+    """Raise if the holdout shares more rows with the training set than natural duplicates explain.
+
+    Returns a warning for a smaller excess.
+    """
     members, others = (pd.Series(_hashes(Examples(each.rows))) for each in (training, holdout))
     shared = int(others.isin(members).sum())
     same = shared == len(others) and np.array_equal(np.sort(members), np.sort(others))

@@ -16,6 +16,8 @@ index past the published categories for one that was not published.
 
 @dataclass(frozen=True)
 class Feature:
+    """The published figures of one feature. A figure that was not published is None."""
+
     name: str
     mean: float | None = None
     std: float | None = None
@@ -31,6 +33,8 @@ class Feature:
 
 @dataclass(frozen=True)
 class Statistics:
+    """The published figures of all features, overall and for each class."""
+
     features: tuple[Feature, ...]
     """For the whole population; pooled from `by_class` where only those figures were published."""
     by_class: Mapping[str, tuple[Feature, ...]] = field(default_factory=dict)

@@ -16,7 +16,7 @@ _NO_LABEL = set(MISSING) - {"none", "-"}  # these two also name classes
 
 
 def distinct_labels(texts: Sequence[str]) -> list[str]:
-    """Each in one spelling, sorted as scikit-learn's LabelEncoder sorts them."""
+    """Return each label in one spelling, sorted as scikit-learn's LabelEncoder sorts them."""
     names = sorted(text for text in set(texts) if text.lower() not in _NO_LABEL)
     if len(names) > MAX_CLASSES:  # a regressor's values
         return names
@@ -26,7 +26,7 @@ def distinct_labels(texts: Sequence[str]) -> list[str]:
 
 
 def stated_classes(classes: tuple[str, ...], stated: tuple[str, ...]) -> tuple[str, ...]:
-    """The target's names for the model's classes."""
+    """Return the target's names for the model's classes, in the model's order."""
     places = positions(classes, stated)
     if (places >= 0).all() and np.isnan(as_numbers(classes)).any():  # the model names them itself
         return tuple(stated[place] for place in places)
@@ -39,7 +39,10 @@ def stated_classes(classes: tuple[str, ...], stated: tuple[str, ...]) -> tuple[s
 def inferred_classes(
     classes: tuple[str, ...], labels: NDArray[Any], predictions: NDArray[np.int64]
 ) -> tuple[str, ...]:
-    """Names for classes that the model only numbers, where the rows' labels are not those numbers."""
+    """Name the classes of a model that only numbers them, by matching its predictions to the labels.
+
+    The matching is the assignment (Hungarian method) under which most predictions are right.
+    """
     names = distinct_labels(pd.unique(labels).tolist())
     known = positions(names, classes) >= 0
     spare = len(names) - len(classes)  # a rare class may be missing from the training rows
@@ -49,28 +52,30 @@ def inferred_classes(
     from scipy.optimize import linear_sum_assignment
 
     truth = label_indices(labels, names)
-    together = np.zeros((len(names), len(classes)))
-    np.add.at(together, (truth[truth >= 0], predictions[truth >= 0]), 1)
+    confusion = np.zeros((len(names), len(classes)))
+    np.add.at(confusion, (truth[truth >= 0], predictions[truth >= 0]), 1)
     if not spare:
         # A small bonus keeps the sorted order for classes that the model hardly ever gives.
-        together += np.diag(0.1 * together.sum(axis=1))
-    named = dict(zip(*reversed(linear_sum_assignment(together, maximize=True)), strict=True))
+        confusion += np.diag(0.1 * confusion.sum(axis=1))
+    named = dict(zip(*reversed(linear_sum_assignment(confusion, maximize=True)), strict=True))
     return tuple(
         names[named[place]] if place in named else f"class {old}" for place, old in enumerate(classes)
     )
 
 
 def label_indices(labels: NDArray[Any], classes: Sequence[str]) -> NDArray[np.int64]:
+    """Return the index of each label among the classes, or -1."""
     index, distinct = pd.factorize(labels)
     return positions(distinct, classes)[index]
 
 
 def check_labels(indices: NDArray[np.int64], classes: Sequence[str], name: str) -> str | None:
-    strange = int((indices < 0).sum())
+    """Return a warning if some labels name no class of the model, and raise if over a fifth do not."""
+    unknown = int((indices < 0).sum())
     listing = ", ".join(classes[:10]) + (", ..." if len(classes) > 10 else "")
-    found = f"{strange:,} of the {len(indices):,} {name} rows name none of the model's classes ({listing})"
-    if strange > len(indices) / 5:
+    found = f"{unknown:,} of the {len(indices):,} {name} rows name none of the model's classes ({listing})"
+    if unknown > len(indices) / 5:
         raise InputError(
             Problem(f"{found}; check this column, or name the classes under `classes`", key=("label",))
         )
-    return f"{found}." if strange else None
+    return f"{found}." if unknown else None

@@ -19,18 +19,19 @@ _TRUTH = {"true": True, "false": False}
 
 
 def look_up(table: NDArray[Any], indices: NDArray[np.float64]) -> NDArray[Any]:
-    """The table's last entry stands for a missing or unknown category."""
+    """Return `table[indices]`, with the table's last entry for a missing or unknown category."""
     last = len(table) - 1
     return table[np.where((indices >= 0) & (indices < last), indices, last).astype(np.intp)]
 
 
 def as_numbers(categories: Iterable[str]) -> NDArray[np.float64]:
-    """The number that each category spells, or NaN."""
+    """Return the number that each category spells, or NaN."""
     spelt = pd.Series([_TRUTH.get(name, name) for name in map(spelling, categories)], dtype=object)
     return pd.to_numeric(spelt, errors="coerce").to_numpy(dtype=float)
 
 
 def vocabulary_of(features: Sequence[Feature], sheets: Sequence[Sheet]) -> Vocabulary:
+    """List each categorical feature's published categories, then those that only the real rows hold."""
     vocabulary = {}
     for feature in features:
         if feature.categories:
@@ -40,11 +41,12 @@ def vocabulary_of(features: Sequence[Feature], sheets: Sequence[Sheet]) -> Vocab
 
 
 def seen_in(sheets: Sequence[Sheet], name: str) -> list[str]:
-    """The distinct values of a column, sorted, so that they do not depend on the order of lines."""
+    """Return the distinct values of a column, sorted, so that they do not depend on the order of lines."""
     return sorted({text for sheet in sheets if sheet.has(name) for text in sheet.texts(name).unique()} - {""})
 
 
 def read_rows(sheet: Sheet, features: Sequence[Feature], vocabulary: Vocabulary) -> Rows:
+    """Return a table's features as numbers, with each category as its index in the vocabulary."""
     rows, problems = np.empty((len(sheet.cells), len(features))), Problems()
     for column, feature in enumerate(features):
         with problems.gather():
@@ -59,7 +61,7 @@ def read_rows(sheet: Sheet, features: Sequence[Feature], vocabulary: Vocabulary)
 
 
 def plausible_rows(features: Sequence[Feature], count: int, rng: np.random.Generator) -> Rows:
-    """Independent draws from the figures, to see how a model behaves where there are no real rows."""
+    """Draw rows with independent features from the figures, for probing a model without real rows."""
     return np.column_stack([_draws(feature, count, rng) for feature in features])
 
 

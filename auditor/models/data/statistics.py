@@ -16,7 +16,7 @@ from auditor.tables.sheets import Sheet, positions, read_sheet, spelling
 
 MAX_FEATURES = 5000
 
-_NAMES = {
+_SYNONYMS = {
     "feature": ("feature", "variable", "column", "attribute", "name"),
     "mean": ("mean", "average", "avg"),
     "std": ("std", "sd", "stdev", "stddev", "standarddeviation"),
@@ -30,16 +30,16 @@ _NAMES = {
     "freq": ("freq",),
     "unique": ("unique",),
 }
-_MEANING = {name: meaning for meaning, names in _NAMES.items() for name in names}
+_STANDARD_NAMES = {name: meaning for meaning, names in _SYNONYMS.items() for name in names}
 _FIGURES = ("mean", "std", "variance", "min", "max", "share", "count", "freq")
 
 
 def read_statistics(source: Path | pd.DataFrame) -> Statistics:
-    """The shares of a feature may still add up to less than 1, where only some were published."""
+    """Read published statistics. A feature's shares add up to less than 1 if only some were published."""
     if isinstance(source, pd.DataFrame):
-        source = _flat(source)
-    sheet = _by_feature(read_sheet(source, ("statistics",), expected=_NAMES))
-    table = _table(sheet)
+        source = _with_index_as_columns(source)
+    sheet = _one_line_per_feature(read_sheet(source, ("statistics",), expected=_SYNONYMS))
+    table = _typed_table(sheet)
     if table["feature"].nunique() > MAX_FEATURES:
         raise sheet.error(f"lists more than the limit of {MAX_FEATURES:,} features")
     problems = Problems()
@@ -63,8 +63,8 @@ def read_statistics(source: Path | pd.DataFrame) -> Statistics:
     )
 
 
-def _flat(frame: pd.DataFrame) -> pd.DataFrame:
-    """As it would be saved: the index in columns without a name."""
+def _with_index_as_columns(frame: pd.DataFrame) -> pd.DataFrame:
+    """Return the frame as it would be saved, with its index in unnamed columns."""
     if frame.columns.nlevels > 1:
         frame = pd.DataFrame(frame.stack(0))
     if frame.index.dtype.kind in "iu":
@@ -72,14 +72,14 @@ def _flat(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.reset_index(names=[""] * frame.index.nlevels, allow_duplicates=True)
 
 
-def _meaning(name: str) -> str | None:
-    return _MEANING.get(fold(name).replace(".", ""))
+def _standard_name(name: str) -> str | None:
+    return _STANDARD_NAMES.get(fold(name).replace(".", ""))
 
 
-def _by_feature(sheet: Sheet) -> Sheet:
-    """One line for each feature, and a column for each figure, under our names."""
-    first = [_meaning(str(cell)) for cell in sheet.cells.iloc[:, 0]]
-    header = [_meaning(name) for name in sheet.columns]
+def _one_line_per_feature(sheet: Sheet) -> Sheet:
+    """Rearrange any accepted layout to one line for each feature and one column for each figure."""
+    first = [_standard_name(str(cell)) for cell in sheet.cells.iloc[:, 0]]
+    header = [_standard_name(name) for name in sheet.columns]
     if len(set(first) & set(_FIGURES)) > len(
         set(header) & set(_FIGURES)
     ):  # describe() has figures down the side
@@ -116,8 +116,8 @@ def _check_header(sheet: Sheet, header: list[str | None]) -> None:
             raise sheet.error(f"unknown column '{name}'; {hint}")
 
 
-def _table(sheet: Sheet) -> pd.DataFrame:
-    """Every column, typed, and indexed by position."""
+def _typed_table(sheet: Sheet) -> pd.DataFrame:
+    """Return every column with its type, filling in those that the file lacks."""
     table, problems = pd.DataFrame(index=range(len(sheet.cells))), Problems()
     for name in ("feature", "category", "class"):
         table[name] = sheet.texts(name).map(unescape_formula).to_numpy() if sheet.has(name) else ""
@@ -179,7 +179,7 @@ def _categorical(name: str, lines: Sequence[pd.Series], sheet: Sheet) -> Feature
 
 
 def _pooled(overall: Feature, by_class: Sequence[Feature | None], weights: Sequence[float]) -> Feature:
-    """Fills in what was published for the classes only. They weigh equally unless their counts are given."""
+    """Fill in overall figures from those of the classes, weighted by their counts or else equally."""
     given = [(part, weight) for part, weight in zip(by_class, weights, strict=True) if part]
     if not given:
         return overall
@@ -202,5 +202,5 @@ def _pooled(overall: Feature, by_class: Sequence[Feature | None], weights: Seque
 
 
 def shares_over(feature: Feature, categories: Sequence[str]) -> list[float]:
-    """The feature's shares in the order of `categories`; 0 for those that it does not list."""
+    """Return the feature's shares in the order of `categories`, with 0 for those that it does not list."""
     return [(*feature.shares, 0.0)[place] for place in positions(categories, feature.categories)]

@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Collection, Sequence
 from io import StringIO
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,7 @@ from auditor.tables.sheets import Sheet, read_sheet
 MAX_CLASSES = 50
 """A label with more values than this is a regressor's, and gives no figures for each class."""
 
-Values = NDArray[np.float64] | pd.Categorical
+Values: TypeAlias = "NDArray[np.float64] | pd.Categorical[str]"
 
 _FORMULA = r"'*[=+\-@\t\r]"
 

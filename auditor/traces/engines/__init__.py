@@ -36,46 +36,53 @@ Function = Literal[
 
 
 class Engine(Protocol):
-    """Expressions are in Spark's SQL, with names in backticks. Users' text enters through `literal` alone."""
+    """A query engine for lazy frames.
+
+    Expressions are in Spark's SQL, with names in backticks. Users' text enters through `literal` alone.
+    """
 
     folder: Path
     """A private folder that is removed at the end."""
 
-    def from_arrow(self, table: pa.Table) -> Frame: ...
+    def from_arrow(self, table: pa.Table) -> Frame:
+        """Return a frame of an in-memory table."""
 
     def collect(self, frame: Frame) -> pa.Table:
-        """For aggregates and bounded samples. The order of lines is arbitrary unless the frame is sorted."""
+        """Compute an aggregate or a bounded sample. Rows come in any order unless the frame is sorted."""
 
     def cache(self, frame: Frame, *, large: bool = False) -> Frame:
-        """Computes the frame once. A `large` one is kept compressed on disk."""
+        """Compute the frame once. A `large` one is kept compressed on disk."""
 
     def scope(self) -> AbstractContextManager[None]:
-        """Frees what was cached inside it. Frames made from those caches must not outlive it."""
+        """Free on exit what was cached inside. Frames made from those caches must not outlive it."""
 
     def compute(self, frame: Frame, columns: Columns) -> Frame:
-        """Adds or replaces columns. Beside common SQL there are the functions of `duck.MACROS`."""
+        """Add or replace columns. Beside common SQL there are the functions of `duck.MACROS`."""
 
-    def aggregate(self, frame: Frame, by: Sequence[str], columns: Columns) -> Frame: ...
+    def aggregate(self, frame: Frame, by: Sequence[str], columns: Columns) -> Frame:
+        """Group by some columns, or by none, and compute SQL aggregates."""
 
     def explode(self, frame: Frame, column: str) -> Frame:
-        """One line for each entry of a list, with its `age`: 0 for the last. An empty list gives a null."""
+        """Give each entry of a list a row, with its `age`: 0 for the last. An empty list gives a null."""
 
     def call(self, function: Function, *arguments: str) -> str:
-        """SQL for a function that the engines spell differently."""
+        """Return SQL for a function that the engines spell differently."""
 
     def parse_time(self, text: str, pattern: str) -> str:
-        """SQL for the microseconds of a date in this strptime pattern; null where it does not fit."""
+        """Return SQL for the microseconds of a date in this strptime pattern; null where it does not fit."""
 
-    def read_parquet(self, files: Sequence[Path], columns: Columns) -> Frame: ...
+    def read_parquet(self, files: Sequence[Path], columns: Columns) -> Frame:
+        """Scan some columns of Parquet files that share a schema."""
 
     def read_delimited(self, files: Sequence[Path], layout: Layout) -> Frame:
-        """All cells as text, in columns named c0, c1 and so on."""
+        """Scan all cells as text, in columns named c0, c1 and so on."""
 
     def read_json(self, files: Sequence[Path], columns: Columns, lists: frozenset[str]) -> Frame:
-        """All fields as text, or as lists of text."""
+        """Scan fields of JSON Lines as text, or as lists of text."""
 
 
 def open_engine(settings: Settings) -> AbstractContextManager[Engine]:
+    """Start the engine that the settings name. Its temporary files are removed on exit."""
     prepare_address_space()
     memory_limit = settings.memory_limit or default_memory_limit()
     if settings.engine == "spark":
@@ -88,29 +95,31 @@ def open_engine(settings: Settings) -> AbstractContextManager[Engine]:
 
 
 def only_line(engine: Engine, frame: Frame) -> dict[str, Any]:
-    """Of an aggregate over a whole frame."""
+    """Compute an aggregate over a whole frame, and return its one row."""
     line: dict[str, Any] = engine.collect(frame).to_pylist()[0]
     return line
 
 
 def count_lines(engine: Engine, frame: Frame) -> int:
+    """Count a frame's rows."""
     return int(only_line(engine, engine.aggregate(frame, [], {"lines": "count(*)"}))["lines"])
 
 
 def seeded_hash(engine: Engine, frame: Frame, column: str, seed: int, name: str = "hash") -> Frame:
-    """Adds the first 60 bits of md5('seed:value'): the same on both engines, and for 7 and '7'."""
+    """Add the first 60 bits of md5('seed:value'): the same on both engines, and for 7 and '7'."""
     return engine.compute(frame, {name: hash_of(f"'{seed:d}:' || cast(`{column}` AS string)")})
 
 
 def hash_of(text: str) -> str:
+    """Return SQL for the first 60 bits of a text's MD5 digest."""
     return f"cast(conv(substr(md5({text}), 1, 15), 16, 10) AS bigint)"
 
 
 def floor_div(number: str, divisor: int) -> str:
-    """SQL for exact division that rounds down; Narwhals' `//` goes through floats on Spark."""
+    """Return SQL for exact division that rounds down; Narwhals' `//` goes through floats on Spark."""
     return f"div({number} - pmod({number}, {divisor:d}), {divisor:d})"
 
 
 def literal(engine: Engine, text: str) -> str:
-    """SQL for any text. In hexadecimal it needs no escaping, which differs between engines."""
+    """Return SQL for any text. In hexadecimal it needs no escaping, which differs between engines."""
     return engine.call("utf8", f"unhex('{text.encode().hex()}')")

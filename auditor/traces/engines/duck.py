@@ -50,7 +50,9 @@ FUNCTIONS: dict[Function, str] = {
 }
 
 
-class DuckEngine:
+class _DuckEngine:
+    """The `Engine` protocol on one DuckDB connection."""
+
     def __init__(self, connection: duckdb.DuckDBPyConnection, folder: Path) -> None:
         self.folder = folder
         self._connection = connection
@@ -62,16 +64,16 @@ class DuckEngine:
         return self.cache(nw.from_native(self._connection.from_arrow(table)))
 
     def collect(self, frame: Frame) -> pa.Table:
-        with _explaining(self.folder):
+        with _translating_errors(self.folder):
             return frame.to_native().to_arrow_table()
 
     def cache(self, frame: Frame, *, large: bool = False) -> Frame:
         name = next(self._names)
         self._cached.append(name)
-        with _explaining(self.folder):
+        with _translating_errors(self.folder):
             if large:
                 frame.to_native().to_parquet(str(self.folder / name))
-                return nw.from_native(self._connection.read_parquet(_literal([self.folder / name])))
+                return nw.from_native(self._connection.read_parquet(_escaped_paths([self.folder / name])))
             frame.to_native().to_table(name)
         return nw.from_native(self._connection.table(name))
 
@@ -107,18 +109,18 @@ class DuckEngine:
 
     def read_parquet(self, files: Sequence[Path], columns: Columns) -> Frame:
         # Parquet's statistics leave NaN out, and without `can_have_nan` DuckDB concludes that there is none.
-        paths = ", ".join("'" + path.replace("'", "''") + "'" for path in _literal(files))
+        paths = ", ".join("'" + path.replace("'", "''") + "'" for path in _escaped_paths(files))
         scan = f"FROM read_parquet([{paths}], hive_partitioning = false, can_have_nan = true)"
-        with _explaining(self.folder):
+        with _translating_errors(self.folder):
             lines = self._connection.sql(scan)
         # DuckDB renames columns that differ only in case.
         own = dict(zip(pq.read_schema(files[0]).names, lines.columns, strict=True))
         return _renamed(lines, {new: own[old] for new, old in columns.items()})
 
     def read_delimited(self, files: Sequence[Path], layout: Layout) -> Frame:
-        with _explaining(self.folder):
+        with _translating_errors(self.folder):
             lines = self._connection.read_csv(
-                _literal(files),
+                _escaped_paths(files),
                 auto_detect=False,
                 header=False,
                 skiprows=layout.skip,
@@ -133,16 +135,17 @@ class DuckEngine:
 
     def read_json(self, files: Sequence[Path], columns: Columns, lists: frozenset[str]) -> Frame:
         types = {field: "VARCHAR[]" if field in lists else "VARCHAR" for field in columns.values()}
-        with _explaining(self.folder):
+        with _translating_errors(self.folder):
             lines = self._connection.read_json(
-                _literal(files), columns=types, format="newline_delimited", hive_partitioning=False
+                _escaped_paths(files), columns=types, format="newline_delimited", hive_partitioning=False
             )
         return _renamed(lines, columns)
 
 
 @contextmanager
-def open_duckdb(memory_limit: int) -> Iterator[DuckEngine]:
-    with TemporaryDirectory(prefix="auditor-") as name, _explaining(Path(name)):
+def open_duckdb(memory_limit: int) -> Iterator[_DuckEngine]:
+    """Open an in-memory database that spills into a private folder."""
+    with TemporaryDirectory(prefix="auditor-") as name, _translating_errors(Path(name)):
         config: dict[str, str | bool | int | float | list[str]] = {
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
@@ -158,7 +161,7 @@ def open_duckdb(memory_limit: int) -> Iterator[DuckEngine]:
             connection.execute(f"SET TimeZone = 'UTC'; SET enable_progress_bar = false; {macros}")
             threads = f"least(current_setting('threads'), {max(memory_limit // BYTES_PER_THREAD, 1)})"
             connection.execute(f"SET threads = {threads}")
-            yield DuckEngine(connection, Path(name))
+            yield _DuckEngine(connection, Path(name))
 
 
 def _quoted(name: str) -> str:
@@ -175,13 +178,13 @@ def _renamed(lines: duckdb.DuckDBPyRelation, columns: Columns) -> Frame:
     )
 
 
-def _literal(files: Sequence[Path]) -> list[str]:
+def _escaped_paths(files: Sequence[Path]) -> list[str]:
     return [glob.escape(str(path.absolute())) for path in files]
 
 
 @contextmanager
-def _explaining(folder: Path) -> Iterator[None]:
-    """DuckDB's own messages quote lines of the data, so only their place and kind are passed on."""
+def _translating_errors(folder: Path) -> Iterator[None]:
+    """Turn DuckDB's errors into problems. They quote the data, so only their place and kind are kept."""
     try:
         yield
     except (duckdb.Error, RuntimeError) as error:

@@ -45,7 +45,9 @@ SESSION = {
 }
 
 
-class SparkEngine:
+class _SparkEngine:
+    """The `Engine` protocol on one Spark session."""
+
     def __init__(self, session: Any, folder: Path) -> None:
         self.folder = folder
         self._session = session
@@ -55,12 +57,12 @@ class SparkEngine:
         return _frame(self._session.createDataFrame(table))
 
     def collect(self, frame: Frame) -> pa.Table:
-        with _explaining(self.folder):
+        with _translating_errors(self.folder):
             return frame.to_native().toArrow()
 
     def cache(self, frame: Frame, *, large: bool = False) -> Frame:
         # Unlike `persist`, a checkpoint cuts the plan, whose analysis would come to cost more than the work.
-        with _explaining(self.folder):
+        with _translating_errors(self.folder):
             self._cached.append(frame.to_native().localCheckpoint(eager=True))
         return _frame(self._cached[-1])
 
@@ -108,8 +110,8 @@ class SparkEngine:
     def read_parquet(self, files: Sequence[Path], columns: Columns) -> Frame:
         import pyarrow.parquet as pq
 
-        with _explaining(self.folder):
-            lines = self._session.read.parquet(*_literal(files))
+        with _translating_errors(self.folder):
+            lines = self._session.read.parquet(*_escaped_paths(files))
         # Spark has no nanoseconds, and reads them as plain numbers.
         nanos = [
             field.name for field in pq.read_schema(files[0]) if str(field.type).startswith("timestamp[ns")
@@ -130,7 +132,7 @@ class SparkEngine:
         for path in files:
             with open_text(path) as file:
                 above |= {line.rstrip("\r\n") for line in islice(file, layout.skip)}
-        lines = self._session.read.text(_literal(files)).filter(~f.col("value").isin(*above))
+        lines = self._session.read.text(_escaped_paths(files)).filter(~f.col("value").isin(*above))
         schema = ", ".join(f"c{number} string" for number in range(len(layout.columns)))
         options = {
             "sep": layout.delimiter,
@@ -146,21 +148,22 @@ class SparkEngine:
             _quoted(field): "array<string>" if field in lists else "string" for field in columns.values()
         }
         reader = self._session.read.schema(", ".join(f"{field} {kind}" for field, kind in types.items()))
-        lines = reader.json(_literal(files), mode="FAILFAST")
+        lines = reader.json(_escaped_paths(files), mode="FAILFAST")
         return _frame(lines.selectExpr(*_select({new: _quoted(old) for new, old in columns.items()})))
 
 
 @contextmanager
-def open_spark(memory_limit: int) -> Iterator[SparkEngine]:
+def open_spark(memory_limit: int) -> Iterator[_SparkEngine]:
+    """Join the user's session, or start a local one that stops on exit."""
     # Frames cross as Arrow, never as pandas.
     warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
     with TemporaryDirectory(prefix="auditor-") as name, _session(Path(name), memory_limit) as session:
         before = {key: session.conf.get(key) for key in SESSION}
-        engine = SparkEngine(session, Path(name))
+        engine = _SparkEngine(session, Path(name))
         try:
             for key, value in SESSION.items():
                 session.conf.set(key, value)
-            with _explaining(engine.folder), engine.scope():
+            with _translating_errors(engine.folder), engine.scope():
                 yield engine
         finally:
             for key, value in before.items():
@@ -225,13 +228,13 @@ def _select(columns: Columns) -> list[str]:
     return [f"{sql} AS {_quoted(name)}" for name, sql in columns.items()]
 
 
-def _literal(files: Sequence[Path]) -> list[str]:
+def _escaped_paths(files: Sequence[Path]) -> list[str]:
     return ["file://" + re.sub(r"([][{}*?\\])", r"\\\1", path.absolute().as_posix()) for path in files]
 
 
 @contextmanager
-def _explaining(folder: Path) -> Iterator[None]:
-    """Spark's own messages quote lines of the data, so only their kind is passed on."""
+def _translating_errors(folder: Path) -> Iterator[None]:
+    """Turn Spark's errors into problems. They quote the data, so only their kind is kept."""
     try:
         yield
     except Exception as error:

@@ -1,1 +1,1 @@
-"""Reading a trace's files, in any layout, into typed lines."""
+"""Parser a trace's files, in any layout, into typed lines."""

@@ -12,11 +12,12 @@ from auditor.traces.target import TableSpec, TraceTarget
 
 
 def table_column(target: TraceTarget, name: str) -> str:
-    """Columns are numbered, so that no name from the target file reaches a query."""
+    """Return a table's column in the frames. It is a number, so that no name of the user's reaches SQL."""
     return f"table{list(target.tables).index(name)}"
 
 
 def fields_of(target: TraceTarget) -> dict[str, Field]:
+    """List what the target needs from its files, by the name of its column in the frames."""
     fields = {
         name: Field((column,), (name,)) for name in ("user", "time") if (column := getattr(target, name))
     }
@@ -33,17 +34,20 @@ def fields_of(target: TraceTarget) -> dict[str, Field]:
 
 
 def history_table(target: TraceTarget) -> str | None:
+    """Return the table whose history is followed, or None if the trace cannot have one."""
     dynamic = target.in_use("dynamic")
     name = target.history.table or next(iter(dynamic), None)
     return name if name in dynamic and target.user and target.time else None
 
 
 def side_files(target: TraceTarget) -> list[Path]:
+    """List the priors and lookups that the target names."""
     files = [path for spec in target.tables.values() for path in (spec.prior, spec.hash and spec.hash.file)]
     return list(dict.fromkeys(path for path in files if path))
 
 
 def contradictions(target: TraceTarget) -> Iterator[Problem]:
+    """Yield the problems of a target that show without reading its files."""
     if target.values is None and any(spec.hash for spec in target.tables.values()):
         cause = "a table has a hash, so say what the trace holds: `raw` (values before hashing) or `rows`"
         yield Problem(cause, key=("values",))

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from narwhals.dtypes import DType
 
-from auditor.traces.io.readings import Reading
+from auditor.traces.io.parsers import Parser
 
 if TYPE_CHECKING:
     from auditor.traces.engines import Engine
@@ -35,15 +35,17 @@ MANGLED = (
 
 
 def matches(cell: str, pattern: str) -> str:
+    """Return SQL that holds where the cell, apart from padding, matches the pattern."""
     return f"rlike({cell}, '^{SPACE}*({pattern}){SPACE}*$')"
 
 
 def trimmed(cell: str) -> str:
+    """Return SQL for the cell without padding."""
     return f"trim(BOTH '{SPACE[1:-1]}' FROM {cell})"
 
 
 def canonical(text: str) -> str:
-    """The rule, for a value that the target file names."""
+    """Apply the rule for ids to a value that the target file names."""
     text = text.strip(SPACE[1:-1])
     whole = re.fullmatch(f"({WHOLE})[.,]0+", text)
     if whole and not re.fullmatch(GROUPED, text):
@@ -54,37 +56,39 @@ def canonical(text: str) -> str:
 
 
 def is_whole(texts: pa.Array) -> pa.Array:
+    """Mark the texts that spell a 64-bit integer as one would print it."""
     return pc.match_substring_regex(texts, "^(0|-?[1-9][0-9]{0,17})$")
 
 
-def id_readings(engine: Engine, column: str, dtype: DType, *, hexadecimal: bool = False) -> list[Reading]:
-    """The ways to read a column, or each entry of a list, as Int64 or String. None for other types."""
+def id_parsers(engine: Engine, column: str, dtype: DType, *, hexadecimal: bool = False) -> list[Parser]:
+    """List the ways to read a column, or each entry of a list, as Int64 or String. Other types have none."""
     if isinstance(dtype, nw.List | nw.Array):
         inner = dtype.inner if isinstance(dtype.inner, DType) else dtype.inner()
-        entries = [] if inner.is_nested() else id_readings(engine, "x", inner, hexadecimal=hexadecimal)
-        return [_for_each(engine, column, reading) for reading in entries]
+        entries = [] if inner.is_nested() else id_parsers(engine, "x", inner, hexadecimal=hexadecimal)
+        return [_for_each(engine, column, parser) for parser in entries]
     if dtype.is_nested():
         return []
     if hexadecimal:
-        return _hex_readings(as_text(engine, column, dtype))
+        return _hex_parsers(as_text(engine, column, dtype))
     number = f"try_cast({column} AS bigint)"
     if dtype.is_integer() and dtype not in (nw.UInt64, nw.Int128, nw.UInt128):
-        return [Reading(f"cast({column} AS bigint)")]
+        return [Parser(f"cast({column} AS bigint)")]
     if dtype.is_float():
         exact = f"abs({column}) <= {2**24 if dtype == nw.Float32 else 2**53}"  # past it, ids have merged
         empty = f"{column} IS NULL OR isnan({column})"
         text = as_text(engine, column, dtype)
         return [
-            Reading(
+            Parser(
                 f"CASE WHEN NOT isnan({column}) THEN {number} END",
                 f"({empty} OR {exact} AND {column} = {number})",
             ),
-            Reading(text, f"({empty} OR {exact})"),
+            Parser(text, f"({empty} OR {exact})"),
         ]
-    return _text_readings(as_text(engine, column, dtype))
+    return _text_parsers(as_text(engine, column, dtype))
 
 
 def as_text(engine: Engine, column: str, dtype: DType | type[DType]) -> str:
+    """Return SQL for a value or list as text. A float that is a whole number loses its fraction."""
     if isinstance(dtype, nw.List | nw.Array):
         return engine.call("each", column, as_text(engine, "x", dtype.inner))
     if dtype == nw.Binary:
@@ -98,8 +102,8 @@ def as_text(engine: Engine, column: str, dtype: DType | type[DType]) -> str:
     )
 
 
-def _text_readings(cell: str) -> list[Reading]:
-    """Of each type first the quick reading, which fits only where there is nothing to clean."""
+def _text_parsers(cell: str) -> list[Parser]:
+    """List the parsers of text. For each type the quick one, which cleans nothing, comes first."""
     number, real = f"try_cast({cell} AS bigint)", f"try_cast({cell} AS double)"
     digits = f"regexp_extract({cell}, '-?[0-9]+', 0)"
     is_whole = f"{matches(cell, f'({WHOLE})([.,]0+)?')} AND NOT {matches(cell, GROUPED)}"
@@ -115,37 +119,37 @@ def _text_readings(cell: str) -> list[Reading]:
     dotted = f"{matches(cell, '-?[0-9]{1,3}|-?[1-9][0-9]{0,2}([.][0-9]{3})+')} OR {no_number}"
     doubt = "numbers such as 1.234 are ambiguous; save them without thousands separators, or as Parquet"
     exact = f"abs({real}) <= {2**53} AND {real} = try_cast({real} AS bigint)"
-    readings = [
-        Reading(number, f"cast({number} AS string) = {cell}"),
-        Reading(
+    parsers = [
+        Parser(number, f"cast({number} AS string) = {cell}"),
+        Parser(
             f"try_cast({digits} AS bigint)",
             f"{is_whole} AND try_cast({digits} AS bigint) IS NOT NULL OR {no_number}",
         ),
-        Reading(
+        Parser(
             f"try_cast({real} AS bigint)", f"{matches(cell, f'{WHOLE}|{EXPONENT}')} AND {intact} AND {exact}"
         ),
-        Reading("NULL", f"({dotted}) AND NOT {matches(cell, '-?0[0-9]+')}", "dotted", "dotted", doubt),
-        Reading(cleaned(no_number), f"{matches(cell, DECIMAL)} AND {intact} OR {no_number}"),
-        Reading(cell, f"NOT rlike({cell}, '{unclean}')"),
-        Reading(cleaned(matches(cell, EMPTY)), intact),
+        Parser("NULL", f"({dotted}) AND NOT {matches(cell, '-?0[0-9]+')}", "dotted", "dotted", doubt),
+        Parser(cleaned(no_number), f"{matches(cell, DECIMAL)} AND {intact} OR {no_number}"),
+        Parser(cell, f"NOT rlike({cell}, '{unclean}')"),
+        Parser(cleaned(matches(cell, EMPTY)), intact),
     ]
-    return [replace(reading, fits=f"({cell} IS NULL OR {reading.fits})") for reading in readings]
+    return [replace(parser, fits=f"({cell} IS NULL OR {parser.fits})") for parser in parsers]
 
 
-def _hex_readings(cell: str) -> list[Reading]:
+def _hex_parsers(cell: str) -> list[Parser]:
     digits = f"regexp_extract({cell}, '([0-9a-fA-F]+){SPACE}*$', 1)"
     empty = f"{cell} IS NULL OR {matches(cell, EMPTY)}"
     decimal = f"CASE WHEN NOT ({empty}) THEN conv({digits}, 16, 10) END"
     small, large = "(0[xX])?[0-7]?[0-9a-fA-F]{1,15}", "(0[xX])?[0-9a-fA-F]{1,16}"
     plain = f"({cell} IS NULL OR rlike({cell}, '^[0-9a-fA-F]{{1,15}}$'))"
     return [
-        Reading(f"try_cast(conv({cell}, 16, 10) AS bigint)", plain),
-        Reading(f"try_cast({decimal} AS bigint)", f"({empty} OR {matches(cell, small)})"),
-        Reading(f"cast({decimal} AS string)", f"({empty} OR {matches(cell, large)})"),
+        Parser(f"try_cast(conv({cell}, 16, 10) AS bigint)", plain),
+        Parser(f"try_cast({decimal} AS bigint)", f"({empty} OR {matches(cell, small)})"),
+        Parser(f"cast({decimal} AS string)", f"({empty} OR {matches(cell, large)})"),
     ]
 
 
-def _for_each(engine: Engine, column: str, entry: Reading) -> Reading:
+def _for_each(engine: Engine, column: str, entry: Parser) -> Parser:
     misfits = engine.call("each", column, f"CASE WHEN {entry.fits} THEN 0 ELSE 1 END")
     fits = "true" if entry.fits == "true" else f"coalesce(array_max({misfits}), 0) = 0"
     return replace(entry, value=engine.call("each", column, entry.value), fits=fits)

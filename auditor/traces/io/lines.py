@@ -13,9 +13,9 @@ from narwhals.dtypes import DType
 from auditor.core.errors import Key, Problem, Problems
 from auditor.tables.layout import TOTALS
 from auditor.traces.engines import literal, only_line
-from auditor.traces.io.ids import as_text, canonical, id_readings, trimmed
-from auditor.traces.io.readings import SAMPLE_LINES, Column, typed
-from auditor.traces.io.times import time_readings
+from auditor.traces.io.ids import as_text, canonical, id_parsers, trimmed
+from auditor.traces.io.parsers import SAMPLE_LINES, Candidates, parse_columns
+from auditor.traces.io.times import time_parsers
 from auditor.traces.target import ReadSpec, TableSpec
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ BRACKETED = r"^ *\[[^\]\[]*\] *$"
 
 @dataclass(frozen=True)
 class Field:
-    """What the target wants from a file."""
+    """One thing that the target needs from a file: its columns there, and its key in the target."""
 
     columns: tuple[str, ...]
     key: Key
@@ -38,13 +38,14 @@ class Field:
 
 
 def is_long(source: Source, spec: ReadSpec) -> bool:
-    """The file has one line for each access."""
+    """Tell whether the file has one line for each access, and not one for each query."""
     return bool(spec.table or spec.value) or (
         source.has("table") and (source.has("row") or source.has("value"))
     )
 
 
 def is_large(source: Source) -> bool:
+    """Tell whether the parsed files should be kept on disk."""
     packed = (5 if path.suffix in (".gz", ".parquet") else 1 for path in source.files)
     return (
         sum(p.stat().st_size * factor for p, factor in zip(source.files, packed, strict=True)) > LARGE_BYTES
@@ -52,8 +53,8 @@ def is_large(source: Source) -> bool:
 
 
 def read_lines(source: Source, spec: ReadSpec, fields: Mapping[str, Field], *, long: bool = False) -> Frame:
-    """One column for each field, of Int64 or String or a list of either. The field `time` is of times."""
-    with source.blamed():
+    """Read one column for each field, of Int64 or String or a list of either; `time` in microseconds."""
+    with source.naming_files():
         return _read_lines(source, spec, fields, long=long)
 
 
@@ -72,22 +73,22 @@ def _read_lines(source: Source, spec: ReadSpec, fields: Mapping[str, Field], *, 
     columns = {name: _column(engine, name, types[name], *cells[name], spec) for name in cells}
     # Parquet is scanned where it lies, unless each scan would parse dates or hex digits again.
     parsed = types.get("time_0") == nw.String or any(f.spec and f.spec.parse for f in fields.values())
-    frame = typed(engine, raw, columns, keep=source.is_text or parsed, large=large)
+    frame = parse_columns(engine, raw, columns, keep=source.is_text or parsed, large=large)
     values = {name: _value(engine, name, field, frame.collect_schema()) for name, field in fields.items()}
     return engine.compute(frame, values).select(list(values))
 
 
-def _column(engine: Engine, name: str, dtype: DType, title: str, field: Field, spec: ReadSpec) -> Column:
+def _column(engine: Engine, name: str, dtype: DType, title: str, field: Field, spec: ReadSpec) -> Candidates:
     if name == "time_0":
-        readings = time_readings(engine, name, dtype, spec.time_format)
+        parsers = time_parsers(engine, name, dtype, spec.time_format)
         wanted = "times of one form, which `read.time_format` can state"
     elif field.spec and field.spec.parse == "hex":
-        readings, wanted = id_readings(engine, name, dtype, hexadecimal=True), "up to 16 hex digits"
+        parsers, wanted = id_parsers(engine, name, dtype, hexadecimal=True), "up to 16 hex digits"
     else:
-        readings = id_readings(engine, name, dtype) if field.spec or not dtype.is_nested() else []
+        parsers = id_parsers(engine, name, dtype) if field.spec or not dtype.is_nested() else []
         wanted = "values in full: not rounded, as floats or 1.2E+11 are, nor with thousands separators"
-    cause = f"must hold {wanted}" if readings else f"is of the type {dtype}, which cannot be used here"
-    return Column(readings, Problem(f"'{title}' {cause}", key=field.key))
+    cause = f"must hold {wanted}" if parsers else f"is of the type {dtype}, which cannot be used here"
+    return Candidates(parsers, Problem(f"'{title}' {cause}", key=field.key))
 
 
 def _read(source: Source, wanted: Mapping[str, tuple[str, Key]]) -> Frame:
@@ -100,7 +101,7 @@ def _read(source: Source, wanted: Mapping[str, tuple[str, Key]]) -> Frame:
 
 
 def _by_query(source: Source, spec: ReadSpec, cells: Mapping[str, tuple[str, Field]]) -> Frame:
-    """Gathers the accesses of each query. Without a column that orders them, they are in order of value."""
+    """Gather the accesses of each query into lists, by their position or else by value."""
     engine = source.engine
     own = {name: (column, field.key) for name, (column, field) in cells.items() if source.has(column)}
     wanted = {name: (column, field.key) for name, (column, field) in cells.items() if not field.spec} | own
@@ -135,7 +136,7 @@ def _by_query(source: Source, spec: ReadSpec, cells: Mapping[str, tuple[str, Fie
 
 
 def _split(engine: Engine, raw: Frame, tables: Mapping[str, TableSpec]) -> Frame:
-    """Lists in one cell: `1|2|3` by its separator, and `[1, 2, 3]` or `['a', 'b']` as pandas saves them."""
+    """Split lists in one cell: `1|2|3` by its separator, and `[1, 2]` or `['a']` as pandas saves them."""
     texts = [name for name, dtype in raw.collect_schema().items() if name in tables and dtype == nw.String]
     if not texts:
         return raw
@@ -157,7 +158,7 @@ def _split(engine: Engine, raw: Frame, tables: Mapping[str, TableSpec]) -> Frame
 
 
 def _value(engine: Engine, name: str, field: Field, schema: nw.Schema) -> str:
-    """The field's columns as one value or one list, without padding."""
+    """Return SQL for the field's columns as one value or one list, without padding."""
     types = {f"`{name}_{i}`": schema[f"{name}_{i}"] for i in range(len(field.columns))}
     is_text = any(dtype in (nw.String, nw.List(nw.String)) for dtype in types.values())
     parts = {(as_text(engine, c, dtype) if is_text else c): dtype == nw.List for c, dtype in types.items()}
@@ -186,7 +187,7 @@ def _padding(engine: Engine, spec: TableSpec, *, is_text: bool) -> list[str]:
 
 
 def spelled(cell: str, spec: TableSpec) -> str:
-    """A value of the target file as it is once read from the trace."""
+    """Return a value of the target file as it would be read from the trace."""
     if spec.parse == "hex":
         with suppress(ValueError):
             return str(int(cell, 16))

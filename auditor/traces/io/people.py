@@ -20,7 +20,9 @@ GLUE = "\x1f"
 
 
 @dataclass(frozen=True)
-class People:
+class Users:
+    """The users of a trace with their traits: static values and sensitive attributes."""
+
     frame: Frame
     """user, events, has_profile, and the traits. One line for each distinct combination."""
     users: int
@@ -29,7 +31,8 @@ class People:
     """No user has two lines, nor do the events without a user."""
 
 
-def find_people(engine: Engine, lines: Frame, profiles: Frame | None, traits: Sequence[str]) -> People:
+def find_users(engine: Engine, lines: Frame, profiles: Frame | None, traits: Sequence[str]) -> Users:
+    """Collect each user's traits from the events, and from the profiles where the events lack them."""
     own = [name for name in traits if name in lines.columns]
     frame = flattened(engine, lines, own).group_by("user", *own).agg(events=nw.len().cast(nw.Int64))
     if profiles is None:
@@ -44,11 +47,11 @@ def find_people(engine: Engine, lines: Frame, profiles: Frame | None, traits: Se
         raise InputError(
             Problem("no user of the trace is in this file; are the ids spelled alike?", key=("profiles",))
         )
-    return People(frame, users, absent, unchanging=known == users and total - known <= 1)
+    return Users(frame, users, absent, unchanging=known == users and total - known <= 1)
 
 
-def groups_of(engine: Engine, people: People, column: str) -> Frame:
-    """A user whose group changes counts in the one with most events, and of equals in the first by name."""
+def groups_of(engine: Engine, people: Users, column: str) -> Frame:
+    """Return each user's group: the one with most of their events, and among equals the first by name."""
     cells = people.frame.select("user", "events", group=nw.col(column).cast(nw.String))
     known = cells.drop_nulls(["user", "group"])
     if people.unchanging:
@@ -60,7 +63,7 @@ def groups_of(engine: Engine, people: People, column: str) -> Frame:
 
 
 def flattened(engine: Engine, frame: Frame, traits: Sequence[str]) -> Frame:
-    """With each list among the traits as one text."""
+    """Join each list among the traits into one text."""
     schema = frame.collect_schema()
     joined = {
         name: f"nullif(array_join(array_sort({as_text(engine, name, schema[name])}), '{GLUE}'), '')"

@@ -15,7 +15,7 @@ from auditor.traces.engines import hash_of, literal, only_line
 from auditor.traces.io.fields import contradictions, fields_of, side_files, table_column
 from auditor.traces.io.ids import as_text, canonical
 from auditor.traces.io.lines import Field, is_large, is_long, read_lines
-from auditor.traces.io.people import People, find_people, groups_of
+from auditor.traces.io.people import Users, find_users, groups_of
 from auditor.traces.io.side_files import read_lookup, read_prior
 from auditor.traces.io.sources import Source, find_files, open_source
 
@@ -26,9 +26,11 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Recorded:
+    """The parsed contents of a target's files, with the counts that several attacks need."""
+
     lines: Frame
     """user, time, query, joins, and a value or a list for each table. One line for each event."""
-    people: People
+    people: Users
     columns: Mapping[str, str]
     """Each table's column in `lines` or in `people`."""
     counts: Mapping[str, Frame]
@@ -52,6 +54,7 @@ class Recorded:
 
 
 def read_target(engine: Engine, target: TraceTarget) -> Recorded:
+    """Read the trace, profiles, priors and lookups, and raise one error with every problem found."""
     problems, fields = Problems(), fields_of(target)
     for problem in contradictions(target):
         problems.add(problem)
@@ -66,43 +69,43 @@ def read_target(engine: Engine, target: TraceTarget) -> Recorded:
     with problems.gather():
         source, of_profiles = _open(engine, target, fields)
         lines, profiles = _read(target, fields, source, of_profiles)
-        lines, facts = _survey(engine, _with_joins(engine, target, lines), fields)
-        profiles, profile_facts = (None, {}) if profiles is None else _survey(engine, profiles, fields)
-        _refuse_empty(target, fields, source, profile_facts | facts)
+        lines, totals = _survey(engine, _with_joins(engine, target, lines), fields)
+        profiles, profile_totals = (None, {}) if profiles is None else _survey(engine, profiles, fields)
+        _refuse_empty(target, fields, source, profile_totals | totals)
     problems.raise_any()
-    facts = profile_facts | facts
+    totals = profile_totals | totals
     lines = _with_query(engine, target, lines, large=is_large(source))
     columns = {name: table_column(target, name) for name, spec in target.tables.items() if not spec.drop}
     groups = {name: f"group{number}" for number, name in enumerate(target.sensitive) if target.user}
     static = {name: columns[name] for name in target.in_use("static")}
-    people = find_people(engine, lines, profiles, [*static.values(), *groups.values()])
+    people = find_users(engine, lines, profiles, [*static.values(), *groups.values()])
     known = people.frame if set(static.values()) <= set(lines.columns) else people.frame.filter("has_profile")
-    several = frozenset(name for name, column in columns.items() if facts.get(f"longest_{column}", 1) > 1)
+    several = frozenset(name for name, column in columns.items() if totals.get(f"longest_{column}", 1) > 1)
     return Recorded(
         lines=lines,
         people=replace(people, frame=known),
         columns=columns,
         counts={name: _counts(engine, lines, columns[name]) for name in target.in_use("dynamic")},
-        accesses={name: int(facts[f"filled_{columns[name]}"]) for name in target.in_use("dynamic")},
+        accesses={name: int(totals[f"filled_{columns[name]}"]) for name in target.in_use("dynamic")},
         static_values={
             name: engine.collect(known.select(column).unique())[0].combine_chunks().sort()
             for name, column in static.items()
         },
         several=several,
-        whole_histories=frozenset(name for name in several if _in_order(target, name, source)),
+        whole_histories=frozenset(name for name in several if _holds_histories(target, name, source)),
         groups={name: groups_of(engine, people, column) for name, column in groups.items()},
         priors=priors,
         lookups=lookups,
-        events=facts["events"],
-        events_without_user=facts["events"] - facts.get("filled_user", 0),
-        events_without_time=facts["events"] - facts.get("filled_time", 0),
-        span=(facts["first"], facts["last"]) if target.time else None,
+        events=totals["events"],
+        events_without_user=totals["events"] - totals.get("filled_user", 0),
+        events_without_time=totals["events"] - totals.get("filled_time", 0),
+        span=(totals["first"], totals["last"]) if target.time else None,
         files=(*source.files, *(of_profiles.files if of_profiles else ()), *side_files(target)),
     )
 
 
 def accesses_of(engine: Engine, lines: Frame, column: str) -> Frame:
-    """user, time, query, joins, value, age. An event without an access has one line, with a null value."""
+    """Return user, time, query, joins, value and age for each access; a null value if an event has none."""
     cells = lines.select("user", "time", "query", "joins", value=column)
     if cells.collect_schema()["value"] == nw.List:
         return engine.explode(cells, "value")
@@ -127,7 +130,7 @@ def _open(engine: Engine, target: TraceTarget, fields: Mapping[str, Field]) -> t
 def _read(
     target: TraceTarget, fields: Mapping[str, Field], source: Source, profiles: Source | None
 ) -> tuple[Frame, Frame | None]:
-    """A column that both files have is taken from the trace, as that is what the model read."""
+    """Read the events and the profiles. A column that both have comes from the trace: the model read that."""
     long, problems, joined, traits = is_long(source, target.read), Problems(), None, {}
     if profiles and target.profiles and target.user:
         static = {name: f for name, f in fields.items() if f.spec and f.spec.role == "static"}
@@ -157,7 +160,7 @@ def _with_joins(engine: Engine, target: TraceTarget, lines: Frame) -> Frame:
 
 
 def _survey(engine: Engine, lines: Frame, fields: Mapping[str, Field]) -> tuple[Frame, dict[str, Any]]:
-    """Counts all in one pass. A list that never has two entries is a plain value from here on."""
+    """Count events and filled cells in one pass. A list that never has two entries becomes a plain value."""
     schema = lines.collect_schema()
     lists = [name for name in fields if schema.get(name) == nw.List]
     figures = {"events": "count(*)"} | {
@@ -172,23 +175,23 @@ def _survey(engine: Engine, lines: Frame, fields: Mapping[str, Field]) -> tuple[
         figures |= {"first": "min(`time`)", "last": "max(`time`)"}
     if "joins" in schema:
         figures |= {"joining": "count(if(joins, 1, NULL))"}
-    facts = only_line(engine, engine.aggregate(lines, [], figures))
-    single = {name: f"array_max({name})" for name in lists if (facts[f"longest_{name}"] or 0) <= 1}
-    return engine.compute(lines, single), facts
+    totals = only_line(engine, engine.aggregate(lines, [], figures))
+    single = {name: f"array_max({name})" for name in lists if (totals[f"longest_{name}"] or 0) <= 1}
+    return engine.compute(lines, single), totals
 
 
 def _refuse_empty(
-    target: TraceTarget, fields: Mapping[str, Field], source: Source, facts: Mapping[str, Any]
+    target: TraceTarget, fields: Mapping[str, Field], source: Source, totals: Mapping[str, Any]
 ) -> None:
-    """An audit of nothing would pass."""
-    if not facts["events"]:
+    """Raise if the trace or a field is empty, since an audit of nothing would pass."""
+    if not totals["events"]:
         raise InputError(Problem("the trace has no events", source.files[0]))
     empty = [
         Problem(f"the files hold no value for '{', '.join(field.columns)}'", key=field.key)
         for name, field in fields.items()
-        if not facts[f"filled_{name}"]
+        if not totals[f"filled_{name}"]
     ]
-    if not facts["joining"]:
+    if not totals["joining"]:
         empty.append(Problem("no event of the trace has these values", key=("history", "when")))
     if empty:
         raise InputError(*empty)
@@ -223,8 +226,8 @@ def _counts(engine: Engine, lines: Frame, column: str) -> Frame:
     return engine.cache(values.group_by("value").agg(count=nw.len().cast(nw.Int64)))
 
 
-def _in_order(target: TraceTarget, table: str, source: Source) -> bool:
-    """Unless the target says, a list is the history; several columns, or unordered lines, are events."""
+def _holds_histories(target: TraceTarget, table: str, source: Source) -> bool:
+    """Tell whether a table's lists are whole histories. Several columns, or unordered lines, are events."""
     if target.history.lists is not None:
         return target.history.lists
     if is_long(source, target.read):

@@ -44,15 +44,17 @@ class Shape:
 
 
 def suffix(path: Path) -> str:
+    """Return the file's suffix in lower case, looking past `.gz`."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 def share_of_numbers(cells: Sequence[str]) -> float:
-    """Numbers, dates and hex ids tell a line of data from a header."""
+    """Return the share of numbers, dates and hex ids, which tell a line of data from a header."""
     return sum(bool(re.fullmatch(r"-?[0-9][0-9.:/ T-]*|[0-9a-f]{8,}", cell)) for cell in cells) / len(cells)
 
 
 def shape_of(path: Path, spec: ReadSpec, expected: Collection[str]) -> Shape:
+    """Find a file's format and columns."""
     with accessing(path), path.open("rb") as file:
         start = file.read(4)
     if not start:
@@ -92,7 +94,7 @@ def _json_shape(path: Path) -> Shape:
 
 
 def _headerless(path: Path, spec: ReadSpec) -> Layout:
-    """A header that the file has after all gives way to the names of the target."""
+    """Return the layout of a file whose columns the target names."""
     with accessing(path), open_text(path) as file:
         sample = list(islice(bounded_lines(file, path), 20))
     widths = [0]

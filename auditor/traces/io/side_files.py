@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 def read_prior(engine: Engine, path: Path, name: str, spec: TableSpec) -> pa.Table:
-    """value, count (Float64, so that shares will do); one line for each value, in order."""
+    """Read a prior as sorted, distinct values with their `count` (Float64, so that shares will do)."""
     pairs = _pairs(engine, path, name, spec, "count")
     try:
         counts = pc.cast(pairs["count"], pa.float64(), safe=False)
@@ -34,14 +34,14 @@ def read_prior(engine: Engine, path: Path, name: str, spec: TableSpec) -> pa.Tab
 
 
 def _without_total(values: pa.ChunkedArray, counts: pa.ChunkedArray) -> pa.Table:
-    """A pivot table's last line would be the attacker's likeliest value. A brand may be called Total too."""
+    """Drop a pivot table's total, which would be the likeliest value. A brand called Total stays."""
     named = pc.is_in(pc.utf8_lower(pc.cast(values, pa.string())), pa.array(TOTALS))
     adds_up = pc.less(pc.abs(pc.subtract(pc.divide(counts, pc.sum(counts)), 0.5)), 0.005)
     return pa.table({"value": values, "count": counts}).filter(pc.invert(pc.and_(named, adds_up)))
 
 
 def read_lookup(engine: Engine, path: Path, name: str, spec: TableSpec) -> pa.Table:
-    """value, row; one line for each value, in order."""
+    """Read a lookup as sorted, distinct values with their `row`."""
     pairs = _pairs(engine, path, name, spec, "row").group_by(["value", "row"]).aggregate([])
     rows, size = pairs["row"], spec.hash.size if spec.hash and spec.hash.size else MAX_ROWS
     if not pa.types.is_integer(rows.type) or rows.null_count:

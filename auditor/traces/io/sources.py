@@ -39,12 +39,15 @@ MAX_FILES = 100_000
 
 @dataclass(frozen=True)
 class Source:
+    """The files of one input, grouped by format and columns."""
+
     engine: Engine
     files: tuple[Path, ...]
     parts: Mapping[Shape, Sequence[Path]]
 
     @property
     def columns(self) -> tuple[str, ...]:
+        """The columns of the first file."""
         return next(iter(self.parts)).layout.columns
 
     @property
@@ -53,14 +56,16 @@ class Source:
         return any(shape.format != "parquet" for shape in self.parts)
 
     def has(self, name: str) -> bool:
+        """Tell whether the first file has this column."""
         return fold(name) in map(fold, self.columns)
 
     def check(self, name: str, key: Key) -> None:
+        """Raise, at the target's key, unless every file has this column."""
         for shape, files in self.parts.items():
             find_column(name, shape.layout.columns, files[0], key, quotable=shape.layout.confirmed)
 
     def read(self, columns: Mapping[str, str]) -> Frame:
-        """The columns of these names, as the target spells them, under new names."""
+        """Scan the columns of these names, as the target spells them, under new names."""
         frames = [self._read_part(shape, files, columns) for shape, files in self.parts.items()]
         if len(frames) == 1:
             return frames[0]
@@ -75,8 +80,8 @@ class Source:
         )
 
     @contextmanager
-    def blamed(self) -> Iterator[None]:
-        """Names the file of a problem that has no place. The engines do not say which gzip is cut off."""
+    def naming_files(self) -> Iterator[None]:
+        """Add the file to a problem that has no place. The engines do not say which gzip is cut off."""
         try:
             yield
         except InputError as error:
@@ -102,6 +107,7 @@ class Source:
 
 
 def open_source(engine: Engine, files: Sequence[Path], spec: ReadSpec, expected: Collection[str]) -> Source:
+    """Find the format and columns of each file."""
     parts: dict[Shape, list[Path]] = {}
     problems = Problems()
     for number, path in enumerate(files):
@@ -116,7 +122,7 @@ def open_source(engine: Engine, files: Sequence[Path], spec: ReadSpec, expected:
 
 
 def find_files(paths: Sequence[Path], key: Key, others: Collection[Path] = ()) -> list[Path]:
-    """Each file once. Folders and globs leave out the `others`, which the target names for other uses."""
+    """List each file once. Folders and globs leave out the `others`, which the target uses otherwise."""
     found: dict[Path, Path] = {}
     taken = {path.resolve() for path in others}
     for path in paths:
@@ -149,7 +155,7 @@ def _expand(path: Path) -> list[Path]:
 
 
 def _with_common_fields(parts: dict[Shape, list[Path]]) -> dict[Shape, list[Path]]:
-    """JSON leaves out empty fields, so all its files are read with the fields of any."""
+    """Read all JSON files with the fields of any, since JSON leaves out empty fields."""
     shapes = [shape for shape in parts if shape.format == "json"]
     if len(shapes) > 1:
         fields = tuple(dict.fromkeys(name for shape in shapes for name in shape.layout.columns))

@@ -19,7 +19,7 @@ ACCESSES_PER_GROUP = 8_000_000
 
 
 def to_parquet(path: Path, out: Path, names: Sequence[str]) -> None:
-    """One line for each query, and one list for each table: table_0, table_1 and so on, or `names`."""
+    """Write a row for each query, with a list for each table: table_0, table_1 and so on, or `names`."""
     unpacked = out.with_suffix(".pt")
     indices, offsets, lengths = _load(path, unpacked)
     tables, queries = lengths.shape

@@ -9,7 +9,7 @@ import narwhals as nw
 from narwhals.dtypes import DType
 
 from auditor.traces.io.ids import EMPTY_AMONG_NUMBERS, as_text, matches, trimmed
-from auditor.traces.io.readings import Reading
+from auditor.traces.io.parsers import Parser
 
 if TYPE_CHECKING:
     from auditor.traces.engines import Engine
@@ -30,9 +30,10 @@ DAY_FIRST, MONTH_FIRST = "day first ('%d/%m/%Y %H:%M')", "month first ('%m/%d/%Y
 NAMED_MONTHS = ("%d/%b/%y", "%d/%b/%Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
 
 
-def time_readings(engine: Engine, column: str, dtype: DType, time_format: str | None) -> list[Reading]:
+def time_parsers(engine: Engine, column: str, dtype: DType, time_format: str | None) -> list[Parser]:
+    """List the parsers of a time column: that of the stated format, or one for every known form."""
     if dtype in (nw.Datetime, nw.Date):
-        return [Reading(engine.call("micros", column))]
+        return [Parser(engine.call("micros", column))]
     if dtype.is_nested():
         return []
     text = as_text(engine, column, dtype)
@@ -46,21 +47,21 @@ def time_readings(engine: Engine, column: str, dtype: DType, time_format: str | 
     numbers = {unit: _epoch(number, unit, stated=stated, whole=whole) for unit in UNITS}
     numbers["excel"] = _excel(number)
     if time_format:
-        readings = [numbers.get(time_format) or _parsed(engine.parse_time(trimmed(text), time_format))]
+        parsers = [numbers.get(time_format) or _parsed(engine.parse_time(trimmed(text), time_format))]
     else:
-        readings = [*_compact(engine, number), *numbers.values()]
-        readings += [] if dtype.is_numeric() else _dates(engine, trimmed(text))
+        parsers = [*_compact(engine, number), *numbers.values()]
+        parsers += [] if dtype.is_numeric() else _dates(engine, trimmed(text))
     # The quick test comes first, so that the pattern of empty cells is tried on few.
-    fitting = [f"CASE WHEN {reading.fits} THEN true ELSE {empty} END" for reading in readings]
+    fitting = [f"CASE WHEN {parser.fits} THEN true ELSE {empty} END" for parser in parsers]
     doubt = "these times could be {0.name} or {0.rival}; set `read.time_format`"
-    return [replace(r, fits=fits, doubt=doubt.format(r)) for r, fits in zip(readings, fitting, strict=True)]
+    return [replace(r, fits=fits, doubt=doubt.format(r)) for r, fits in zip(parsers, fitting, strict=True)]
 
 
-def _parsed(value: str, name: str = "", rival: str | None = None) -> Reading:
-    return Reading(value, f"{value} IS NOT NULL", name, rival)
+def _parsed(value: str, name: str = "", rival: str | None = None) -> Parser:
+    return Parser(value, f"{value} IS NOT NULL", name, rival)
 
 
-def _epoch(number: str, unit: str, *, stated: bool, whole: bool) -> Reading:
+def _epoch(number: str, unit: str, *, stated: bool, whole: bool) -> Parser:
     scale, low, high = UNITS[unit]
     fits = f"{number} BETWEEN {-high} AND {high}"
     if low and not stated:
@@ -70,16 +71,16 @@ def _epoch(number: str, unit: str, *, stated: bool, whole: bool) -> Reading:
     else:
         micros = f"{number} * {scale // 1000}" if scale > 1 else f"div({number}, 1000)"
     rival = EXCEL if unit == "s" else None
-    return Reading(f"CASE WHEN {fits} THEN {micros} END", fits, f"since the epoch ('{unit}')", rival)
+    return Parser(f"CASE WHEN {fits} THEN {micros} END", fits, f"since the epoch ('{unit}')", rival)
 
 
-def _excel(number: str) -> Reading:
+def _excel(number: str) -> Parser:
     fits = f"{number} BETWEEN {EXCEL_DAYS}"
     seconds = f"cast(floor(({number} - {EXCEL_EPOCH}) * 864e2 + 5e-1) AS bigint)"
-    return Reading(f"CASE WHEN {fits} THEN {seconds} * 1000000 END", fits, EXCEL)
+    return Parser(f"CASE WHEN {fits} THEN {seconds} * 1000000 END", fits, EXCEL)
 
 
-def _compact(engine: Engine, number: str) -> list[Reading]:
+def _compact(engine: Engine, number: str) -> list[Parser]:
     """Dates written as one number, such as 20170131, from 1990 to 2050."""
     whole = f"cast(try_cast({number} AS bigint) AS string)"
     return [
@@ -88,7 +89,7 @@ def _compact(engine: Engine, number: str) -> list[Reading]:
     ]
 
 
-def _dates(engine: Engine, text: str) -> list[Reading]:
+def _dates(engine: Engine, text: str) -> list[Parser]:
     day = "[0-9]{4}-[0-9][0-9]?-[0-9][0-9]?"
     slashed = f"replace(translate({text}, '.-', '//'), ',', '')"
 

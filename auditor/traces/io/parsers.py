@@ -1,0 +1,97 @@
+"""Typing columns by one rule on both engines: each takes the first parser that fits all of its cells.
+
+The first lines propose a parser, and the pass that parses the file confirms it. Only where a later cell
+does not fit is the file surveyed and parsed again, so the result never depends on the order of lines.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from auditor.core.errors import Problem, Problems
+from auditor.traces.engines import only_line
+
+if TYPE_CHECKING:
+    from auditor.traces.engines import Engine, Frame
+
+SAMPLE_LINES = 2000
+
+
+@dataclass(frozen=True)
+class Parser:
+    """One way to parse a column's cells."""
+
+    value: str
+    """SQL for the parsed cell."""
+    fits: str = "true"
+    """SQL that holds where the cell can be read in this way."""
+    name: str = ""
+    rival: str | None = None
+    """The name of another parser. Where both fit, the column is ambiguous."""
+    doubt: str = ""
+    """What to say then."""
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """The parsers that may suit a column, in order of preference."""
+
+    parsers: Sequence[Parser]
+    failure: Problem
+    """What to say if no parser fits; for an ambiguous column, where to say so."""
+
+
+def parse_columns(
+    engine: Engine, raw: Frame, columns: Mapping[str, Candidates], *, keep: bool, large: bool
+) -> Frame:
+    """Parse the columns. With `keep` they are computed once, and else each time that they are scanned."""
+    columns = _fitting_parsers(engine, raw.head(SAMPLE_LINES), columns)
+    if not any(map(_is_ambiguous, columns.values())):
+        checks = [column.parsers[0].fits for column in columns.values() if column.parsers[0].fits != "true"]
+        frame = _read(engine, raw, columns, " AND ".join(checks) or "true")
+        frame = engine.cache(frame, large=large) if keep else frame
+        if not checks or not _count_misfits(engine, frame, ["fits"])["fits"]:
+            return frame.drop("fits")
+    columns, problems = _fitting_parsers(engine, raw, columns), Problems()
+    for column in filter(_is_ambiguous, columns.values()):
+        problems.add(replace(column.failure, message=column.parsers[0].doubt))
+    problems.raise_any()
+    frame = _read(engine, raw, columns, "true").drop("fits")
+    return engine.cache(frame, large=large) if keep else frame
+
+
+def _is_ambiguous(column: Candidates) -> bool:
+    return column.parsers[0].rival in [parser.name for parser in column.parsers]
+
+
+def _read(engine: Engine, raw: Frame, columns: Mapping[str, Candidates], fits: str) -> Frame:
+    values = {name: column.parsers[0].value for name, column in columns.items()}
+    return engine.compute(raw, {**values, "fits": fits}).select(*values, "fits")
+
+
+def _fitting_parsers(
+    engine: Engine, frame: Frame, columns: Mapping[str, Candidates]
+) -> dict[str, Candidates]:
+    """Keep only those parsers of each column that fit all of the frame."""
+    checks = {parser.fits for column in columns.values() for parser in column.parsers}
+    misfits = _count_misfits(engine, frame, sorted(checks - {"true"})) | {"true": 0}
+    narrowed, problems = {}, Problems()
+    for name, column in columns.items():
+        narrowed[name] = replace(column, parsers=[r for r in column.parsers if not misfits[r.fits]])
+        if not column.parsers:
+            problems.add(column.failure)
+        elif fewest := min(misfits[parser.fits] for parser in column.parsers):
+            cause = f"{column.failure.message} (other cells found: {fewest:,})"
+            problems.add(replace(column.failure, message=cause))
+    problems.raise_any()
+    return narrowed
+
+
+def _count_misfits(engine: Engine, frame: Frame, checks: Sequence[str]) -> dict[str, int]:
+    if not checks:
+        return {}
+    counts = {f"n{i}": f"count(CASE WHEN {check} THEN NULL ELSE 1 END)" for i, check in enumerate(checks)}
+    found = only_line(engine, engine.aggregate(frame, [], counts))
+    return dict(zip(checks, found.values(), strict=True))
