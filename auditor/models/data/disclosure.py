@@ -109,7 +109,7 @@ def _public_feature(name: str, values: Values, people: NDArray[np.intp]) -> Feat
     known = ~np.isnan(values)
     if _count(people[known]) < MIN_PEOPLE:
         return Feature(name)
-    usual = float(holders.index[holders.argmax()])
+    usual = float(holders.index[int(holders.argmax())])
     if _count(people[known & (values != usual)]) < MIN_PEOPLE:  # the mean would show what these few hold
         return Feature(name, usual, 0.0) if holders.max() >= MIN_PEOPLE else Feature(name)
     exact = summarise(name, values)
