@@ -122,6 +122,8 @@ class Mitigation(Generic[Loaded]):
 
 @dataclass(frozen=True, kw_only=True)
 class Kind(Generic[Target, Loaded]):
+    """One kind of target: how it is loaded and described, and its attacks and mitigations."""
+
     target: type[Target]
     load: Callable[[Target, Settings], AbstractContextManager[Loaded]]
     """Raises one `InputError` with every problem that it can find."""
@@ -129,6 +131,8 @@ class Kind(Generic[Target, Loaded]):
     overview: Callable[[Loaded], Overview]
     key_of: Callable[[Measurement], Key]
     """The place in the target file that a measurement is about."""
+    subjects: Callable[[Target, str], Sequence[str]]
+    """The tables or attributes of a target that the named attack can be about."""
     attacks: tuple[Attack[Loaded], ...]
     comparisons: tuple[str, ...] = ()
     """The names that `Settings.compare` may hold."""

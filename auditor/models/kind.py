@@ -27,12 +27,17 @@ def _key_of(measurement: Measurement) -> Key:
     return ("training",) if measurement.attack == "membership" else ("model",)
 
 
+def _subjects(target: ModelTarget, attack: str) -> tuple[str, ...]:
+    return target.sensitive if attack == ATTRIBUTE_INFERENCE.name else ()
+
+
 MODEL = Kind(
     target=ModelTarget,
     load=_load,
     files=lambda model: model.files,
     overview=overview,
     key_of=_key_of,
+    subjects=_subjects,
     attacks=(EXTRACTION, MEMBERSHIP, ATTRIBUTE_INFERENCE),
     comparisons=COMPARISONS,
     controls=outputs.controls,

@@ -21,12 +21,19 @@ def _key_of(measurement: Measurement) -> Key:
     return (section, measurement.subject) if measurement.subject else (section,)
 
 
+def _subjects(target: TraceTarget, attack: str) -> tuple[str, ...]:
+    if attack == SENSITIVE_ATTRIBUTE.name:
+        return target.sensitive
+    return () if attack == IDENTIFICATION.name else tuple(target.tables)
+
+
 TRACE = Kind(
     target=TraceTarget,
     load=load,
     files=lambda trace: trace.files,
     overview=overview,
     key_of=_key_of,
+    subjects=_subjects,
     attacks=(IDENTIFICATION, SENSITIVE_ATTRIBUTE, REIDENTIFICATION, HASH_INVERSION),
     controls=controls,
     mitigations=(GENERALISATION, KEYED_HASHING, KEY_ROTATION, OBLIVIOUS_ACCESS),
