@@ -1,3 +1,5 @@
+"""`python -m auditor` runs the command."""
+
 from auditor.cli import main
 
 main()

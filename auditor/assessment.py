@@ -10,26 +10,30 @@ from auditor.core.kinds import Settings
 from auditor.core.measurements import Measurement
 from auditor.core.report import Finding, Location
 from auditor.policy.policy import Policy
-from auditor.policy.rules import absent_subjects, judge
+from auditor.policy.rules import absent_subjects, judge, match_subjects
 from auditor.policy.waivers import waive
-from auditor.targets import Target
+from auditor.targets import Target, attacks
 
 LEFT_OUT = "This attack was left out of the run with --only."
 
 
 @dataclass(frozen=True)
 class Assessment:
+    """Runs the attacks on one target, and judges what they measure by the policy and its waivers."""
+
     target: Target
     policy: Policy
     settings: Settings
     today: date
 
     def run(self, loaded: Any, attack: str, settings: Settings) -> list[Finding]:
+        """Run one attack, and return a finding for each of its subjects."""
         measure = next(known.run for known in self.target.kind.attacks if known.name == attack)
         measurements = list(measure(loaded, settings))
-        return self._judged(measurements + absent_subjects(measurements, self.policy.rules))
+        return self._judged(measurements)
 
     def findings(self, loaded: Any, only: Collection[str] | None) -> list[Finding]:
+        """Run all attacks, or those in `only`, and place each finding in the target file."""
         findings = []
         for attack in self.target.kind.attacks:
             if only is None or attack.name in only:
@@ -40,19 +44,20 @@ class Assessment:
         return [self._located(finding) for finding in self._with_reliance(loaded, findings)]
 
     def rerun(self, loaded: Any, attack: str, settings: Settings) -> list[Finding]:
-        # A brief run gives an attack's first metric; a rule on another needs the full one.
-        first = next(known.metrics[0].name for known in self.target.kind.attacks if known.name == attack)
-        brief = all(rule.metric == first for rule in self.policy.rules if rule.attack == attack)
+        """Run one attack on a changed target, doing only the work that its rules need."""
+        in_brief_run = {metric.name for metric in attacks()[attack].metrics if metric.brief}
+        brief = all(rule.metric in in_brief_run for rule in self.policy.rules if rule.attack == attack)
 
         def breached(measurement: Measurement) -> bool:
-            return brief and judge(measurement, self.policy.rules).status == "fail"
+            return brief and self._judged([measurement])[0].status == "fail"
 
         return self.run(
             loaded, attack, replace(settings, brief=brief, breached=breached, compare=frozenset())
         )
 
     def _judged(self, measurements: Sequence[Measurement]) -> list[Finding]:
-        findings = (judge(measurement, self.policy.rules) for measurement in measurements)
+        rules = match_subjects(self.policy.rules, measurements)
+        findings = (judge(each, rules) for each in (*measurements, *absent_subjects(measurements, rules)))
         return [waive(finding, self.target.name, self.policy.waivers, self.today) for finding in findings]
 
     def _left_out(self, attack: str) -> list[Finding]:
@@ -64,7 +69,7 @@ class Assessment:
         )
 
     def _with_reliance(self, loaded: Any, findings: Sequence[Finding]) -> list[Finding]:
-        """Marks the findings that would not pass without a control that the target only declares."""
+        """Mark the findings that would not pass without a control that the target only declares."""
         marked = {(finding.attack, finding.subject): finding for finding in findings}
         passing = {finding.attack for finding in findings if finding.status == "pass"}
         for control in self.target.kind.controls(loaded):

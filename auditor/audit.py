@@ -20,7 +20,7 @@ from auditor.policy.waivers import waiver_uses
 from auditor.provenance import provenance
 from auditor.remediation import remediate
 from auditor.report.stored import Report, read_report
-from auditor.targets import Target, TargetSource, kinds, known_metrics, read_target
+from auditor.targets import Target, TargetSource, attacks, kinds, known_names, read_target
 
 Targets = TargetSource | Iterable[TargetSource]
 
@@ -39,7 +39,7 @@ def audit(
     cover: Cover | None = None,
     progress: Callable[[str], None] = lambda _step: None,
 ) -> Report:
-    """Attacks the targets and holds the results against the policy. Bad input raises `InputError`.
+    """Attack the targets and hold the results against the policy. Bad input raises `InputError`.
 
     A target is a path, a dict with a target file's keys, a `ModelTarget` or a `TraceTarget`. `only` names
     the attacks to run, `compare_with` the strategies that run on request, and `memory_limit` is in bytes.
@@ -49,7 +49,7 @@ def audit(
     parsed = _read_all(targets, problems)
     _check_options(problems, seed, only, compare_with)
     with problems.gather():
-        rules, policy_files = load_policy(policy, known_metrics())
+        rules, policy_files = load_policy(policy, known_names(parsed))
     problems.raise_any()
     earlier = read_report(baseline) if isinstance(baseline, str | Path) else baseline
     baseline_file = Path(baseline) if isinstance(baseline, str | Path) else None
@@ -90,9 +90,10 @@ def audit(
 
 
 def check(targets: Targets, policy: PolicySource = "default") -> dict[str, tuple[str, ...]]:
-    """Loads the targets without attacking, and gives each one's warnings. `InputError` has every problem."""
+    """Load the targets without attacking, and return each one's warnings. `InputError` has every problem."""
     problems, warnings = Problems(), {}
-    for target in _read_all(targets, problems):
+    parsed = _read_all(targets, problems)
+    for target in parsed:
         with (
             problems.gather(),
             target.document.locating(),
@@ -100,7 +101,7 @@ def check(targets: Targets, policy: PolicySource = "default") -> dict[str, tuple
         ):
             warnings[target.name] = target.kind.overview(loaded).warnings
     with problems.gather():
-        load_policy(policy, known_metrics())
+        load_policy(policy, known_names(parsed))
     problems.raise_any()
     return warnings
 
@@ -114,7 +115,8 @@ def _audit_target(
         overview = target.kind.overview(loaded)
         findings = assessment.findings(loaded, only)
         if baseline:
-            findings = [compare(finding, target.name, baseline) for finding in findings]
+            metrics = known_names().metrics
+            findings = [compare(f, target.name, baseline, metrics[f.attack]) for f in findings]
         results, plan = (
             remediate(loaded, findings, target.kind.mitigations, assessment.rerun, settings)
             if mitigations
@@ -150,7 +152,7 @@ def _check_options(
         problems.add(Problem("the seed must be a whole number from 0 up, of at most 18 digits"))
     comparisons = [name for kind in kinds().values() for name in kind.comparisons]
     for what, names, known in (
-        ("attack", only or (), list(known_metrics())),
+        ("attack", only or (), list(attacks())),
         ("comparison", compared, comparisons),
     ):
         for name in names:

@@ -26,6 +26,7 @@ LIBRARIES = (
 def provenance(
     files: Iterable[Path], policy: Policy, settings: Settings, created: datetime, baseline: Report | None
 ) -> Provenance:
+    """Record the time, seed, library versions, policy and the SHA-256 of each input file."""
     libraries = (*LIBRARIES, "pyspark" if settings.engine == "spark" else "duckdb")
     return Provenance(
         created=created,

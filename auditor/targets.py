@@ -1,4 +1,4 @@
-"""Target files of either kind."""
+"""Reading a target of either kind, and listing the kinds with their attacks."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,8 +9,9 @@ from pydantic import TypeAdapter
 
 from auditor.core.documents import Document, read_document
 from auditor.core.errors import InputError, Problem
-from auditor.core.kinds import Attack, Kind, MetricSpec
+from auditor.core.kinds import Attack, Kind
 from auditor.core.records import Record
+from auditor.policy.policy import KnownNames
 
 TargetSource = str | Path | Mapping[str, Any] | Record
 
@@ -19,6 +20,8 @@ DATA_SUFFIXES = {".onnx", ".csv", ".tsv", ".parquet", ".jsonl", ".gz", ".pt"}
 
 @dataclass(frozen=True)
 class Target:
+    """A validated target file, with its kind and the name under which it is reported."""
+
     name: str
     kind: Kind[Any, Any]
     spec: Any
@@ -26,6 +29,7 @@ class Target:
 
 
 def kinds() -> dict[str, Kind[Any, Any]]:
+    """Return the kinds of target by name. They load pandas, so `--help` does not import them."""
     from auditor.models.kind import MODEL
     from auditor.traces.kind import TRACE
 
@@ -37,18 +41,24 @@ def attacks() -> dict[str, Attack[Any]]:
     return {attack.name: attack for kind in kinds().values() for attack in kind.attacks}
 
 
-def known_metrics() -> dict[str, dict[str, MetricSpec]]:
-    """Return the metrics that each attack declares, by name."""
-    return {name: {metric.name: metric for metric in attack.metrics} for name, attack in attacks().items()}
+def known_names(targets: Sequence[Target] = ()) -> KnownNames:
+    """Return the metrics that each attack declares, and the subjects that it has in these targets."""
+    subjects: dict[str, list[str]] = {}
+    for target in targets:
+        for attack in target.kind.attacks:
+            subjects.setdefault(attack.name, []).extend(target.kind.subjects(target.spec, attack.name))
+    metrics = {name: {metric.name: metric for metric in attack.metrics} for name, attack in attacks().items()}
+    return KnownNames(metrics, subjects)
 
 
 def target_schema() -> dict[str, Any]:
+    """Return the JSON Schema of a target file of either kind."""
     either: Any = kinds()["model"].target | kinds()["trace"].target
     return TypeAdapter(either).json_schema()
 
 
 def read_target(source: TargetSource, others: Sequence[Target] = ()) -> Target:
-    """Waivers and baselines find a target by its name, so one that `others` have gets a number."""
+    """Read and validate a target. Waivers and baselines go by name, so a name in `others` is numbered."""
     document = _document(source)
     kind = kinds().get(str(document.content.get("kind")))
     if kind is None:
@@ -70,7 +80,7 @@ def _document(source: TargetSource) -> Document:
 
 
 def _default_name(document: Document) -> str:
-    """Never the folder's name, which differs between checkouts."""
+    """Name a target after its file or its kind, never its folder, which differs between checkouts."""
     if document.path and document.path.stem != "target":
         return document.path.stem
     return str(document.content["kind"]).capitalize()

@@ -1,6 +1,8 @@
 """The gate as a pipeline meets it, on a trace whose k is known."""
 
 import json
+import subprocess
+import sys
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -192,3 +194,54 @@ def test_render_gives_the_same_page_with_the_inputs_gone(shop, run, tmp_path):
         (tmp_path / name).unlink()
     CliRunner().invoke(app, ["render", "out/report.json", "--format", "html", "--out", "again"])
     assert (tmp_path / "again/report.html").read_bytes() == (tmp_path / "out/report.html").read_bytes()
+
+
+@pytest.mark.parametrize(("before", "now"), [(8, 3), (3, 2)])
+def test_a_run_that_replaces_its_own_baseline_still_blocks_on_the_retry(shop, run, before, now):
+    run(shop(before))
+    assert [run(shop(now), "--baseline", "out/report.json").exit_code for _ in range(3)] == [1, 1, 1]
+    assert run(shop(before), "--baseline", "out/report.json").exit_code == 0
+
+
+def test_a_known_breach_is_not_called_accepted_and_its_baseline_stays(shop, run):
+    run(shop(3))
+    result = run(shop(3), "--baseline", "out/report.json", "--format", "md")
+    assert "1 rule is still not met" in result.output
+    assert "accepted" not in result.output
+    assert identification().status == "fail"
+
+
+def test_a_rules_subject_matches_as_a_column_does_or_is_an_error(shop, run):
+    rule = {"attack": "hash_inversion", "metric": "top1", "max": 0.5}
+    assert run(shop(9), rules=[K_RULE, rule | {"subject": "Region"}]).exit_code == 1
+    result = run(shop(9), rules=[K_RULE, rule | {"subject": "regoin"}])
+    assert result.exit_code == 2
+    assert "policy.yaml:1: rules.1.subject: hash_inversion has no subject 'regoin'" in result.stderr
+
+
+@pytest.mark.parametrize(("k", "code"), [(9, 0), (2, 1)])
+def test_a_reader_that_stops_early_does_not_change_the_exit_code(shop, k, code):
+    command = [
+        sys.executable,
+        "-m",
+        "auditor",
+        "run",
+        shop(k),
+        "--only",
+        "identification",
+        "--format",
+        "json",
+    ]
+    with subprocess.Popen([*command, "--no-mitigations"], stdout=subprocess.PIPE) as process:
+        process.stdout.close()
+    assert process.returncode == code
+
+
+@pytest.mark.parametrize(
+    "slip", ["key: 133,73519", "key:73519", "key 73519", "key: *73519", "key: !73519 1", "key: !!int 73519x"]
+)
+def test_a_mistyped_hash_key_is_not_printed(shop, run, slip):
+    result = run(shop(5, f"  item: {{role: dynamic, hash: {{scheme: siphash, size: 9, {slip}}}}}"))
+    assert result.exit_code == 2
+    assert "target.yaml" in result.stderr
+    assert "73519" not in result.output

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 from auditor.cli import app
 from auditor.policy.policy import load_policy
-from auditor.targets import known_metrics, target_schema
+from auditor.targets import known_names, target_schema
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -39,6 +39,9 @@ def test_commands(page, checkout):
     for block in blocks(page, "yaml"):
         if named := re.match(r"# (\S+\.yaml)\n", block):
             (checkout / named[1]).write_text(block)
+    if page.name == "ci.md":  # it has this repository as a submodule
+        (checkout / "privacy-auditor").mkdir()
+        (checkout / "sample_targets").rename(checkout / "privacy-auditor/sample_targets")
     if page.name == "report.md":  # it starts from a finished audit
         CliRunner().invoke(app, ["run", "sample_targets/dlrm", "--no-mitigations", "--format", "json"])
     for command in commands(page):
@@ -54,7 +57,18 @@ def test_example_targets_and_policies_are_valid():
     assert len(targets) >= 2
     for target in targets:
         jsonschema.validate(target, target_schema())
-    assert [len(load_policy(policy, known_metrics())[0].rules) for policy in policies] == [7, 7]
+    assert len(policies) >= 2
+    built_in = len(load_policy("default", known_names())[0].rules)
+    assert all(len(load_policy(policy, known_names())[0].rules) >= built_in for policy in policies)
+
+
+def test_the_github_workflow_has_what_code_scanning_needs():
+    workflow = YAML(typ="safe").load(blocks(ROOT / "docs/ci.md", "yaml")[0])
+    assert {"push", "pull_request"} <= set(workflow["on"])
+    assert {"actions", "security-events"} <= set(workflow["permissions"])
+    assert "github/codeql-action/upload-sarif@v4" in [
+        s.get("uses") for s in workflow["jobs"]["audit"]["steps"]
+    ]
 
 
 def test_the_python_example(checkout):

@@ -45,6 +45,7 @@ def _options(
 
 
 def main() -> None:
+    """Set the process up for short runs and clean cancellation, then run the command line."""
     let_idle_threads_sleep()
     # The libraries hold many objects that never die. Looking through them takes a tenth of a short run.
     gc.set_threshold(20_000)

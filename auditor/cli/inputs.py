@@ -82,7 +82,7 @@ def harden(
 def schema(of: Annotated[Literal["target", "policy", "report"], typer.Argument()]) -> None:
     """Print the JSON Schema of a target, a policy or report.json."""
     make = {"target": target_schema, "policy": Policy.model_json_schema, "report": Report.model_json_schema}
-    typer.echo(json.dumps(make[of](), indent=2))
+    terminal.say(json.dumps(make[of](), indent=2))
 
 
 def _write_new(files: dict[Path, bytes]) -> None:

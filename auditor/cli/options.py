@@ -34,14 +34,17 @@ Templates = Annotated[
 
 
 def names(listed: str) -> list[str]:
+    """Split a comma-separated option into lower-case names."""
     return [name.strip().lower() for name in listed.split(",") if name.strip()]
 
 
 def formats(listed: str) -> list[str]:
+    """Parse and validate `--format`."""
     return known_formats(names(listed) or [""])
 
 
 def byte_size(text: str) -> int:
+    """Parse `--memory-limit`, such as 4GB, into bytes."""
     try:
         size = int(TypeAdapter(ByteSize).validate_python(text))
     except ValidationError:
@@ -52,7 +55,7 @@ def byte_size(text: str) -> int:
 
 
 def require_writable(folder: Path) -> None:
-    """Found out before a long audit, not after it."""
+    """Raise now, before a long audit, if the folder cannot be written or created."""
     with accessing(folder):
         tempfile.TemporaryFile(
             dir=next(p for p in (folder, *folder.absolute().parents) if p.exists())
@@ -62,6 +65,7 @@ def require_writable(folder: Path) -> None:
 def cover(
     base: Cover, client: str | None, author: str | None, logo: Path | None, accent: str | None
 ) -> Cover:
+    """Return the cover with the branding options laid over it."""
     if accent and not re.fullmatch(r"#?[0-9a-fA-F]{6}", accent):
         raise InputError(Problem(f"--accent takes six hex digits, such as '#0b5c8a', not '{accent}'"))
     return Cover(

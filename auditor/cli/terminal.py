@@ -21,16 +21,23 @@ from auditor.report.wording import Wording, printable
 COLOURS = {"fail": "red", "inconclusive": "yellow", "known": "yellow", "pass": "green"}
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Print no more once the reader has gone, as after `| head`. Rich would exit with 1: a breach."""
+        self.quiet = True
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+
+
 def say(*parts: str | tuple[str, str], error: bool = False) -> None:
-    """Each part is text, or text with a style. Nothing in it is read as markup."""
+    """Print one line. Each part is text, or text with a style; nothing in it is read as markup."""
     styled = [(part, "") if isinstance(part, str) else part for part in parts]
-    Console(stderr=error, soft_wrap=True).print(
+    _Console(stderr=error, soft_wrap=True).print(
         Text.assemble(*((printable(t), style) for t, style in styled))
     )
 
 
 def guarded(command: Callable[..., None]) -> Callable[..., None]:
-    """Whatever goes wrong exits with 2: Python's own 1 would read as a breached rule."""
+    """Wrap a command so that any error exits with 2, as Python's own 1 would read as a breached rule."""
 
     @wraps(command)
     def run(*args: object, **kwargs: object) -> None:
@@ -63,7 +70,7 @@ def _report_fault(error: Exception) -> None:
 
 @contextmanager
 def progress() -> Iterator[Callable[[str], None]]:
-    """One line that names the current step, and only on a terminal."""
+    """Yield a function that shows the current step in one line, on a terminal only."""
     columns = SpinnerColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
     with Progress(
         *columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
@@ -73,6 +80,7 @@ def progress() -> Iterator[Callable[[str], None]]:
 
 
 def summarise(report: Report) -> None:
+    """Print each target's findings and plan, then the verdict."""
     wording = Wording()
     for target in report.targets:
         _summarise_target(target, wording)
@@ -102,7 +110,10 @@ def _summarise_target(target: TargetReport, wording: Wording) -> None:
 
 
 def list_written(written: Written) -> None:
+    """Print the files that were written and removed."""
     for path in written.paths:
         say(f"Wrote {path}")
+    for path in written.removed:
+        say(f"Removed {path}, which was of another audit")
     if written.message:
         say(("warning: ", "yellow"), written.message, error=True)

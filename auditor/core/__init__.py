@@ -1,1 +1,1 @@
-"""Records, intervals, errors and file reading that every other layer shares."""
+"""The records that layers exchange, errors, and small tools that every layer uses."""

@@ -36,15 +36,16 @@ class Document:
     path: Path | None = None
 
     def parse(self, record: type[R]) -> R:
+        """Validate the content as a record, raising a problem with its line for each fault."""
         folder = self.path.parent if self.path else Path()
         with self.locating():
             try:
                 return record.model_validate(self.content, context={"folder": folder})
             except ValidationError as error:
-                raise InputError(*(_problem(details, record) for details in error.errors())) from None
+                raise InputError(*(self._problem(details, record) for details in error.errors())) from None
 
     def place(self, key: Key) -> tuple[int, int, int]:
-        """Line, column and end column of the key, or of the nearest one above it that the file has."""
+        """Return the line, column and end column of a key, or of its nearest parent that the file has."""
         node: Any = self.content
         place = (1, 1, 2)
         for part in key:
@@ -58,11 +59,24 @@ class Document:
 
     @contextmanager
     def locating(self, key: Key = ()) -> Iterator[None]:
-        """Gives this file's name and line to the problems that know only their key, or else lie at `key`."""
+        """Add this file's name and line to problems that lack a file. `key` places those without a key."""
         try:
             yield
         except InputError as error:
             raise InputError(*(self._located(problem, key) for problem in error.problems)) from None
+
+    def _problem(self, details: ErrorDetails, record: type[Record]) -> Problem:
+        key = details["loc"]
+        if details["type"] == "missing":
+            return Problem("this key is required", key=key)
+        if details["type"] not in ("extra_forbidden", "invalid_key"):
+            return Problem(details["msg"].removeprefix("Value error, "), key=key)
+        if not re.fullmatch(r"[^\W\d]+([ -][^\W\d]+)*", str(key[-1])):
+            # A slip such as `key:73519` or `key: 133,73519` turns a secret into a key, so it is not shown.
+            cause = "unknown key; is a space missing after a colon, or are the brackets missing round a list?"
+            return Problem(cause, self.path, self.place(key)[0] if self.path else None, key[:-1])
+        close = difflib.get_close_matches(str(key[-1]).lower(), _key_names(record), n=1)
+        return Problem("unknown key" + (f"; did you mean '{close[0]}'?" if close else ""), key=key)
 
     def _located(self, problem: Problem, key: Key) -> Problem:
         if problem.file or not self.path:
@@ -71,6 +85,7 @@ class Document:
 
 
 def read_document(path: Path) -> Document:
+    """Read a YAML file of keys and values, within the limits on its size and depth."""
     try:
         yaml = YAML()
         yaml.max_depth = MAX_DEPTH
@@ -81,16 +96,18 @@ def read_document(path: Path) -> Document:
     except YAMLError as error:
         # The error's own text quotes the line, which may hold a hash key.
         mark, cause = getattr(error, "problem_mark", None), getattr(error, "problem", None) or "bad character"
-        cause = cause.partition(" with value")[0]
+        cause = re.sub(r""" (["'])[^"']{2,}\1""", "", cause.partition(" with value")[0])
         raise InputError(Problem(f"not valid YAML: {cause}", path, mark.line + 1 if mark else None)) from None
-    except ValueError as error:  # a date such as 2027-02-30
-        raise InputError(Problem(f"not valid YAML: {error}", path)) from None
+    except ValueError:
+        cause = "not valid YAML: it holds an impossible date, such as 2027-02-30, or a malformed number"
+        raise InputError(Problem(cause, path)) from None
     if not isinstance(content, CommentedMap):
         raise InputError(Problem("expected YAML of the form 'key: value'", path, 1))
     return Document(content, path)
 
 
 def to_yaml(content: Mapping[str, Any]) -> str:
+    """Return the content as YAML, with its keys in their order."""
     yaml, text = YAML(typ="safe", pure=True), StringIO()
     yaml.representer.sort_base_mapping_type_on_output = False
     yaml.width = 100
@@ -99,13 +116,13 @@ def to_yaml(content: Mapping[str, Any]) -> str:
 
 
 def as_scalar(text: str) -> str:
-    """YAML that stays one piece of text whatever it holds, for drafts that are written line by line."""
+    """Quote text where YAML would read it as anything else, for drafts that are written line by line."""
     plain = re.fullmatch(r"(\.\./)*[^\W\d_][\w./-]*", text) and text.lower() not in ("true", "false", "null")
     return text if plain else json.dumps(text, ensure_ascii=not text.isprintable())
 
 
 def suggestion(name: str, known: list[str]) -> str:
-    """The end of a message about an unknown name."""
+    """Return the end of a message about an unknown name: the closest known name, or else a list."""
     close = difflib.get_close_matches(name, known, n=1)
     if close:
         return f"did you mean '{close[0]}'?"
@@ -113,7 +130,7 @@ def suggestion(name: str, known: list[str]) -> str:
 
 
 def _check_size(content: object, path: Path) -> None:
-    """Aliases can make a short file expand without bound."""
+    """Refuse content that is too large or deep once its aliases, which can multiply it, are expanded."""
     level, seen = [content], 0
     for _ in range(MAX_DEPTH):
         nodes = [list(n.values()) if isinstance(n, dict) else n for n in level if isinstance(n, dict | list)]
@@ -123,16 +140,6 @@ def _check_size(content: object, path: Path) -> None:
         level = [child for node in nodes for child in node]
     if level:
         raise RecursionError
-
-
-def _problem(details: ErrorDetails, record: type[Record]) -> Problem:
-    key = details["loc"]
-    if details["type"] == "extra_forbidden":
-        close = difflib.get_close_matches(str(key[-1]).lower(), _key_names(record), n=1)
-        return Problem("unknown key" + (f"; did you mean '{close[0]}'?" if close else ""), key=key)
-    if details["type"] == "missing":
-        return Problem("this key is required", key=key)
-    return Problem(details["msg"].removeprefix("Value error, "), key=key)
 
 
 def _key_names(record: type[Record]) -> list[str]:

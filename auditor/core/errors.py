@@ -44,15 +44,18 @@ class Problems:
         self._found: list[Problem] = []
 
     def add(self, problem: Problem) -> None:
+        """Note a problem, and carry on."""
         self._found.append(problem)
 
     @contextmanager
     def gather(self) -> Iterator[None]:
+        """Note the problems of an `InputError` that the block raises, and carry on after the block."""
         try:
             yield
         except InputError as error:
             self._found.extend(error.problems)
 
     def raise_any(self) -> None:
+        """Raise all noted problems in one `InputError`, if there are any."""
         if self._found:
             raise InputError(*dict.fromkeys(self._found))

@@ -11,7 +11,7 @@ from auditor.core.errors import InputError, Problem
 
 @contextmanager
 def accessing(path: Path) -> Iterator[None]:
-    """Turns what the system and the decoder raise into a problem with this file."""
+    """Turn errors of the file system, or of decoding, into an `InputError` that names this file."""
     try:
         yield
     except UnicodeDecodeError as error:
@@ -22,6 +22,7 @@ def accessing(path: Path) -> Iterator[None]:
 
 
 def read_text(path: Path, *, max_bytes: int) -> str:
+    """Read a UTF-8 file of at most `max_bytes`."""
     with accessing(path):
         if path.stat().st_size > max_bytes:
             raise InputError(Problem(f"larger than the limit of {max_bytes // 10**6:,} MB", path))
@@ -29,12 +30,13 @@ def read_text(path: Path, *, max_bytes: int) -> str:
 
 
 def sha256(path: Path) -> str:
+    """Return the SHA-256 of a file, in hexadecimal."""
     with accessing(path), path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def write_files(contents: Mapping[Path, bytes], *, overwrite: bool) -> None:
-    """No file is replaced until all are written, so a failure leaves the earlier ones as they were."""
+    """Write all files or none: each is written under a temporary name before any is replaced."""
     if not overwrite and (taken := [path for path in contents if path.exists()]):
         raise InputError(*(Problem("already exists; move it, or choose another --out", p) for p in taken))
     drafts = {path: path.with_name(f".{path.name}.{os.getpid()}.part") for path in contents}
@@ -53,13 +55,13 @@ def write_files(contents: Mapping[Path, bytes], *, overwrite: bool) -> None:
 
 
 def path_from(folder: Path, path: Path) -> str:
-    """How a target file in `folder` names the path. A link keeps its name, and so follows a new version."""
+    """Return the path as a target file in `folder` would name it. A symbolic link keeps its own name."""
     place = path.resolve() if path.name in ("", "..") else path.parent.resolve() / path.name
     return Path(os.path.relpath(place, folder.resolve())).as_posix()
 
 
 def shown_path(path: Path) -> str:
-    """Relative to the repository that the command runs in, as code scanning wants it; never a home folder."""
+    """Return the path for a report: relative to the repository, as code scanning wants it."""
     here, path = Path.cwd(), Path(os.path.abspath(path))  # noqa: PTH100  links stay as the user named them
     root = next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
     return path.relative_to(root if path.is_relative_to(root) else path.parent.parent).as_posix()

@@ -37,6 +37,8 @@ Metrics = dict[str, Metric]
 
 
 class Point(Record):
+    """One point of a curve."""
+
     x: int | float | None
     """Null stands for no limit."""
     y: Metric

@@ -2,8 +2,14 @@
 
 import re
 import unicodedata
+from collections.abc import Collection
 
 
 def fold(name: str) -> str:
     """Return what is left of a name once case, spaces, dashes and underscores are disregarded."""
     return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name)).casefold()
+
+
+def find_name(name: str, known: Collection[str]) -> str:
+    """Return the known spelling of a name, or the name as it is where none is known. An exact match wins."""
+    return name if name in known else next((each for each in known if fold(each) == fold(name)), name)

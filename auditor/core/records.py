@@ -7,6 +7,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo
 
 
 class Record(BaseModel):
+    """An immutable, validated record that refuses unknown keys."""
+
     model_config = ConfigDict(
         frozen=True,
         extra="forbid",

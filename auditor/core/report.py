@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, JsonValue, PlainSerializer, StringConstraints, model_validator
 
-from auditor.core.measurements import Facts, Measurement, Metric, Metrics
+from auditor.core.measurements import Facts, Measurement, Metric, Metrics, Point
 from auditor.core.records import Record
 
 Number = Annotated[
@@ -35,6 +35,8 @@ class Location(Record):
 
 
 class Rule(Record):
+    """A limit on one metric of one attack."""
+
     attack: str
     metric: str
     subject: str | None = None
@@ -56,14 +58,17 @@ class Rule(Record):
 
     @property
     def limit(self) -> float:
+        """The rule's `max` or `min`, whichever it has."""
         return (self.min if self.max is None else self.max) or 0
 
     def worse_by(self, figure: float, reference: float) -> float:
-        """How far the figure is on the risky side of the reference."""
+        """Return how far the figure is on the risky side of the reference; negative on the safe side."""
         return figure - reference if self.max is not None else reference - figure
 
 
 class Waiver(Record):
+    """Someone's acceptance of a breach, or of an undecided rule, until a date."""
+
     attack: str
     subject: str | None = None
     target: str | None = None
@@ -89,11 +94,15 @@ class Check(Record):
     waiver: Waiver | None = None
     previous: Metric | None = None
     """The figure in the baseline report."""
+    previous_people: tuple[Point, ...] = Field(default=(), exclude_if=lambda curve: not curve)
+    """How many people a known breach reached in the baseline report, by the metric's value."""
     change: Literal["new", "unchanged", "worsened", "fixed"] | None = None
     """How a breach compares with the baseline report."""
 
 
 class Finding(Measurement):
+    """A measurement, with the checks of the rules that bear on it."""
+
     status: Status
     """The worst of its checks. A finding that no rule covers is `not_tested`."""
     checks: tuple[Check, ...] = ()
@@ -130,6 +139,8 @@ class Trial(Record):
 
 
 class MitigationResult(Record):
+    """All settings of one mitigation that were tried on a target."""
+
     name: str
     attacks: tuple[str, ...]
     trials: tuple[Trial, ...] = ()
@@ -139,6 +150,8 @@ class MitigationResult(Record):
 
 
 class Step(Record):
+    """One mitigation of a plan, at the setting that was chosen."""
+
     mitigation: str
     label: str
     cost: Metrics = {}
@@ -166,6 +179,8 @@ class Overview(Record):
 
 
 class TargetReport(Record):
+    """All that the audit found out about one target."""
+
     name: str
     kind: Literal["model", "trace"]
     verdict: Verdict
@@ -184,11 +199,15 @@ class Coverage(Record):
 
 
 class WaiverUse(Record):
+    """What became of a waiver in this audit."""
+
     waiver: Waiver
     status: Literal["applied", "expired", "exceeded", "unused"]
 
 
 class Attacker(Record):
+    """The query budget that a policy grants the attacker of a model."""
+
     queries: int = Field(default=1000, ge=1, le=1_000_000)
     accounts: int = Field(default=1, ge=1)
     """The budget is at most this many times the target's query limit."""
@@ -204,11 +223,15 @@ class Cover(Record):
 
 
 class InputFile(Record):
+    """A file that the audit read."""
+
     path: str
     sha256: str
 
 
 class Provenance(Record):
+    """When, with which software and from which files a report was made."""
+
     created: datetime
     seed: int
     engine: str
@@ -219,6 +242,8 @@ class Provenance(Record):
 
 
 class Report(Record):
+    """The result of an audit."""
+
     schema_version: Literal[1] = 1
     verdict: Verdict
     exit_code: Literal[0, 1, 3]

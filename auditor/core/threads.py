@@ -17,14 +17,14 @@ MAX_THREADS = 3
 
 
 def let_idle_threads_sleep() -> None:
-    """For the command, before NumPy or torch is loaded. By default their threads spin."""
+    """Stop the idle threads of NumPy and torch from spinning. Call it before either is loaded."""
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """Holds for the libraries that are already loaded."""
+    """Limit BLAS, OpenMP and torch to one thread, as far as they are already loaded."""
     from threadpoolctl import threadpool_limits
 
     torch = sys.modules.get("torch")
@@ -40,7 +40,7 @@ def one_thread() -> Iterator[None]:
 
 
 def thread_map(work: Callable[..., T], *arguments: Iterable[Any], worthwhile: bool = True) -> list[T]:
-    """As `map`, in threads. Each call needs its own random stream, so that their order does not matter."""
+    """Map `work` over the arguments in threads. Their order varies, so each needs its own random stream."""
     if not worthwhile:
         return list(map(work, *arguments))
     with ThreadPoolExecutor(MAX_THREADS) as pool:

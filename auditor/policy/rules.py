@@ -4,10 +4,12 @@ import math
 from collections.abc import Iterable, Sequence
 
 from auditor.core.measurements import Measurement, Metric
+from auditor.core.names import find_name
 from auditor.core.report import SEVEREST_FIRST, WORST_FIRST, Check, Finding, Rule, Status
 
 
 def judge(measurement: Measurement, rules: Sequence[Rule]) -> Finding:
+    """Hold a measurement against its rules. A subject's own rule replaces the general one for that metric."""
     general = {r.metric: r for r in rules if r.attack == measurement.attack and r.subject is None}
     own = {r.metric: r for r in rules if (r.attack, r.subject) == (measurement.attack, measurement.subject)}
     finding = Finding(**dict(measurement), status="not_tested")
@@ -15,6 +17,7 @@ def judge(measurement: Measurement, rules: Sequence[Rule]) -> Finding:
 
 
 def with_checks(finding: Finding, checks: Iterable[Check]) -> Finding:
+    """Return the finding with these checks, worst first, and with the status of the worst."""
     ordered = sorted(
         checks, key=lambda c: (WORST_FIRST.index(c.status), SEVEREST_FIRST.index(c.rule.severity))
     )
@@ -22,8 +25,17 @@ def with_checks(finding: Finding, checks: Iterable[Check]) -> Finding:
     return finding.model_copy(update={"checks": tuple(ordered), "status": status})
 
 
+def match_subjects(rules: Sequence[Rule], measurements: Sequence[Measurement]) -> list[Rule]:
+    """Return the rules with each subject spelled as the measurements spell it."""
+    subjects = [measurement.subject for measurement in measurements if measurement.subject]
+    return [
+        rule.model_copy(update={"subject": find_name(rule.subject, subjects)}) if rule.subject else rule
+        for rule in rules
+    ]
+
+
 def absent_subjects(measurements: Sequence[Measurement], rules: Sequence[Rule]) -> list[Measurement]:
-    """A rule for a subject that the target lacks, perhaps by a typing error, must not vanish."""
+    """Return a placeholder for each subject that a rule names and the attack did not measure."""
     measured = {(m.attack, m.subject) for m in measurements}
     attacks = {m.attack for m in measurements if m.applies}
     named = dict.fromkeys((r.attack, r.subject) for r in rules if r.subject and r.attack in attacks)
@@ -35,7 +47,7 @@ def absent_subjects(measurements: Sequence[Measurement], rules: Sequence[Rule]) 
 
 
 def excess(rule: Rule, metric: Metric) -> tuple[float, float]:
-    """The least and the most by which the metric's interval allows it to be beyond the limit."""
+    """Return the least and the most by which the metric's interval allows it to be beyond the limit."""
     if metric.value is not None and metric.low is None and metric.high is None:
         low = high = metric.value
     else:
@@ -46,14 +58,15 @@ def excess(rule: Rule, metric: Metric) -> tuple[float, float]:
 
 
 def _check(measurement: Measurement, rule: Rule) -> Check:
+    """Hold every deciding strategy against the rule, and return the worst outcome."""
     if measurement.missing:
         blocks = rule.required and measurement.applies
         return Check(rule=rule, status="inconclusive" if blocks else "not_tested", reason=measurement.missing)
     checks = [
-        _hold(strategy.metrics[rule.metric], rule, name)
+        _check_metric(strategy.metrics[rule.metric], rule, name)
         for name, strategy in measurement.strategies.items()
         if strategy.decides and rule.metric in strategy.metrics
-    ] or [_hold(measurement.metrics.get(rule.metric, Metric()), rule, None)]
+    ] or [_check_metric(measurement.metrics.get(rule.metric, Metric()), rule, None)]
     worst = min(checks, key=lambda check: (WORST_FIRST.index(check.status), -_risk(check)))
     if measurement.doubt:
         return worst.model_copy(update={"status": "inconclusive", "reason": measurement.doubt})
@@ -65,14 +78,14 @@ def _risk(check: Check) -> float:
     return -math.inf if value is None else check.rule.worse_by(value, 0)
 
 
-def _hold(metric: Metric, rule: Rule, strategy: str | None) -> Check:
+def _check_metric(metric: Metric, rule: Rule, strategy: str | None) -> Check:
     least, most = excess(rule, metric)
     status: Status = "fail" if least > 0 else "pass" if most <= 0 else "inconclusive"
-    reason = _what_would_decide(metric, rule) if status == "inconclusive" else None
+    reason = _why_undecided(metric, rule) if status == "inconclusive" else None
     return Check(rule=rule, status=status, measured=metric, strategy=strategy, reason=reason)
 
 
-def _what_would_decide(metric: Metric, rule: Rule) -> str:
+def _why_undecided(metric: Metric, rule: Rule) -> str:
     if metric.value is None and metric.low is None and metric.high is None:
         return f"The metric {rule.metric} is undefined on this input."
     if metric.value is None or metric.low is None or metric.high is None:

@@ -9,6 +9,7 @@ from auditor.policy.policy import Policy
 
 
 def coverage(findings: Sequence[Finding]) -> Coverage:
+    """Count the findings' rules: in all, those tested, and by status."""
     statuses = Counter(check.status for finding in findings for check in finding.checks)
     return Coverage(
         rules=statuses.total(),
@@ -18,6 +19,7 @@ def coverage(findings: Sequence[Finding]) -> Coverage:
 
 
 def verdict(findings: Sequence[Finding]) -> Verdict:
+    """Return one target's verdict. It is inconclusive if no rule was tested."""
     counts = coverage(findings)
     if counts.by_status["fail"]:
         return "fail"
@@ -25,7 +27,7 @@ def verdict(findings: Sequence[Finding]) -> Verdict:
 
 
 def outcome(targets: Sequence[Sequence[Finding]], policy: Policy) -> tuple[Verdict, Literal[0, 1, 3]]:
-    """One target's pass never stands in for another on which nothing was tested."""
+    """Return the verdict and exit code of all targets. A pass never stands in for an untested target."""
     verdicts = set(map(verdict, targets))
     if "fail" in verdicts:
         return "fail", 1

@@ -29,18 +29,18 @@ STYLE = {
     "ytick.major.size": 0,
     **{f"axes.spines.{side}": False for side in ("top", "right", "left")},
 }
-FONTS = "'Segoe UI', 'Noto Sans', 'Helvetica Neue', Arial, sans-serif"
+FONTS = "'Report Sans', 'Segoe UI', 'Noto Sans', 'Helvetica Neue', Arial, sans-serif"
 MAX_TICKS = 6
 TIME_UNITS = {"second": "s", "minute": "min", "hour": "h", "day": "d"}
 
 
 def position(value: float, top: float) -> str:
-    """On a gauge from 0 to `top`, as a CSS percentage."""
+    """Return a value's place on a gauge from 0 to `top`, as a CSS percentage."""
     return f"{100 * min(max(value / top, 0), 1):.1f}%"
 
 
 def guessing(curve: Sequence[Point], level: Metric | None = None) -> list[Point]:
-    """What chance gives beside a curve: one level throughout, else the diagonal of a ROC chart."""
+    """Return the curve of chance: one level throughout, or else the diagonal of a ROC chart."""
     return [Point(x=point.x, y=level or Metric(value=point.x)) for point in curve]
 
 
@@ -51,7 +51,7 @@ def line_chart(
     y_unit: str = "share",
     mark: tuple[str, float] | None = None,
 ) -> str:
-    """A data URI. The first curve has its interval shaded; `mark` is a labelled level, such as the limit."""
+    """Draw curves as an SVG data URI. The first has its interval shaded; `mark` is a labelled level."""
     import matplotlib.style
     from matplotlib.figure import Figure
 

@@ -7,6 +7,7 @@ from auditor.report.wording import Wording, printable
 
 
 def to_junit(report: Report, wording: Wording) -> str:
+    """Return the report as JUnit XML."""
     root = Element("testsuites", name="privacy-auditor")
     root.extend(_suite(report, target, wording) for target in report.targets)
     if report.exit_code and not root.findall(".//failure") + root.findall(".//error"):

@@ -7,7 +7,7 @@ from auditor.core.report import Report, TargetReport
 from auditor.report.ordering import Section, sections, worst_first
 from auditor.report.wording import Wording, printable
 
-MAX_BYTES = 1024 * 1024  # GitHub drops a larger step summary
+MAX_BYTES = 1_000_000  # GitHub drops a step summary of more than 1 MiB
 MAX_SUBJECTS = 5
 
 # Markup, and what GitHub and GitLab would turn into links, mentions, emoji or formulas.
@@ -15,6 +15,7 @@ _ACTIVE = re.compile(r"[\\`*_\[\]<>|&~#$!{}]|:(?=\S)|(?<=www)\.|^[-+=]|(?<=^\d)[
 
 
 def to_markdown(report: Report, wording: Wording) -> str:
+    """Return the report's findings, plans and waivers as Markdown."""
     blocks = [f"# {_text(wording.say('title', report))}", _text(wording.say("verdict", report))]
     found = worst_first(sections(report))
     for target in report.targets:

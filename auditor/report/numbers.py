@@ -11,7 +11,7 @@ NEARLY_ALL = 0.999
 
 
 def number(value: Fact, unit: str = "count", limit: float | None = None) -> str:
-    """`unit` is one of count, share, score, flag, points, bytes, seconds and factor."""
+    """Format a figure in its unit: count, share, score, flag, points, bytes, seconds or factor."""
     if value is None:
         return UNDEFINED
     if isinstance(value, str):
@@ -31,24 +31,25 @@ def number(value: Fact, unit: str = "count", limit: float | None = None) -> str:
 
 
 def bound(limit: float, unit: str) -> str:
-    """A limit is shown in full."""
+    """Format a limit, without rounding it."""
     if unit == "share":
         return f"{100 * limit:,.12g}%"
     return f"{limit:.2f}" if unit == "score" and round(limit, 2) == limit else f"{limit:,.12g}"
 
 
 def is_one_sided(metric: Metric) -> bool:
-    """Nothing is known but one end, as in "6 or less"."""
+    """Tell whether only one end of a metric is known, as in "6 or less"."""
     ends = [end for end in (metric.low, metric.high) if end is not None]
     return len(ends) == 1 and metric.value in (None, *ends)
 
 
 def counted(count: Fact, singular: str, plural: str | None = None) -> str:
+    """Format a count with its noun, as in "3 rules"."""
     return f"{number(count)} {singular if count == 1 else plural or singular + 's'}"
 
 
 def series(words: Iterable[object], last: str = "and", most: int = 6) -> str:
-    """Words as in a sentence, cut short if there are many."""
+    """Join words as in a sentence, and cut the list short past `most`."""
     texts = [str(word) for word in words]
     if len(texts) > most:
         texts[most - 1 :] = [f"{len(texts) - most + 1:,} more"]
@@ -56,6 +57,7 @@ def series(words: Iterable[object], last: str = "and", most: int = 6) -> str:
 
 
 def day(moment: date) -> str:
+    """Format a date as in "2 January 2027"."""
     return f"{moment.day} {_MONTHS[moment.month - 1]} {moment.year}"  # strftime would follow the locale
 
 

@@ -34,7 +34,7 @@ class Remedy:
 
 
 def sections(report: Report) -> list[Section]:
-    """In the order of the report."""
+    """Return a numbered section for each attack on each target, in the order of the report."""
     return [
         Section(
             target,
@@ -48,11 +48,12 @@ def sections(report: Report) -> list[Section]:
 
 
 def worst_first(found: Iterable[Section]) -> list[Section]:
+    """Sort sections by their worst finding."""
     return sorted(found, key=lambda section: _rank(section.findings[0]))
 
 
 def by_status(effects: Iterable[Effect]) -> list[Effect]:
-    """What a mitigation leaves open, then what it closes."""
+    """Sort effects: first what a mitigation leaves open, then what it closes."""
     return sorted(
         effects,
         key=lambda e: (
@@ -64,11 +65,12 @@ def by_status(effects: Iterable[Effect]) -> list[Effect]:
 
 
 def changed(effects: Iterable[Effect]) -> list[Effect]:
+    """Return the effects whose figure moved."""
     return [effect for effect in effects if effect.after != effect.before]
 
 
 def remedies_for(target: TargetReport, finding: Finding) -> list[Remedy]:
-    """For each mitigation that is meant for this attack, its cheapest setting that passes, else its last."""
+    """Return, for each mitigation of this attack, its cheapest setting that passes, or else its last."""
     remedies = []
     for result in target.mitigations:
         tried = [
@@ -85,7 +87,7 @@ def remedies_for(target: TargetReport, finding: Finding) -> list[Remedy]:
 
 
 def grouped(remarks: Iterable[tuple[str, str | None]]) -> dict[tuple[str | None, ...], list[str]]:
-    """From (sentence, subject) pairs, the sentences that the same subjects share."""
+    """Group (sentence, subject) pairs by the subjects that share a sentence."""
     subjects: dict[str, list[str | None]] = {}
     for sentence, subject in dict.fromkeys(remarks):
         subjects.setdefault(sentence, []).append(subject)

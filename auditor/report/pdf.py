@@ -1,8 +1,10 @@
 """The HTML report, printed as a tagged PDF."""
 
 import io
+import logging
 import shutil
 from contextlib import redirect_stderr, redirect_stdout
+from pathlib import Path
 
 from auditor.core.errors import InputError, Problem
 
@@ -14,6 +16,17 @@ INSTALL_PANGO = {
     "pacman": "sudo pacman -S --noconfirm pango",
     "brew": "brew install pango",
 }
+FONT_FACES = (
+    ("Report Sans", "normal", "normal", "DejaVuSans"),
+    ("Report Sans", "bold", "normal", "DejaVuSans-Bold"),
+    ("Report Sans", "normal", "italic", "DejaVuSans-Oblique"),
+    ("Report Serif", "normal", "normal", "DejaVuSerif"),
+    ("Report Serif", "bold", "normal", "DejaVuSerif-Bold"),
+    ("Report Serif", "normal", "italic", "DejaVuSerif-Italic"),
+    ("Report Mono", "normal", "normal", "DejaVuSansMono"),
+)
+"""Family, weight, style and file. Matplotlib ships these, so every machine sets Latin, Greek and Cyrillic
+text alike. The style sheets name these families first."""
 
 
 class PangoMissingError(InputError):
@@ -27,13 +40,47 @@ class PangoMissingError(InputError):
         )
 
 
-def to_pdf(page: str) -> bytes:
+def to_pdf(page: str, identifier: str | None = None) -> bytes:
+    """Print a page, fetching nothing for it. A character that no font has is printed as its code point."""
     try:
         # Without Pango, the import prints advice of its own before it fails.
         with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
             import weasyprint
+            from weasyprint.text.fonts import FontConfiguration
     except OSError:
         raise PangoMissingError from None
+    logging.getLogger("weasyprint").addFilter(_is_worth_showing)
+    fonts = FontConfiguration()
+    faces = weasyprint.CSS(
+        string=_font_faces(), font_config=fonts, url_fetcher=weasyprint.URLFetcher(allowed_protocols={"file"})
+    )
     only_inline = weasyprint.URLFetcher(allowed_protocols={"data"})
-    pdf: bytes = weasyprint.HTML(string=page, url_fetcher=only_inline).write_pdf(pdf_variant="pdf/ua-1")
+    options = {"pdf_variant": "pdf/ua-1", "pdf_identifier": identifier and identifier.encode()}
+
+    def printed(text: str) -> tuple[bytes, set[int]]:
+        html = weasyprint.HTML(string=text, url_fetcher=only_inline)
+        document = html.render(stylesheets=[faces], font_config=fonts, **options)
+        pdf = document.write_pdf(**options)
+        return pdf, {code for font in document.fonts.values() for code in font.missing}
+
+    pdf, missing = printed(page)
+    if missing:
+        # Empty boxes would make different names look alike, and some readers then misread the whole font.
+        pdf, _ = printed(page.translate({code: f"[U+{code:04X}]" for code in missing}))
     return pdf
+
+
+def _font_faces() -> str:
+    import matplotlib
+
+    folder = Path(matplotlib.get_data_path(), "fonts", "ttf")
+    return "".join(
+        f'@font-face {{ font-family: "{family}"; font-weight: {weight}; font-style: {style}; '
+        f'src: url("{(folder / file).as_uri()}.ttf") }}'
+        for family, weight, style, file in FONT_FACES
+    )
+
+
+def _is_worth_showing(record: logging.LogRecord) -> bool:
+    """Drop the warnings on missing glyphs, which we mend, and on fontTools standing in for HarfBuzz."""
+    return not any(topic in str(record.msg) for topic in (".notdef glyph", "HarfBuzz-Subset"))

@@ -24,7 +24,8 @@ SECURITY_SEVERITIES = {
 Json = dict[str, Any]
 
 
-def to_sarif(report: Report, wording: Wording) -> str:
+def to_sarif(report: Report, wording: Wording, stamp: str) -> str:
+    """Return the report as a SARIF log. `stamp` identifies the audit."""
     checks = [(t, f, c) for t in report.targets for f in t.findings for c in f.checks]
     rules = {_rule_id(check.rule): check.rule for _, _, check in checks}
     seen: Counter[str] = Counter()
@@ -46,7 +47,7 @@ def to_sarif(report: Report, wording: Wording) -> str:
         "invocations": [{"executionSuccessful": True, "exitCode": report.exit_code}],
         "columnKind": "unicodeCodePoints",
         "results": results,
-        "properties": {"verdict": report.verdict, "summary": wording.say("verdict", report)},
+        "properties": {"verdict": report.verdict, "summary": wording.say("verdict", report), "audit": stamp},
     }
     log = {"$schema": SCHEMA, "version": "2.1.0", "runs": [run]}
     return json.dumps(log, indent=1, ensure_ascii=False) + "\n"
@@ -86,7 +87,8 @@ def _result(target: TargetReport, finding: Finding, check: Check, fingerprint: s
         "locations": [
             {"physicalLocation": {"artifactLocation": {"uri": quote(place.file)}, "region": region}}
         ],
-        "partialFingerprints": {"finding/v1": fingerprint},
+        # GitHub reads no other key. Without this one it hashes the line, which many alerts share.
+        "partialFingerprints": {"primaryLocationLineHash": fingerprint},
     }
     return result | (
         {"baselineState": BASELINE_STATES[check.change]} if check.change in BASELINE_STATES else {}
@@ -94,5 +96,5 @@ def _result(target: TargetReport, finding: Finding, check: Check, fingerprint: s
 
 
 def _literal(text: str) -> str:
-    """In a SARIF message, brackets make links and braces make placeholders."""
+    """Escape brackets and braces, which make links and placeholders in a SARIF message."""
     return text.translate(str.maketrans({"\\": "\\\\", "[": r"\[", "]": r"\]", "{": "{{", "}": "}}"}))

@@ -24,6 +24,7 @@ class Report(report.Report):
         *,
         templates: Path | None = None,
     ) -> Written:
+        """Write the report into the folder `out`, in each of the formats."""
         return write_report(self, Path(out), formats, templates=templates)
 
     def _repr_html_(self) -> str:
@@ -32,6 +33,7 @@ class Report(report.Report):
 
 
 def read_report(path: str | Path) -> Report:
+    """Read a stored `report.json`."""
     path = Path(path)
     try:
         return Report.model_validate_json(read_text(path, max_bytes=MAX_BYTES))

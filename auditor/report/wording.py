@@ -33,10 +33,13 @@ _CONTROLS = re.compile(
 
 
 def printable(text: str) -> str:
+    """Replace the control characters that XML cannot hold, or that a terminal would obey."""
     return _CONTROLS.sub("\N{REPLACEMENT CHARACTER}", text)
 
 
 class Wording:
+    """The templates, ready to render a page or a single sentence. Files in `folder` override them."""
+
     def __init__(self, folder: Path | None = None) -> None:
         if folder and not folder.is_dir():
             raise InputError(Problem("no such folder of templates", folder))
@@ -51,18 +54,19 @@ class Wording:
                     self._environment.get_template(name)
 
     def say(self, name: str, *arguments: object) -> str:
-        """A macro of sentences.j2, as one line of plain text."""
+        """Render a macro of sentences.j2 as one line of plain text."""
         with self._locating():
             text = Markup(self._sentence.render(name=name, arguments=arguments)).striptags()
         return printable(text.replace("\N{NO-BREAK SPACE}", " "))
 
     def page(self, report: Report) -> str:
+        """Render the whole report as HTML."""
         with self._locating():
             return printable(self._environment.get_template("report.html").render(report=report))
 
     @contextmanager
     def _locating(self) -> Iterator[None]:
-        """Points a failure at the last line of the user's templates that ran."""
+        """Turn a failure into an `InputError` at the last line of the user's templates that ran."""
         try:
             yield
         except InputError:
@@ -86,7 +90,7 @@ def _overridden(folder: Path) -> list[str]:
 
 
 def _quoted(text: str) -> str:
-    """Attacks put the keys of a target file in backticks, which mean nothing to most readers."""
+    """Replace the backticks round a target file's keys by quotation marks, which every reader knows."""
     return re.sub("`([^`]+)`", r"“\1”", text)
 
 

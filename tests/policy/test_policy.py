@@ -2,12 +2,12 @@ import pytest
 
 from auditor.core.errors import InputError
 from auditor.policy.policy import load_policy
-from auditor.targets import known_metrics
+from auditor.targets import known_names
 
 
 def load(tmp_path, text):
     (tmp_path / "gate.yaml").write_text(text)
-    return load_policy(tmp_path / "gate.yaml", known_metrics())[0]
+    return load_policy(tmp_path / "gate.yaml", known_names())[0]
 
 
 def limits(policy):
@@ -15,7 +15,7 @@ def limits(policy):
 
 
 def test_the_built_in_limits():
-    default, strict = (load_policy(name, known_metrics())[0] for name in ("default", "strict"))
+    default, strict = (load_policy(name, known_names())[0] for name in ("default", "strict"))
     assert list(limits(default).values()) == [0.8, 0.6, 0.1, 5, 0.2, 0.2, 0.2]
     assert list(limits(strict).values()) == [0.6, 0.55, 0.05, 11, 0.1, 0.09, 0.09]
     assert (default.attacker.queries, strict.attacker.queries) == (1000, 5000)

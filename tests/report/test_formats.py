@@ -12,7 +12,7 @@ from pypdf import PdfReader
 
 from auditor.core.errors import InputError
 from auditor.report import FORMATS, render, write_report
-from tests.report.builders import HOSTILE, every_status, named_everywhere
+from tests.report.builders import HOSTILE, every_status, finding, named_everywhere, report, target
 
 
 class Page(HTMLParser):
@@ -65,7 +65,7 @@ def test_control_characters_do_not_get_through(name):
 
 
 def test_without_pango_the_rest_is_written_and_an_old_pdf_goes(tmp_path, no_pango):
-    (tmp_path / "report.pdf").write_bytes(b"last week's pass")
+    (tmp_path / "report.pdf").write_bytes(b"Privacy audit: last week's pass")
     written = write_report(every_status(), tmp_path)
     assert (
         sorted(tmp_path.iterdir())
@@ -99,3 +99,23 @@ print({"matplotlib", "weasyprint"} & set(sys.modules))
         [sys.executable, "-c", script], cwd=request.config.rootpath, capture_output=True, text=True
     )
     assert run.stdout == "set()\n"
+
+
+def test_reports_of_another_audit_go_and_those_of_the_same_audit_stay(tmp_path):
+    passed, failed = report(target(finding(status="pass"))), report(target(finding()))
+    for name in ("pdf", "html", "sarif", "junit", "md", "json"):
+        assert not write_report(passed, tmp_path, [name]).removed
+    assert len(write_report(failed, tmp_path, ["json"]).removed) == 5
+    assert list(tmp_path.iterdir()) == [tmp_path / "report.json"]
+
+
+def test_a_file_of_the_users_own_stays(tmp_path):
+    (tmp_path / "report.md").write_text("# Quarterly figures")
+    assert not write_report(every_status(), tmp_path, ["json"]).removed
+
+
+def test_rendering_again_without_pango_keeps_that_reports_pdf(tmp_path, no_pango):
+    write_report(every_status(), tmp_path, ["json"])
+    (tmp_path / "report.pdf").write_bytes(b"Privacy audit, signed")
+    assert write_report(every_status(), tmp_path, ["html", "pdf"]).message
+    assert (tmp_path / "report.pdf").exists()

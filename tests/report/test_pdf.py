@@ -6,7 +6,8 @@ from pypdf import PdfReader
 
 from auditor.report import render
 from auditor.report.pdf import to_pdf
-from tests.report.examples import full_report
+from tests.report.builders import report, target
+from tests.report.examples import example, full_report
 
 pytestmark = pytest.mark.xdist_group("pdf")
 
@@ -57,3 +58,23 @@ def test_a_template_cannot_pull_a_file_into_the_pdf(tmp_path):
     private.write_text("private")
     page = f'<html lang="en"><title>A</title><link rel="attachment" href="{private.as_uri()}"><p>Text'
     assert not PdfReader(io.BytesIO(to_pdf(page))).attachments
+
+
+def test_latin_greek_and_cyrillic_are_set_in_the_shipped_fonts():
+    printed = PdfReader(io.BytesIO(render(report(target(example("extraction"), name="Δάνεια Займы")), "pdf")))
+    fonts = {font["/BaseFont"] for page in printed.pages for font in page["/Resources"]["/Font"].values()}
+    assert fonts
+    assert all("+Report-" in name for name in fonts), fonts
+
+
+def test_a_missing_harfbuzz_subsetter_prints_no_warning(monkeypatch, caplog):
+    page = '<html lang="en"><title>A</title>Text'
+    to_pdf(page)
+    monkeypatch.setattr("weasyprint.pdf.fonts.harfbuzz_subset", None)
+    assert words(PdfReader(io.BytesIO(to_pdf(page))).pages[0]) == "Text"
+    assert not caplog.records
+
+
+def test_a_character_that_no_font_has_is_printed_as_its_code_point():
+    printed = to_pdf('<html lang="en"><title>A</title>Text \U000f0041')
+    assert words(PdfReader(io.BytesIO(printed)).pages[0]) == "Text [U+F0041]"

@@ -35,7 +35,7 @@ def test_meets_the_rules_of_github():
         assert 0 < len(rule["fullDescription"]["text"]) <= 1024
         assert "security" in rule["properties"]["tags"]
         assert isinstance(rule["properties"]["security-severity"], str)
-        assert result["partialFingerprints"]
+        assert result["partialFingerprints"]["primaryLocationLineHash"]
         assert not place["artifactLocation"]["uri"].startswith("/")
         assert set(place["region"]) == {"startLine", "startColumn", "endLine", "endColumn"}
 
