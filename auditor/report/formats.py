@@ -26,8 +26,8 @@ FORMATS = {
     "junit": "report.junit.xml",
     "md": "report.md",
 }
-OUR_MARKS = (b"privacy-auditor", b"Privacy audit", b"pdfuaid")
-"""Every file that we write holds one of these. A file without any is the user's own, and is left alone."""
+OUR_MARKS = (b"privacy-auditor", b"Privacy audit", "%\N{BLACK HEART}".encode())
+"""Every report holds one of these; the last is WeasyPrint's header. Any other file is the user's own."""
 
 
 @dataclass(frozen=True)
