@@ -1,0 +1,94 @@
+"""The figure of the worst-off group, with an interval that allows for having picked it.
+
+A breach needs one group past the limit, so each group's lower bound is widened for the number of groups
+(Bonferroni). A pass needs every group within the limit, which makes it an intersection-union test: the
+highest of the plain upper bounds is already a valid upper bound.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from auditor.core.measurements import Metric
+from auditor.stats.intervals import Floats, interval
+
+MIN_TO_PASS = 200
+"""With fewer people, a group's interval holds the built-in limits even where nothing leaks."""
+MIN_TO_NAME = 30
+"""Naming a smaller group in a report would itself point at people."""
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """A figure on the data, and draws from its sampling distribution. Higher is worse."""
+
+    value: float
+    draws: Floats
+
+    def metric(self, *, choices: int = 1) -> Metric:
+        """Return the figure with its 95% interval, as the worst of `choices` such figures."""
+        widened = interval(self.value, self.draws, choices=choices)
+        return widened.model_copy(update={"high": interval(self.value, self.draws).high})
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """People who share a class, a value or a band of values."""
+
+    name: str
+    rows: NDArray[np.intp]
+    people: int
+    pooled: bool = False
+    """It joins the groups that are too small to pass alone."""
+
+    @property
+    def can_pass(self) -> bool:
+        """Whether it is large enough that a pass has to be shown for it. Any group can breach."""
+        return self.people >= MIN_TO_PASS
+
+
+def groups_of(
+    codes: NDArray[np.integer],
+    names: Sequence[str],
+    persons: NDArray[np.integer] | None = None,
+    *,
+    pooled_name: str = "the small groups together",
+) -> list[Group]:
+    """Return a group for each code that occurs, and one that pools those too small to pass alone.
+
+    `codes` holds an index into `names` for each row, or -1. Without `persons`, each row is a person.
+    """
+
+    def group(name: str, rows: NDArray[np.intp], pooled: bool = False) -> Group:
+        return Group(name, rows, len(rows if persons is None else np.unique(persons[rows])), pooled)
+
+    order = np.argsort(codes, kind="stable")
+    parts = np.split(order, np.searchsorted(codes[order], np.arange(len(names))))[1:]
+    groups = [group(name, rows) for name, rows in zip(names, parts, strict=True) if len(rows)]
+    small = [each.rows for each in groups if not each.can_pass]
+    if len(small) > 1:
+        groups.append(group(pooled_name, np.sort(np.concatenate(small)), pooled=True))
+    return groups
+
+
+def shown_name(group: Group) -> str:
+    """Return what a report may call the group."""
+    return group.name if group.people >= MIN_TO_NAME else f"a group of fewer than {MIN_TO_NAME} people"
+
+
+def worst_group(estimates: Sequence[tuple[Group, Estimate]], *, choices: int = 1) -> tuple[Metric, Group]:
+    """Return the worst group's figure, and that group. `choices` counts the strategies that were tried.
+
+    A small group is the worst only if even its lower bound exceeds the figure of every large group. So it
+    can breach a rule, while its wide interval alone does not stop a pass.
+    At least one figure must be defined.
+    """
+    defined = [(group, estimate) for group, estimate in estimates if np.isfinite(estimate.value)]
+    metrics = {group: estimate.metric(choices=choices * len(defined)) for group, estimate in defined}
+    large = [group for group in metrics if group.can_pass] or list(metrics)
+    worst = max(metrics, key=lambda g: (metrics[g].value if g in large else metrics[g].low) or 0)
+    low = max(metric.low or 0 for metric in metrics.values())
+    high = max(metrics[group].high or 0 for group in (*large, worst))
+    return Metric(value=metrics[worst].value, low=low, high=high), worst
