@@ -31,7 +31,7 @@ def roc_estimates(
     weights = np.ones(len(scores)) if weights is None else weights
     level = np.unique(-scores, return_inverse=True)[1]
     sides = positive, ~positive
-    totals = np.array([np.bincount(level, weights * side) for side in sides])
+    totals = np.array([np.bincount(level, weights * side) for side in sides], float)
     bins = _bins(totals[1])[level]
     draws = np.stack([_bin_draws(bins[side], weights[side], bins.max() + 1, rng) for side in sides], axis=1)
     return [
@@ -49,7 +49,7 @@ def cell_draws(cells: NDArray[np.intp], weights: Floats, prior: Floats, rng: np.
     mean = np.bincount(cells, weights, len(prior)) + prior * typical
     variance = np.bincount(cells, weights**2, len(prior)) + prior * typical**2
     scale = np.divide(variance, mean, out=np.ones(len(prior)), where=mean > 0)
-    return rng.standard_gamma(mean / scale, (DRAWS, len(prior))) * scale
+    return np.asarray(rng.standard_gamma(mean / scale, (DRAWS, len(prior))) * scale)
 
 
 def _bins(negatives: Floats) -> NDArray[np.intp]:
