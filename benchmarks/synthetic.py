@@ -25,7 +25,7 @@ SHIFT = 4242
 class Shape:
     events: int
     tables: int = 1
-    """TableAccesses ones. The static tables of `TRAITS` come on top."""
+    """Dynamic ones. The static tables of `TRAITS` come on top."""
     format: Literal["parquet", "csv"] = "parquet"
     half: Literal["user", "row"] | None = None
     """Who holds half of the events."""

@@ -17,109 +17,119 @@ from auditor.traces.trace import DAY, History, TableAccesses
 
 if TYPE_CHECKING:
     from auditor.traces.engines import Engine, Frame
-    from auditor.traces.rows import View
+    from auditor.traces.rows import RowMapping
 
 MAX_PERIODS = 10_000
 
 
-def dynamic_of(engine: Engine, recorded: Recorded, view: View) -> TableAccesses:
-    counts, periods = recorded.counts[view.name], _periods(recorded, view)
-    cells = _cells(engine, recorded, view).drop_nulls("value")
+def observe_dynamic(engine: Engine, recorded: Recorded, mapping: RowMapping) -> TableAccesses:
+    """Return the accesses to a dynamic table, each with the row that the observer sees."""
+    counts, periods = recorded.counts[mapping.name], _periods(recorded, mapping)
+    cells = _cells(engine, recorded, mapping).drop_nulls("value")
     if periods > 1:
         counts = cells.group_by("period", "value").agg(count=nw.len().cast(nw.Int64))
-    if table_row := _table_row_sql(recorded, view):
-        if view.hash is None and view.size:
+    if table_row := _table_row_sql(recorded, mapping):
+        if mapping.hash is None and mapping.size:
             ends = only_line(engine, counts.select(low=nw.col("value").min(), high=nw.col("value").max()))
-            view.check_range(*ends.values())
+            mapping.check_range(*ends.values())
         vocabulary = engine.compute(counts, {"table_row": table_row})
     else:
         values = engine.collect(counts)
-        vocabulary = engine.from_arrow(values.append_column("table_row", _table_rows(view, values)))
-    vocabulary = engine.compute(vocabulary, {"row": _row_sql(recorded, view, "table_row")})
+        vocabulary = engine.from_arrow(values.append_column("table_row", _table_rows(mapping, values)))
+    vocabulary = engine.compute(vocabulary, {"row": _row_sql(recorded, mapping, "table_row")})
     vocabulary = vocabulary.select("value", "table_row", "row", "count", *(["period"] if periods > 1 else []))
     return TableAccesses(
-        spec=view.spec,
-        accesses=_with_row(engine, recorded, view, cells, vocabulary).select(
+        spec=mapping.spec,
+        accesses=_with_row(engine, recorded, mapping, cells, vocabulary).select(
             "user", "time", "query", "value", "row"
         ),
         vocabulary=vocabulary,
-        prior=prior_of(recorded, view, is_number=counts.collect_schema()["value"] == nw.Int64),
-        rows_per_page=view.page_bytes / view.row_bytes,
+        prior=typed_prior(recorded, mapping, is_number=counts.collect_schema()["value"] == nw.Int64),
+        rows_per_page=mapping.page_bytes / mapping.row_bytes,
         periods=periods,
-        lookup=view.lookup,
+        lookup=mapping.lookup,
     )
 
 
 def history_of(
-    engine: Engine, recorded: Recorded, view: View, table: TableAccesses, length: int | None
+    engine: Engine, recorded: Recorded, mapping: RowMapping, table: TableAccesses, length: int | None
 ) -> History:
-    cells = _cells(engine, recorded, view).drop_nulls(["user", "time"])
-    rows = _with_row(engine, recorded, view, cells, table.vocabulary)
+    """Return the events, or the recorded lists, from which a table's histories follow."""
+    cells = _cells(engine, recorded, mapping).drop_nulls(["user", "time"])
+    rows = _with_row(engine, recorded, mapping, cells, table.vocabulary)
     lists = rows.drop_nulls("row").select("user", "time", "query", "age", "row")
     return History(
-        table=view.name,
+        table=mapping.name,
         length=length,
         events=rows.select("user", "time", "row", joins=nw.col("joins") & ~nw.col("value").is_null()),
-        lists=lists if view.name in recorded.whole_histories else None,
+        lists=lists if mapping.name in recorded.whole_histories else None,
     )
 
 
-def _period_length(view: View) -> int | None:
-    return round(view.spec.hash.rotate_days * DAY) if view.spec.hash and view.spec.hash.rotate_days else None
+def _period_length(mapping: RowMapping) -> int | None:
+    return (
+        round(mapping.spec.hash.rotate_days * DAY)
+        if mapping.spec.hash and mapping.spec.hash.rotate_days
+        else None
+    )
 
 
-def _periods(recorded: Recorded, view: View) -> int:
-    if not (length := _period_length(view)) or not recorded.span or view.protected:
+def _periods(recorded: Recorded, mapping: RowMapping) -> int:
+    """Return how many secrets the table uses in turn during the trace."""
+    if not (length := _period_length(mapping)) or not recorded.span or mapping.protected:
         return 1
     periods = (recorded.span[1] - recorded.span[0]) // length + 1
     if periods > MAX_PERIODS:
         cause = f"the trace spans more than the limit of {MAX_PERIODS:,} rotations"
-        raise InputError(Problem(cause, key=("tables", view.name, "hash", "rotate_days")))
+        raise InputError(Problem(cause, key=("tables", mapping.name, "hash", "rotate_days")))
     return periods
 
 
-def _cells(engine: Engine, recorded: Recorded, view: View) -> Frame:
-    cells = accesses_of(engine, recorded.lines, recorded.columns[view.name])
-    if _periods(recorded, view) == 1 or not recorded.span:
+def _cells(engine: Engine, recorded: Recorded, mapping: RowMapping) -> Frame:
+    """Return one line for each access, with its `period` if the secret rotates."""
+    cells = accesses_of(engine, recorded.lines, recorded.columns[mapping.name])
+    if _periods(recorded, mapping) == 1 or not recorded.span:
         return cells
     return engine.compute(
-        cells, {"period": f"coalesce(div(`time` - {recorded.span[0]}, {_period_length(view)}), 0)"}
+        cells, {"period": f"coalesce(div(`time` - {recorded.span[0]}, {_period_length(mapping)}), 0)"}
     )
 
 
-def _table_row_sql(recorded: Recorded, view: View) -> str | None:
-    is_number = recorded.counts[view.name].collect_schema()["value"] == nw.Int64
-    rotates = view.hash is not None and _periods(recorded, view) > 1
-    return view.table_row_sql("`value`") if is_number and not rotates else None
+def _table_row_sql(recorded: Recorded, mapping: RowMapping) -> str | None:
+    is_number = recorded.counts[mapping.name].collect_schema()["value"] == nw.Int64
+    rotates = mapping.hash is not None and _periods(recorded, mapping) > 1
+    return mapping.table_row_sql("`value`") if is_number and not rotates else None
 
 
-def _row_sql(recorded: Recorded, view: View, table_row: str) -> str:
-    row = view.observed_sql(table_row)
-    return f"`period` * {view.size} + {row}" if _periods(recorded, view) > 1 else row
+def _row_sql(recorded: Recorded, mapping: RowMapping, table_row: str) -> str:
+    row = mapping.observed_sql(table_row)
+    return f"`period` * {mapping.size} + {row}" if _periods(recorded, mapping) > 1 else row
 
 
-def _table_rows(view: View, values: pa.Table) -> pa.Array:
+def _table_rows(mapping: RowMapping, values: pa.Table) -> pa.Array:
     if "period" not in values.column_names:
-        return pa.array(view.table_rows(values["value"].combine_chunks()))
+        return pa.array(mapping.table_rows(values["value"].combine_chunks()))
     periods, rows = np.asarray(values["period"]), np.empty(len(values), np.int64)
     order = np.argsort(periods, kind="stable")
     for lines in np.split(order, np.flatnonzero(np.diff(periods[order])) + 1):
-        rows[lines] = view.table_rows(values["value"].take(lines).combine_chunks(), int(periods[lines[0]]))
+        rows[lines] = mapping.table_rows(values["value"].take(lines).combine_chunks(), int(periods[lines[0]]))
     return pa.array(rows)
 
 
-def _with_row(engine: Engine, recorded: Recorded, view: View, cells: Frame, vocabulary: Frame) -> Frame:
-    """By an expression where there is one, which spares every scan a join."""
-    if table_row := "`value`" if view.protected else _table_row_sql(recorded, view):
-        return engine.compute(cells, {"row": _row_sql(recorded, view, table_row)})
+def _with_row(
+    engine: Engine, recorded: Recorded, mapping: RowMapping, cells: Frame, vocabulary: Frame
+) -> Frame:
+    """Add the observed `row`, by an expression where there is one, which spares every scan a join."""
+    if table_row := "`value`" if mapping.protected else _table_row_sql(recorded, mapping):
+        return engine.compute(cells, {"row": _row_sql(recorded, mapping, table_row)})
     keys = ["value", "period"] if "period" in vocabulary.columns else ["value"]
     return cells.join(vocabulary.select(*keys, "row"), on=keys, how="left")
 
 
-def prior_of(recorded: Recorded, view: View, *, is_number: bool) -> pa.Table | None:
-    """In the type of the trace's values. Text that is no number cannot be a value of a table of numbers."""
-    prior = recorded.priors.get(view.name)
-    if prior is None or (view.spec.hash and not view.hash):
+def typed_prior(recorded: Recorded, mapping: RowMapping, *, is_number: bool) -> pa.Table | None:
+    """Return the table's prior in the type of the trace's values, without text where those are numbers."""
+    prior = recorded.priors.get(mapping.name)
+    if prior is None or (mapping.spec.hash and not mapping.hash):
         return prior
     if is_number and not pa.types.is_integer(prior["value"].type):
         prior = prior.filter(is_whole(prior["value"]))

@@ -23,12 +23,13 @@ if TYPE_CHECKING:
 
 
 BATCH = 1 << 16
+"""Values that are Python strings at one time, which bounds memory."""
 UNLISTED = -1
 """The row of a value that a lookup without a `default` does not list."""
 
 
 def hash_values(spec: HashSpec, values: pa.Array, period: int = 0, lookup: pa.Table | None = None) -> Ints:
-    """The row of each value, which is an integer or text and not null.
+    """Return the row of each value, which is an integer or text and not null.
 
     `lookup` is the table's `TableAccesses.lookup`, and `period` counts the rotations of the secret. Raises
     ValueError, without quoting a value, if the scheme cannot take them.
@@ -39,7 +40,7 @@ def hash_values(spec: HashSpec, values: pa.Array, period: int = 0, lookup: pa.Ta
     if spec.scheme in ("modulo", "shift"):
         return (_remainders(values, size) + shift_of(spec, period)) % size
     rows = np.empty(len(values), np.int64)
-    hashed, masked = _function(spec, period), spec.mask is not None
+    hashed, masked = _text_hash(spec, period), spec.mask is not None
     for first in range(0, len(values), BATCH):
         texts = pc.cast(values[first : first + BATCH], pa.large_string()).to_pylist()
         rows[first : first + BATCH] = [
@@ -51,6 +52,7 @@ def hash_values(spec: HashSpec, values: pa.Array, period: int = 0, lookup: pa.Ta
 
 
 def table_size(spec: HashSpec, lookup: pa.Table | None = None) -> int:
+    """Return the number of rows of a hashed table."""
     if spec.size is not None:
         return spec.size
     assert lookup is not None
@@ -58,12 +60,12 @@ def table_size(spec: HashSpec, lookup: pa.Table | None = None) -> int:
 
 
 def shift_of(spec: HashSpec, period: int = 0) -> int:
-    """What `modulo` or `shift` adds to a value, within the table's size."""
+    """Return what `modulo` or `shift` adds to a value, within the table's size."""
     return _key(spec, period)[0] % table_size(spec) if spec.scheme == "shift" else 0
 
 
 def _key(spec: HashSpec, period: int) -> tuple[int, ...]:
-    """Only the first key is known. Those that follow stand in for fresh ones, and are derived from it."""
+    """Return the key of a period. Later keys are unknown, so stand-ins are derived from the first."""
     key = spec.secret() or (0,)
     if not period:
         return key
@@ -73,10 +75,10 @@ def _key(spec: HashSpec, period: int) -> tuple[int, ...]:
 def _remainders(values: pa.Array, size: int) -> Ints:
     if pa.types.is_integer(values.type):
         return np.asarray(values, np.int64) % size
-    return np.fromiter((_whole(text) % size for text in values.to_pylist()), np.int64, len(values))
+    return np.fromiter((_parse_integer(text) % size for text in values.to_pylist()), np.int64, len(values))
 
 
-def _whole(text: str, bits: int = 4000) -> int:
+def _parse_integer(text: str, bits: int = 4000) -> int:
     if not re.fullmatch("[-+]?[0-9]{1,1000}", text) or not -(2 ** (bits - 1)) <= int(text) < 2 ** (bits - 1):
         raise ValueError(
             "this hash takes whole numbers, and some values are not; for hex ids add `parse: hex`"
@@ -84,7 +86,7 @@ def _whole(text: str, bits: int = 4000) -> int:
     return int(text)
 
 
-def _function(spec: HashSpec, period: int) -> Callable[[str], int]:
+def _text_hash(spec: HashSpec, period: int) -> Callable[[str], int]:
     if spec.scheme == "farmhash":
         return lambda text: farmhash.fingerprint64(text)
     if spec.scheme == "siphash":
@@ -94,8 +96,8 @@ def _function(spec: HashSpec, period: int) -> Callable[[str], int]:
     variants: dict[str, Callable[[str], int]] = {
         "sklearn": lambda text: abs(mmh3.hash(text, 0)),
         "spark": lambda text: mmh3.hash(text, 42),
-        "spark_int": lambda text: mmh3.hash(struct.pack("<i", _whole(text, 32)), 42),
-        "spark_long": lambda text: mmh3.hash(struct.pack("<q", _whole(text, 64)), 42),
+        "spark_int": lambda text: mmh3.hash(struct.pack("<i", _parse_integer(text, 32)), 42),
+        "spark_long": lambda text: mmh3.hash(struct.pack("<q", _parse_integer(text, 64)), 42),
     }
     return variants[spec.variant or "sklearn"]
 
@@ -106,7 +108,7 @@ def _look_up(spec: HashSpec, values: pa.Array, period: int, lookup: pa.Table) ->
         listed, values = pc.cast(listed, pa.large_string()), pc.cast(values, pa.large_string())
     places = np.asarray(pc.index_in(values, value_set=listed).fill_null(len(listed)))
     rows: Ints = np.append(np.asarray(lookup["row"]), UNLISTED if spec.default is None else spec.default)
-    if period:  # deals the same rows out afresh
+    if period:  # a rotated lookup is a fresh permutation of the same rows
         used, which = np.unique(rows, return_inverse=True)
         real = used != UNLISTED
         used[real] = np.random.default_rng(period).permutation(used[real])

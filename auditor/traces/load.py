@@ -8,12 +8,12 @@ from contextlib import contextmanager
 from auditor.core.cache import Cache
 from auditor.core.errors import InputError, Problem, Problems
 from auditor.core.kinds import Settings
-from auditor.traces.dynamic import dynamic_of, history_of
+from auditor.traces.dynamic import history_of, observe_dynamic
 from auditor.traces.engines import Engine, count_lines, open_engine
 from auditor.traces.io.fields import history_table
 from auditor.traces.io.recorded import Recorded, read_target
-from auditor.traces.rows import view_of
-from auditor.traces.static import StaticRows, profiles_of, static_of
+from auditor.traces.rows import row_mapping
+from auditor.traces.static import StaticRows, observe_profiles, observe_static
 from auditor.traces.table_stats import count_totals
 from auditor.traces.target import TraceTarget
 from auditor.traces.trace import TableAccesses, Trace
@@ -21,14 +21,17 @@ from auditor.traces.trace import TableAccesses, Trace
 
 @contextmanager
 def load(target: TraceTarget, settings: Settings) -> Iterator[Trace]:
-    """Raises one `InputError` with every problem found. Nothing of the trace is left on disk afterwards."""
+    """Read a trace target. Nothing of the trace is left on disk afterwards.
+
+    Raises one `InputError` with every problem found.
+    """
     with open_engine(settings) as engine:
         settings.progress("Reading the trace")
         yield _observe(engine, settings.cache, read_target(engine, target), target, check_priors=True)
 
 
 def observe(trace: Trace, target: TraceTarget) -> Trace:
-    """The same files under another hash, protection, merge, drop or observer, without reading them again.
+    """Return the trace under another hash, protection, merge, drop or observer, without reading it again.
 
     A table that is seen as it has been before is the same object, and so keeps what was computed from it.
     """
@@ -38,30 +41,34 @@ def observe(trace: Trace, target: TraceTarget) -> Trace:
 def _observe(
     engine: Engine, cache: Cache, recorded: Recorded, target: TraceTarget, *, check_priors: bool
 ) -> Trace:
-    views = {
-        n: view_of(target, n, recorded.lookups.get(n)) for n, spec in target.tables.items() if not spec.drop
+    mappings = {
+        n: row_mapping(target, n, recorded.lookups.get(n))
+        for n, spec in target.tables.items()
+        if not spec.drop
     }
     problems, tables = Problems(), {}
     static_rows: dict[str, StaticRows] = {}
-    for name, view in views.items():
+    for name, mapping in mappings.items():
         with problems.gather():
-            if view.spec.role == "static":
-                static_rows[name] = cache.call(static_of, engine, recorded, view, by_user=bool(target.user))
+            if mapping.spec.role == "static":
+                static_rows[name] = cache.call(
+                    observe_static, engine, recorded, mapping, by_user=bool(target.user)
+                )
                 tables[name] = static_rows[name].reads
             else:
-                tables[name] = cache.call(dynamic_of, engine, recorded, view)
-            if check_priors and (view.hash or not view.spec.hash):
+                tables[name] = cache.call(observe_dynamic, engine, recorded, mapping)
+            if check_priors and (mapping.hash or not mapping.spec.hash):
                 _check_prior(engine, name, tables[name])
     problems.raise_any()
 
     dynamic = {name: table for name, table in tables.items() if name not in static_rows}
     static = {name: recorded.columns[name] for name in static_rows}
     profiles = None
-    if shown := tuple((views[name], rows) for name, rows in static_rows.items()):
-        profiles = cache.call(profiles_of, engine, recorded, shown)
+    if shown := tuple((mappings[name], rows) for name, rows in static_rows.items()):
+        profiles = cache.call(observe_profiles, engine, recorded, shown)
     histories, length = {}, target.history.length
     for name in _followed(engine, cache, target, dynamic):
-        histories[name] = cache.call(history_of, engine, recorded, views[name], dynamic[name], length)
+        histories[name] = cache.call(history_of, engine, recorded, mappings[name], dynamic[name], length)
     return Trace(
         target=target,
         engine=engine,
@@ -97,7 +104,7 @@ def _followed(
 
 
 def _check_prior(engine: Engine, name: str, table: TableAccesses) -> None:
-    """An attacker with the wrong prior finds nothing, and the table would pass."""
+    """Refuse a prior that shares no value with the trace: its attacker would find nothing, and pass."""
     if table.prior is None:
         return
     known = table.vocabulary.join(engine.from_arrow(table.prior.select(["value"])), on="value", how="semi")

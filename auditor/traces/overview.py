@@ -17,6 +17,7 @@ DATED = range(10**14, 10**17)
 
 
 def overview(trace: Trace) -> Overview:
+    """Return the counts, notes and warnings that describe a trace in the report."""
     facts: Facts = {
         "events": trace.events,
         "users": trace.users if trace.target.user else None,

@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False)
-class View:
-    """All that decides which row the observer sees for a value of one table."""
+class RowMapping:
+    """All that decides which row the observer sees for a value of one table. Equal ones share results."""
 
     name: str
     spec: TableSpec
@@ -34,10 +34,11 @@ class View:
 
     @property
     def size(self) -> int | None:
+        """The table's number of rows, where it is known."""
         return table_size(self.spec.hash, self.lookup) if self.spec.hash else self.spec.size
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, View) and self._identity == other._identity
+        return isinstance(other, RowMapping) and self._identity == other._identity
 
     def __hash__(self) -> int:
         return hash(self._identity)
@@ -50,10 +51,11 @@ class View:
 
     @property
     def protected(self) -> bool:
+        """Every read shows the same row."""
         return self.spec.protection != "none"
 
     def table_row_sql(self, value: str) -> str | None:
-        """For a column of integers; None where the hash needs Python."""
+        """Return SQL for the table row of an integer value; None where the hash needs Python."""
         if self.hash is None:
             return value
         if self.hash.scheme in ("modulo", "shift"):
@@ -61,6 +63,7 @@ class View:
         return None
 
     def observed_sql(self, table_row: str) -> str:
+        """Return SQL for what the observer sees of a table row: the row, its page, or 0 under protection."""
         if self.protected:
             return f"CASE WHEN {table_row} IS NOT NULL THEN cast(0 AS bigint) END"
         if self.row_bytes == self.page_bytes:
@@ -70,12 +73,13 @@ class View:
         return f"{whole} * {self.row_bytes} + div({rest} * {self.row_bytes}, {self.page_bytes})"
 
     def observed(self, table_rows: Ints) -> Ints:
+        """Return what the observer sees of each table row, as `observed_sql` does."""
         whole, rest = np.divmod(table_rows, self.page_bytes)
         pages: Ints = whole * self.row_bytes + rest * self.row_bytes // self.page_bytes
         return np.zeros_like(pages) if self.protected else pages
 
     def table_rows(self, values: pa.Array, period: int = 0) -> Ints:
-        """For distinct values, none of them null."""
+        """Return the table row of each of these values, which are distinct and not null."""
         if self.hash is not None:
             return self._hashed(self.hash, values, period)
         if pa.types.is_integer(values.type):
@@ -88,6 +92,7 @@ class View:
         return np.asarray(pc.rank(values), np.int64) - 1
 
     def check_range(self, low: int, high: int) -> None:
+        """Refuse recorded rows that lie outside the table's stated size."""
         if self.hash is None and self.size is not None and not 0 <= low <= high < self.size:
             hint = "are its values raw?" if self.spec.hash and low >= 0 else "is one of them `padding`?"
             raise self._error(f"the trace holds a row outside the table's size of {self.size:,}; {hint}")
@@ -107,11 +112,12 @@ class View:
         return InputError(Problem(cause, key=("tables", self.name)))
 
 
-def view_of(target: TraceTarget, name: str, lookup: pa.Table | None) -> View:
+def row_mapping(target: TraceTarget, name: str, lookup: pa.Table | None) -> RowMapping:
+    """Return the mapping of one table of a target."""
     spec, page_bytes = target.tables[name], target.observer.page_bytes
     # Rows as wide as a page, or wider, are told apart as well as at row granularity.
     paged = target.observer.granularity == "page" and spec.row_bytes and spec.row_bytes < page_bytes
-    return View(
+    return RowMapping(
         name,
         spec,
         spec.hash if target.raw else None,

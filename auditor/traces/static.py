@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from auditor.traces.dynamic import prior_of
+from auditor.traces.dynamic import typed_prior
 from auditor.traces.io.ids import is_whole
 from auditor.traces.io.lines import spelled
 from auditor.traces.io.people import GLUE, flattened
@@ -19,7 +19,7 @@ from auditor.traces.trace import TableAccesses
 if TYPE_CHECKING:
     from auditor.traces.engines import Engine, Frame
     from auditor.traces.io.recorded import Recorded
-    from auditor.traces.rows import View
+    from auditor.traces.rows import RowMapping
 
 EMPTY_ROW = -(2**62)
 """The row of an empty cell."""
@@ -34,15 +34,15 @@ class StaticRows:
     reads: TableAccesses
 
 
-def static_of(engine: Engine, recorded: Recorded, view: View, *, by_user: bool) -> StaticRows:
-    """The row of each distinct cell, and the table's reads in the form of a dynamic table's."""
-    cells = _texts(recorded.static_values[view.name])
-    if view.name in recorded.several:
-        reads, rows = _of_lists(view, cells)
+def observe_static(engine: Engine, recorded: Recorded, mapping: RowMapping, *, by_user: bool) -> StaticRows:
+    """Return the row of each distinct cell of a static table, and its reads as those of a dynamic one."""
+    cells = _texts(recorded.static_values[mapping.name])
+    if mapping.name in recorded.several:
+        reads, rows = _rows_of_lists(mapping, cells)
     else:
-        reads = _of_values(view, recorded.static_values[view.name]).append_column("cell", cells)
+        reads = _rows_of_values(mapping, recorded.static_values[mapping.name]).append_column("cell", cells)
         rows = reads["row"]
-    column = recorded.columns[view.name]
+    column = recorded.columns[mapping.name]
     if by_user:
         lines = recorded.people.frame.select("user", column).drop_nulls()
         lines = lines if recorded.people.unchanging else lines.unique()
@@ -52,32 +52,35 @@ def static_of(engine: Engine, recorded: Recorded, view: View, *, by_user: bool) 
     lines = lines.select("user", "time", "query", cell=nw.col(column).cast(nw.String))
     accesses = lines.join(engine.from_arrow(reads.drop_null()), on="cell")
     table = TableAccesses(
-        spec=view.spec,
+        spec=mapping.spec,
         accesses=accesses.select("user", "time", "query", "value", "row"),
         vocabulary=accesses.group_by("value", "table_row", "row").agg(count=nw.len().cast(nw.Int64)),
-        prior=prior_of(recorded, view, is_number=pa.types.is_integer(reads["value"].type)),
-        rows_per_page=view.page_bytes / view.row_bytes,
-        lookup=view.lookup,
+        prior=typed_prior(recorded, mapping, is_number=pa.types.is_integer(reads["value"].type)),
+        rows_per_page=mapping.page_bytes / mapping.row_bytes,
+        lookup=mapping.lookup,
     )
     return StaticRows(pa.table({"value": cells, "row": rows}), table)
 
 
-def profiles_of(engine: Engine, recorded: Recorded, tables: tuple[tuple[View, StaticRows], ...]) -> Frame:
+def observe_profiles(
+    engine: Engine, recorded: Recorded, tables: tuple[tuple[RowMapping, StaticRows], ...]
+) -> Frame:
+    """Return user, events and the observed row of each static table, for each distinct combination."""
     frame, computed = recorded.people.frame, {}
-    columns = [recorded.columns[view.name] for view, _ in tables]
-    for (view, static), column in zip(tables, columns, strict=True):
-        name = view.name
+    columns = [recorded.columns[mapping.name] for mapping, _ in tables]
+    for (mapping, static), column in zip(tables, columns, strict=True):
+        name = mapping.name
         is_number = pa.types.is_integer(recorded.static_values[name].type)
-        as_recorded = not view.spec.merge and view.spec.keep is None
-        if view.protected and name not in recorded.several:
+        as_recorded = not mapping.spec.merge and mapping.spec.keep is None
+        if mapping.protected and name not in recorded.several:
             computed[column] = "cast(0 AS bigint)"
-        elif is_number and as_recorded and (table_row := view.table_row_sql(column)):
-            row, has_empty = view.observed_sql(table_row), recorded.static_values[name].null_count
+        elif is_number and as_recorded and (table_row := mapping.table_row_sql(column)):
+            row, has_empty = mapping.observed_sql(table_row), recorded.static_values[name].null_count
             # Rows of a narrow range are grouped faster.
             computed[column] = f"coalesce({row}, {EMPTY_ROW})" if has_empty else row
         else:
-            mapping = engine.from_arrow(static.cells.rename_columns([column, f"{column}_row"]))
-            frame = frame.with_columns(nw.col(column).cast(nw.String).fill_null("")).join(mapping, on=column)
+            rows = engine.from_arrow(static.cells.rename_columns([column, f"{column}_row"]))
+            frame = frame.with_columns(nw.col(column).cast(nw.String).fill_null("")).join(rows, on=column)
             computed[column] = f"{column}_row"
     observed = engine.compute(frame, computed).select("user", "events", *columns)
     if not recorded.people.unchanging:
@@ -90,28 +93,31 @@ def _texts(values: pa.Array) -> pa.Array:
     return pc.cast(values, pa.string()).fill_null("")
 
 
-def _of_values(view: View, values: pa.Array) -> pa.Table:
-    """value, table_row, row for sorted, distinct values. Of merged values the first stands for all."""
+def _rows_of_values(mapping: RowMapping, values: pa.Array) -> pa.Table:
+    """Return value, table_row and row for sorted, distinct values. Merged values become their first."""
     filled, stands_for = np.asarray(values.is_valid()), np.arange(len(values))
     table_rows = np.full(len(values), EMPTY_ROW)
-    table_rows[filled] = view.table_rows(values.drop_null())
-    rows = np.where(filled | view.protected, view.observed(table_rows), EMPTY_ROW)
+    table_rows[filled] = mapping.table_rows(values.drop_null())
+    rows = np.where(filled | mapping.protected, mapping.observed(table_rows), EMPTY_ROW)
 
     def among(cells: tuple[str, ...]) -> np.typing.NDArray[np.bool_]:
         return np.asarray(
-            pc.is_in(_texts(values), pa.array([spelled(c, view.spec) for c in cells], pa.string()))
+            pc.is_in(_texts(values), pa.array([spelled(c, mapping.spec) for c in cells], pa.string()))
         )
 
-    groups = [among((new, *old)) for new, old in view.spec.merge.items()]
-    if view.spec.keep is not None:
-        groups.append(~np.logical_or.reduce([among(view.spec.keep), *groups]))
+    groups = [among((new, *old)) for new, old in mapping.spec.merge.items()]
+    if mapping.spec.keep is not None:
+        groups.append(~np.logical_or.reduce([among(mapping.spec.keep), *groups]))
     for group in groups:
         stands_for[group] = group.argmax()
     return pa.table({"value": values, "table_row": table_rows, "row": rows}).take(stands_for)
 
 
-def _of_lists(view: View, cells: pa.Array) -> tuple[pa.Table, pa.Array]:
-    """One row stands for all that a query read. Protection hides which rows, but not how many."""
+def _rows_of_lists(mapping: RowMapping, cells: pa.Array) -> tuple[pa.Table, pa.Array]:
+    """Return the reads of cells that hold lists, and one number for each cell's multiset of rows.
+
+    Protection hides which rows a cell reads, but not how many.
+    """
     lists = pc.split_pattern(cells, GLUE)
     entries, owners = pc.list_flatten(lists), pc.list_parent_indices(lists)
     entries = pc.if_else(pc.equal(entries, ""), None, entries)
@@ -119,7 +125,9 @@ def _of_lists(view: View, cells: pa.Array) -> tuple[pa.Table, pa.Array]:
         entries = pc.cast(entries, pa.int64())
     values = entries.unique().sort()
     reads = (
-        _of_values(view, values).take(pc.index_in(entries, values)).append_column("cell", cells.take(owners))
+        _rows_of_values(mapping, values)
+        .take(pc.index_in(entries, values))
+        .append_column("cell", cells.take(owners))
     )
     seen = [
         tuple(sorted(rows))

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class TableStats:
+    """How many distinct values and rows a table has, and how its accesses spread over them."""
+
     values: int
     rows: int
     """As the observer sees them."""

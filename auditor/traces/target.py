@@ -71,7 +71,7 @@ class HashSpec(Record):
         return self.scheme in ("shift", "siphash", "lookup")
 
     def secret(self) -> tuple[int, ...] | None:
-        """The words of the key, from the file or the environment; None where neither is named."""
+        """Return the words of the key, from the file or the environment; None where neither is named."""
         if self.key_env is None:
             return None if self.key is None else self.key.get_secret_value()
         text = os.environ.get(self.key_env, "").strip("[]() \n").replace(",", " ")
@@ -167,6 +167,8 @@ class ReadSpec(Record):
 
 
 class ProfileSpec(Record):
+    """A table with one line for each user, which supplies static tables and sensitive attributes."""
+
     file: LocalPath
     user: str | None = None
     """Its column of user ids; the default is the trace's."""
@@ -186,6 +188,8 @@ class HistorySpec(Record):
 
 
 class Observer(Record):
+    """How finely the observer sees memory: single rows, or only their pages."""
+
     granularity: Literal["row", "page"] = "row"
     page_bytes: Annotated[int, Field(ge=1, le=2**30)] = 4096
 
@@ -221,10 +225,10 @@ class TraceTarget(Record):
         return self.values == "raw" if self.values else any(spec.hash for spec in self.tables.values())
 
     def in_use(self, role: Literal["static", "dynamic"]) -> dict[str, TableSpec]:
-        """The tables of one role that the model reads."""
+        """Return the tables of one role that the model reads."""
         return {name: spec for name, spec in self.tables.items() if spec.role == role and not spec.drop}
 
     def with_table(self, name: str, changes: dict[str, object]) -> "TraceTarget":
-        """A copy in which some fields of one table differ. They are not validated."""
+        """Return a copy in which some fields of one table differ. They are not validated."""
         table = self.tables[name].model_copy(update=changes)
         return self.model_copy(update={"tables": {**self.tables, name: table}})

@@ -29,11 +29,12 @@ if TYPE_CHECKING:
 
 SECOND = 10**6
 DAY = 86_400 * SECOND
+"""In microseconds, as all times of a trace are."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class TableAccesses:
-    """A table of what users do."""
+    """Every read of one table, with the row that the observer sees."""
 
     spec: TableSpec
     accesses: Frame
@@ -71,6 +72,8 @@ class History:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Trace:
+    """What the observer sees of a trace under one target, and the ground truth that scores attacks."""
+
     target: TraceTarget
     engine: Engine
     cache: Cache

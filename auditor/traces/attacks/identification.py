@@ -29,7 +29,7 @@ MAX_COMPARED = 2_000_000
 
 
 @dataclass(frozen=True)
-class Population:
+class ProfileRows:
     """Who reads which static rows. Without a user column, each event stands for a user."""
 
     lines: Frame
@@ -37,21 +37,23 @@ class Population:
 
     @property
     def by_user(self) -> bool:
+        """Some user is in several buckets, so the lines hold users and not counts."""
         return "user" in self.lines.columns
 
     def buckets(self, columns: Sequence[str]) -> Frame:
+        """Return each combination of these columns with its number of users, `k`."""
         size = nw.col("user").n_unique() if self.by_user else nw.col("k").sum()
         return self.lines.group_by(*columns).agg(k=size.cast(nw.Int64))
 
     def users_by_k(self, engine: Engine, columns: Sequence[str]) -> Frame:
-        """k, users: a user in several buckets counts at the smallest."""
+        """Return the number of `users` for each `k`. A user in several buckets counts at the smallest."""
         if not self.by_user:
             return engine.aggregate(self.lines, ["k"], {"users": "k * count(*)"})
         sized = self.lines.join(self.buckets(columns), on=list(columns))
         return sized.group_by("user").agg(nw.col("k").min()).group_by("k").agg(users=nw.len())
 
     def summary(self, columns: Sequence[str]) -> Frame:
-        """One line: buckets, min_k, unique_users."""
+        """Return one line for these columns: buckets, min_k, unique_users."""
         alone = (nw.col("k") == 1).cast(nw.Int64)
         if self.by_user:
             user = nw.col("user")
@@ -64,7 +66,8 @@ class Population:
         return figures.select(nw.all().cast(nw.Int64))
 
 
-def population(trace: Trace, profiles: Frame) -> Population:
+def profile_rows(trace: Trace, profiles: Frame) -> ProfileRows:
+    """Return who reads which static rows, already counted by bucket where no user is in two."""
     columns = list(trace.static.values())
     if trace.target.user is None:
         weight = "sum(events)"
@@ -74,19 +77,20 @@ def population(trace: Trace, profiles: Frame) -> Population:
             counts = profiles.select(nw.len(), users=nw.col("user").n_unique())
             lines, users = only_line(trace.engine, counts).values()
             if lines > users:
-                return Population(profiles.select("user", *columns))
-    return Population(trace.engine.aggregate(profiles, columns, {"k": f"cast({weight} AS bigint)"}))
+                return ProfileRows(profiles.select("user", *columns))
+    return ProfileRows(trace.engine.aggregate(profiles, columns, {"k": f"cast({weight} AS bigint)"}))
 
 
 def identify(trace: Trace, settings: Settings) -> list[Measurement]:
+    """Count how many users share each combination of static rows."""
     if trace.profiles is None or not trace.static:
         return [Measurement(attack=NAME, missing="The target has no static table.", applies=False)]
     settings.progress("Counting the users in each bucket")
     engine, columns = trace.engine, list(trace.static.values())
     with engine.scope():
-        people = population(trace, trace.profiles)
+        people = profile_rows(trace, trace.profiles)
         if not (settings.brief or people.by_user):  # the buckets are regrouped for each table and pair
-            people = Population(engine.cache(people.lines))
+            people = ProfileRows(engine.cache(people.lines))
         found = engine.collect(people.users_by_k(engine, columns))
         by_k = sorted((line["k"], line["users"]) for line in found.to_pylist())
         if not by_k:
@@ -96,7 +100,7 @@ def identify(trace: Trace, settings: Settings) -> list[Measurement]:
             buckets = count_lines(engine, people.buckets(columns))
         else:
             buckets = sum(count // k for k, count in by_k)
-        tables = {} if settings.brief else _singling_out(trace, people, buckets)
+        tables = {} if settings.brief else _contributions(trace, people, buckets)
     users = sum(count for _, count in by_k)
     at_most = [sum(count for k, count in by_k if k <= limit) for limit in range(1, 11)]
     exact = {
@@ -127,7 +131,7 @@ def identify(trace: Trace, settings: Settings) -> list[Measurement]:
 
 
 def _bounded(figures: dict[str, float], *, counted: bool, sample: bool) -> Metrics:
-    """Events overstate a bucket's users, and a sample of users understates them."""
+    """Turn counts into metrics. Events overstate a bucket's users, and a sample understates them."""
     if not counted:
         at_most, at_least = {"min_k"}, {"unique_users", "mean_risk"}
     elif sample:
@@ -140,8 +144,8 @@ def _bounded(figures: dict[str, float], *, counted: bool, sample: bool) -> Metri
     }
 
 
-def _singling_out(trace: Trace, people: Population, buckets: int) -> dict[str, tuple[Facts, ...]]:
-    """What each table and each pair of tables gives away by itself, worst first."""
+def _contributions(trace: Trace, people: ProfileRows, buckets: int) -> dict[str, tuple[Facts, ...]]:
+    """Return what each table and each pair of tables gives away by itself, worst first."""
 
     def summaries(groups: Sequence[Sequence[str]]) -> list[dict[str, int]]:
         frames = [people.summary([trace.static[name] for name in group]) for group in groups]
@@ -167,7 +171,7 @@ def _singling_out(trace: Trace, people: Population, buckets: int) -> dict[str, t
     return {"tables": worst_first(list(singles.values())), "pairs": worst_first(pairs)}
 
 
-def _notes(trace: Trace, people: Population, left_out: int) -> Iterator[str]:
+def _notes(trace: Trace, people: ProfileRows, left_out: int) -> Iterator[str]:
     if trace.target.user is None:
         yield (
             "The target names no user column, so events were counted. That bounds k from above: it can "

@@ -10,9 +10,18 @@ from auditor.core.measurements import Curves, Facts, Metric, Point
 from auditor.traces.attacks.reidentification.linking import NEVER, Links, starts
 from auditor.traces.trace import SECOND
 
-DAY = 86_400
-"""In seconds, as the report gives times."""
-DURATIONS = (60, 600, 3600, 6 * 3600, DAY, 7 * DAY, 30 * DAY, 90 * DAY, 365 * DAY)
+DAY_SECONDS = 86_400
+DURATIONS = (
+    60,
+    600,
+    3600,
+    6 * 3600,
+    DAY_SECONDS,
+    7 * DAY_SECONDS,
+    30 * DAY_SECONDS,
+    90 * DAY_SECONDS,
+    365 * DAY_SECONDS,
+)
 
 
 def longest_chains(links: Links, threshold: int) -> tuple[Facts, Curves]:

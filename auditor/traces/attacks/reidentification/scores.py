@@ -7,11 +7,11 @@ import numpy as np
 
 from auditor.core.measurements import Curves, Metric, Metrics, Point
 from auditor.stats.intervals import Floats, Ints, advantage, interval, ratio, total_draws
-from auditor.traces.attacks.reidentification.chains import DAY
+from auditor.traces.attacks.reidentification.chains import DAY_SECONDS
 from auditor.traces.attacks.reidentification.linking import NEVER, Links
 from auditor.traces.trace import SECOND
 
-THRESHOLDS = (1, 10, 60, 600, 3600, 6 * 3600, DAY, 11 * DAY, None)
+THRESHOLDS = (1, 10, 60, 600, 3600, 6 * 3600, DAY_SECONDS, 11 * DAY_SECONDS, None)
 """In seconds."""
 LIMITS = np.array([seconds * SECOND if seconds else NEVER - 1 for seconds in THRESHOLDS])
 BLOCKS = 251
