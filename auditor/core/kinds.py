@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -94,10 +94,13 @@ class Candidate(Generic[Loaded]):
     """One setting of a mitigation."""
 
     label: str
+    """For display only."""
     apply: Callable[[Loaded], Loaded]
     """Makes a target safer; a plan chains several."""
     lines: dict[str, Any] = field(default_factory=dict)
     """What to merge into the target file to describe it."""
+    setting: Hashable = None
+    """Tells apart a mitigation's candidates whose `lines` are the same. The two together key the reruns."""
     command: str | None = None
     cost: Metrics = field(default_factory=dict)
     facts: Facts = field(default_factory=dict)
@@ -107,6 +110,8 @@ class Candidate(Generic[Loaded]):
 
 @dataclass(frozen=True)
 class Mitigation(Generic[Loaded]):
+    """One way to make a target safer against `attacks`."""
+
     name: str
     attacks: tuple[str, ...]
     candidates: Callable[[Loaded, Sequence[Finding], Settings], Iterable[Candidate[Loaded]]]

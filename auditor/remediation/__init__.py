@@ -1,6 +1,6 @@
-"""Applies each mitigation, attacks again, and reports before, after, cost and a plan."""
+"""Apply each mitigation, attack again, and report its effect, its cost and a plan."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import reduce
 from typing import Any
 
@@ -8,17 +8,17 @@ from auditor.core.documents import to_yaml
 from auditor.core.kinds import Candidate, Loaded, Mitigation, Settings
 from auditor.core.report import OPEN, Effect, Finding, MitigationResult, Plan, Step, Trial
 from auditor.remediation.plan import cheapest_chain
-from auditor.remediation.search import Chain, Search, Topic, open_topics
+from auditor.remediation.search import Chain, Link, Rerun, Search, Topic, open_topics
 
 
 def remediate(
     loaded: Loaded,
     findings: Sequence[Finding],
     mitigations: Sequence[Mitigation[Loaded]],
-    rerun: Callable[[Loaded, str, Settings], list[Finding]],
+    rerun: Rerun[Loaded],
     settings: Settings,
 ) -> tuple[tuple[MitigationResult, ...], Plan | None]:
-    """`mitigations` come cheapest first; `rerun` judges one attack on a changed target."""
+    """Return the trials of each mitigation, and the plan. `mitigations` must be listed cheapest first."""
     search = Search(loaded, findings, rerun, settings)
     # Where the figures themselves are in doubt, the input needs mending and no mitigation will help.
     topics = open_topics(finding for finding in findings if not finding.doubt)
@@ -26,7 +26,7 @@ def remediate(
         return (), None
     results, closes = [], {}
     for mitigation in mitigations:
-        wanted = [topic for topic in topics if topic[0] in mitigation.attacks]
+        wanted = [topic for topic in topics if topic.attack in mitigation.attacks]
         tried = list(search.attempts(mitigation, (), wanted))
         closes[mitigation.name] = {topic for c, closed in tried if not c.reference for topic in closed}
         advice = mitigation.unmeasurable(loaded) if wanted else None
@@ -46,24 +46,24 @@ def _trial(
     candidate: Candidate[Loaded],
     wanted: Sequence[Topic],
 ) -> Trial:
-    """An attack that already passes is rerun only for a side effect, or if the mitigation joins the plan."""
-    chain, attacks = ((mitigation, candidate),), [attack for attack, _ in wanted]
+    """Describe one setting by itself. An attack that already passes is rerun only for a side effect."""
+    chain, attacks = (Link(mitigation, candidate),), [topic.attack for topic in wanted]
     return Trial(
         label=candidate.label,
-        effects=_effects(search.findings, search.after(chain, [*attacks, *mitigation.side_effects])),
+        effects=_effects(search.findings, search.findings_after(chain, [*attacks, *mitigation.side_effects])),
         cost=candidate.cost,
         facts=candidate.facts,
         reference=candidate.reference,
-        passes=not open_topics(search.after(chain, attacks)),
+        passes=not open_topics(search.findings_after(chain, attacks)),
     )
 
 
 def _plan(search: Search[Loaded], chain: Chain[Loaded]) -> Plan:
-    after = search.after(chain)
-    lines = reduce(merged, (candidate.lines for _, candidate in chain), dict[str, Any]())
+    after = search.findings_after(chain)
+    lines = reduce(merged, (link.candidate.lines for link in chain), dict[str, Any]())
     return Plan(
         passes=not any(finding.status in OPEN for finding in after),
-        steps=tuple(_step(*step) for step in chain),
+        steps=tuple(_step(*link) for link in chain),
         lines=to_yaml(lines) if lines else "",
         effects=_effects(search.findings, after),
     )
@@ -100,5 +100,6 @@ def _effects(before: Sequence[Finding], after: Sequence[Finding]) -> tuple[Effec
 
 
 def merged(base: Mapping[str, Any], lines: Mapping[str, Any]) -> dict[str, Any]:
+    """Return `base` with `lines` merged into it, nested mappings key by key."""
     nested = {k for k, value in lines.items() if isinstance(value, dict) and isinstance(base.get(k), dict)}
     return {**base, **lines, **{key: merged(base[key], lines[key]) for key in nested}}

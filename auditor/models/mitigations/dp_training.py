@@ -37,6 +37,7 @@ def _candidate(model: Model, epsilon: float | None, settings: Settings) -> Candi
     candidate = Candidate(
         label="The same network without privacy, for comparison",
         apply=partial(_with_network, trained=trained.model),
+        setting=epsilon,
         cost={"accuracy_lost": lost},
         facts=dict(facts),
         reference=True,
