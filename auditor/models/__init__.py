@@ -1,1 +1,1 @@
-"""Tabular ONNX models as targets."""
+"""Tabular models as targets: loading them, attacking them and making them safer."""

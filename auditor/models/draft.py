@@ -12,7 +12,7 @@ from auditor.models.data.disclosure import is_identifier, public_statistics
 from auditor.models.data.features import Feature, Statistics
 from auditor.models.data.summary import feature_columns, to_csv
 from auditor.models.sources.onnx.graph import Graph, read_graph
-from auditor.models.sources.onnx.wiring import plain_name
+from auditor.models.sources.wiring import plain_name
 from auditor.tables.sheets import Sheet, read_sheet
 
 _LABELS = ("label", "target", "class", "y", "outcome")

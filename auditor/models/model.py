@@ -1,15 +1,24 @@
 """A loaded model target."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from auditor.models.allowance import RowAllowance
 from auditor.models.data.features import Rows, Statistics
 from auditor.models.oracle import Victim
 from auditor.models.target import Exposure, ModelTarget
+
+if TYPE_CHECKING:  # a trace audit need not wait for onnx
+    from auditor.models.data.rows import Vocabulary
+    from auditor.models.sources.decoder import OutputDecoder
+    from auditor.models.sources.onnx.graph import Graph
+    from auditor.models.sources.predictor import Predictor
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,8 +30,10 @@ class Examples:
     """Class indices (-1 for a label that the model never gives), or a regressor's true values."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Model:
+    """What attacks and mitigations take: a victim, the public statistics and the real rows."""
+
     statistics: Statistics
     victim: Victim
     """As deployed: behind the target's `exposure`."""
@@ -32,6 +43,13 @@ class Model:
     holdout: Examples | None = None
     training: Examples | None = None
     sensitive: tuple[str, ...] = ()
+    allowance: RowAllowance = field(default_factory=RowAllowance)
+    graph: Graph | None = None
+    """None for a black box."""
+    predictor: Predictor | None = None
+    """With `decoder`, what `bare` is made of."""
+    decoder: OutputDecoder | None = None
+    vocabulary: Vocabulary = field(default_factory=dict)
     doubt: str | None = None
     """Why the victim's answers make no sense, which makes every finding inconclusive."""
     files: tuple[Path, ...] = ()
@@ -44,7 +62,17 @@ class Model:
 
 
 def taking_turns(classes: NDArray[Any]) -> NDArray[np.intp]:
-    """An order of rows whose every beginning has equally many of each class, while they last."""
+    """Return an order of rows in which the classes take turns, so that any first rows are balanced."""
     order = np.argsort(classes, kind="stable")
     turn = np.arange(len(order)) - np.searchsorted(classes[order], classes[order])
     return order[np.argsort(turn, kind="stable")]
+
+
+def balanced_sample(examples: Examples, count: int) -> Examples:
+    """Return up to `count` rows, with equally many of each class while those last."""
+    labels = examples.labels
+    if labels is None or labels.dtype.kind == "f":
+        return Examples(examples.rows[:count], None if labels is None else labels[:count])
+    order = taking_turns(labels)
+    order = order[labels[order] >= 0][:count]
+    return Examples(examples.rows[order], labels[order])

@@ -5,16 +5,15 @@ import numpy as np
 from auditor.core.measurements import Facts
 from auditor.core.report import Overview
 from auditor.models.data.features import Feature
-from auditor.models.data.rows import plausible_rows
 from auditor.models.model import Examples, Model
 from auditor.models.oracle import Answers
-
-DRAWN_ROWS = 2000
+from auditor.models.probe_rows import probe_rows
 
 
 def overview(model: Model) -> Overview:
+    """Return the model's size, exposure and quality, with what loading inferred or left out."""
     features, api = model.statistics.features, model.victim.api
-    scored = model.holdout or Examples(plausible_rows(features, DRAWN_ROWS, np.random.default_rng(0)))
+    scored = model.holdout or Examples(probe_rows(features, model.allowance.sample))
     answers = model.bare.answer(scored.rows)
     noise = model.exposure.boundary_noise
     facts: Facts = {

@@ -1,14 +1,15 @@
-"""Asking a model, to learn what its outputs are and which real rows it can answer."""
+"""Asking a model, to learn what its outputs mean and which real rows it can answer."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from auditor.core.errors import Problems
+from auditor.models.allowance import RowAllowance
 from auditor.models.data.examples import check_overlap, in_fixed_order, mended, unanswerable
 from auditor.models.data.features import Rows, Statistics
 from auditor.models.data.labels import (
@@ -18,38 +19,36 @@ from auditor.models.data.labels import (
     label_indices,
     stated_classes,
 )
-from auditor.models.data.rows import plausible_rows
 from auditor.models.exposure import expose
-from auditor.models.model import Examples, Model
-from auditor.models.oracle import Answers, Victim
-from auditor.models.sources.onnx.runtime import Arrays, Refused
-from auditor.models.sources.outputs import interpret
+from auditor.models.model import Examples, Model, balanced_sample
+from auditor.models.oracle import Victim
+from auditor.models.probe_rows import probe_rows
+from auditor.models.sources.decoder import OutputDecoder
+from auditor.models.sources.outputs import infer_decoder
 from auditor.models.sources.predictor import Predictor
-from auditor.models.sources.reading import Reading, check_finite, unanswered
+from auditor.models.sources.protocol import Outputs, RowsRefused, concatenate
 from auditor.models.target import ModelTarget
 from auditor.tables.sheets import Sheet, positions
 
-PROBE_ROWS = 2000
+MAX_FIRST_TRIES = 100
+"""Drawn rows to try, one by one, for the first that the model takes."""
+GAP_TRIAL_ROWS = 16
+"""Drawn rows in which a missing value or an unpublished category is tried out."""
 
 
-def _drawn(statistics: Statistics) -> Rows:
-    """The same for every seed: what a model is must not depend on the audit's luck."""
-    return plausible_rows(statistics.features, PROBE_ROWS, np.random.default_rng(0))
-
-
-def refused_categories(predictor: Predictor, statistics: Statistics) -> dict[str, list[int]]:
-    """An encoder may raise on a published category that its training rows lacked."""
+def refused_categories(predictor: Predictor, statistics: Statistics, sample: int) -> dict[str, list[int]]:
+    """Return the published categories that the model refuses, as its training rows lacked them."""
 
     def takes(rows: Rows) -> bool:
         try:
-            predictor(rows)
-        except Refused:
+            predictor.source.run(predictor.encoder(rows))
+        except RowsRefused:
             return False
         return True
 
-    drawn = _drawn(statistics)[:100]
+    drawn = probe_rows(statistics.features, sample)[:MAX_FIRST_TRIES]
     usual = next((row for row in drawn if takes(row[None])), drawn[0])
-    check_finite(predictor(usual[None]))  # raises if the model takes no row at all
+    predictor(usual[None])  # raises if the model takes no row at all
     refused = {}
     for column, feature in enumerate(statistics.features):
         trials = np.tile(usual, (len(feature.categories), 1))
@@ -59,47 +58,49 @@ def refused_categories(predictor: Predictor, statistics: Statistics) -> dict[str
     return refused
 
 
-def question(
+def probe(
     target: ModelTarget,
     predictor: Predictor,
     statistics: Statistics,
     rows: Mapping[str, Rows],
     sheets: Mapping[str, Sheet],
-) -> tuple[Model, Reading]:
-    """`rows` and `sheets` are those of the holdout and training files, by these names."""
-    drawn = _drawn(statistics)
-    outputs = [predictor(drawn)]
-    check_finite(outputs[0])
+    allowance: RowAllowance,
+) -> Model:
+    """Ask about drawn and real rows, and return the model with its victim and its labelled rows.
+
+    `rows` and `sheets` are those of the holdout and training files, by these names.
+    """
+    drawn = probe_rows(statistics.features, allowance.sample)
+    replies = [predictor(drawn)]
     usable, kept, remarks = {}, {}, []
+    asked_labels: list[str] = []
     for name, own in rows.items():
-        refused = unanswerable(own, statistics.features, drawn[:16], lambda r: check_finite(predictor(r)))
+        refused = unanswerable(own, statistics.features, drawn[:GAP_TRIAL_ROWS], predictor)
         own, kept[name], remark = mended(own, refused, statistics.features, name)
         usable[name] = own[kept[name]]
-        outputs.append(_ask(predictor, usable[name], sheets[name]))
+        texts = sheets[name].texts(target.label).to_numpy()[kept[name]] if target.label else None
+        asked, texts = _sample(usable[name], texts, allowance.sample)
+        replies.append(_ask(predictor, asked, sheets[name]))
+        asked_labels += [] if texts is None else texts.tolist()
         remarks.append(remark)
-    texts = {n: sheets[n].texts(target.label).to_numpy()[kept[n]] for n in rows} if target.label else {}
-    truths = target.classes or distinct_labels(
-        [t for own in texts.values() for t in set(own)] or list(statistics.by_class)
-    )
-    seen = {name: np.concatenate([each[name] for each in outputs]) for name in outputs[0]}
-    reading = interpret(seen, predictor, target.output, truths)
-    classes, notes = reading.classes, []
+    outputs = replace(replies[0], arrays=concatenate([reply.arrays for reply in replies]))
+    true_labels = target.classes or distinct_labels(asked_labels or list(statistics.by_class))
+    decoder = infer_decoder(outputs, target.output, true_labels)
+    classes, notes = decoder.classes, []
     if target.classes:
         classes = stated_classes(classes, target.classes)
-    elif texts and classes:
-        predictions = reading.answers(seen).predictions[len(drawn) :].astype(np.int64)
-        classes = inferred_classes(classes, np.concatenate(list(texts.values())), predictions)
-        if classes != reading.classes:
+    elif asked_labels and classes:
+        predictions = decoder.answers(outputs).predictions[len(drawn) :].astype(np.int64)
+        classes = inferred_classes(classes, np.array(asked_labels, object), predictions)
+        if classes != decoder.classes:
             notes.append(
                 f"The model numbers its classes. By its answers they stand for: {', '.join(classes)}."
             )
-    if reading.kind == "value" and not target.output.kind and not texts:
+    if decoder.kind == "value" and not target.output.kind and not asked_labels:
         notes.append(
             "The model's one number is read as a regressor's value; `output.kind` can say otherwise."
         )
-    bare = Victim(
-        replace(reading.api, classes=classes), partial(_answer, predictor, reading, statistics.bounds)
-    )
+    bare = bare_victim(predictor, decoder, outputs, classes, statistics)
     problems, examples = Problems(), {}
     with problems.gather():
         victim = expose(bare, target.exposure)
@@ -111,46 +112,56 @@ def question(
         if len(examples) == 2:
             remarks.append(check_overlap(examples["training"], examples["holdout"]))
     problems.raise_any()
-    model = Model(
+    return Model(
         statistics=_with_class_names(statistics, classes),
         victim=victim,
         bare=bare,
         exposure=target.exposure,
         holdout=examples.get("holdout"),
         training=examples.get("training"),
+        allowance=allowance,
+        predictor=predictor,
+        decoder=decoder,
         target=target,
         notes=tuple(notes),
         warnings=tuple(filter(None, remarks)),
     )
-    return model, reading
 
 
-def _ask(predictor: Predictor, rows: Rows, sheet: Sheet) -> Arrays:
+def bare_victim(
+    predictor: Predictor,
+    decoder: OutputDecoder,
+    outputs: Outputs,
+    classes: tuple[str, ...],
+    statistics: Statistics,
+) -> Victim:
+    """Return the model as a victim that gives all it has. `outputs` are those of the probe."""
+    api = replace(decoder.api, classes=classes, threshold=decoder.threshold(outputs))
+    return Victim(api, partial(predictor.answer, decoder, statistics.bounds))
+
+
+def _sample(rows: Rows, texts: NDArray[Any] | None, count: int) -> tuple[Rows, NDArray[Any] | None]:
+    """Return up to `count` rows with their labels: some of every label, whatever the order of lines."""
+    if len(rows) <= count:
+        return rows, texts
+    if texts is None:
+        return in_fixed_order(rows, None).rows[:count], None
+    names, codes = np.unique(texts, return_inverse=True)
+    chosen = balanced_sample(in_fixed_order(rows, codes), count)
+    return chosen.rows, names[np.asarray(chosen.labels, int)]
+
+
+def _ask(predictor: Predictor, rows: Rows, sheet: Sheet) -> Outputs:
     try:
-        outputs = predictor(rows)
-        check_finite(outputs)
-    except Refused:  # its message may quote the row
+        return predictor(rows)
+    except RowsRefused:  # its message may quote the row
         raise sheet.error("the model fails on some of these rows, or returns NaN for them") from None
-    return outputs
-
-
-def _answer(predictor: Predictor, reading: Reading, bounds: Rows, rows: Rows) -> Answers:
-    """A query that has no answer because it is out of range, as under a logarithm, gets that of the bound."""
-    if not len(rows):
-        probabilities = np.empty((0, len(reading.classes))) if reading.api.output == "probabilities" else None
-        return Answers(np.empty(0, np.int64), probabilities)
-    failed = np.ones(len(rows), bool)
-    with suppress(Refused):
-        outputs = predictor(rows)
-        if not (failed := unanswered(outputs)).any():
-            return reading.answers(outputs)
-    within = np.fmin(np.fmax(rows, bounds[0]), bounds[1])
-    return reading.answers(predictor(np.where(failed[:, None] & ~np.isnan(rows), within, rows)))
 
 
 def _labelled(
     rows: Rows, sheet: Sheet, kept: NDArray[np.bool_], label: str | None, classes: Sequence[str], name: str
 ) -> tuple[Examples, str | None]:
+    """Return the rows with their labels, and a warning about any that have none."""
     if not label:
         return in_fixed_order(rows, None), None
     if classes:

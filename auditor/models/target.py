@@ -11,6 +11,7 @@ from auditor.core.records import LocalFile, Record
 
 Predict = Callable[[pd.DataFrame], Any]
 """Takes raw features; returns labels, probabilities or values, one for each row."""
+OutputKind = Literal["probabilities", "logits", "label", "value"]
 
 
 class _FileOr:
@@ -87,13 +88,14 @@ class Input(Record):
 
     @property
     def width(self) -> int:
+        """The number of columns that the feature fills."""
         return len(self.one_hot) if self.one_hot else 1
 
 
 class ModelOutput(Record):
     """What the model returns, where neither its graph nor its behaviour settles that."""
 
-    kind: Literal["probabilities", "logits", "label", "value"] | None = None
+    kind: OutputKind | None = None
     """Raw scores count as logits; `value` is a regressor's."""
     name: str | None = None
     """The output that holds the answer, where there are several."""
@@ -124,7 +126,7 @@ class ModelTarget(Record):
     inputs: tuple[Input, ...] | None = Field(None, min_length=1)
     """The columns of the model's input, in order."""
     inputs_verified: bool = False
-    """The owner has compared the feed with production's, so the audit does not look for a likelier one."""
+    """The owner has compared the inputs' scaling and order with production's, so they are not checked."""
     output: ModelOutput = ModelOutput()
     classes: tuple[Name, ...] | None = Field(None, min_length=2)
     """The labels that the model's classes stand for, in the model's order."""

@@ -10,7 +10,7 @@ from auditor.core.errors import InputError, Problem, Problems
 from auditor.models.data.features import Feature, Statistics
 from auditor.models.data.rows import seen_in
 from auditor.models.data.statistics import shares_over
-from auditor.models.sources.onnx.wiring import Wire, plain_name
+from auditor.models.sources.wiring import Wire, plain_name
 from auditor.tables.sheets import Sheet, absent
 
 ROUNDING = 0.02

@@ -10,7 +10,7 @@ from auditor.core.errors import InputError, Problem, Problems
 from auditor.models.data.encoding import figures
 from auditor.models.data.features import Feature, Rows
 from auditor.models.model import Examples
-from auditor.models.sources.onnx.runtime import Refused
+from auditor.models.sources.protocol import RowsRefused
 from auditor.tables.sheets import Sheet
 
 MAX_LEFT_OUT = 0.2
@@ -51,7 +51,7 @@ def unanswerable(
             trial[:, column] = odd if np.isfinite(odd) else np.nan
             try:
                 ask(trial)
-            except Refused:
+            except RowsRefused:
                 refused[:, column] |= values == odd
     return refused
 

@@ -1,1 +1,6 @@
-"""Running an ONNX graph or a function on raw rows, and reading what it returns."""
+"""What answers queries, and how raw rows become its inputs and its outputs become answers.
+
+    rows -> InputEncoder -> MeteredSource -> Source -> Outputs -> OutputDecoder -> Answers
+
+A new kind of source implements `protocol.Source`, and `models/load.py` opens it.
+"""

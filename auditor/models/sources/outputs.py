@@ -1,4 +1,4 @@
-"""What a model's outputs are, told from how they behave and what computes them; never from their names."""
+"""What a model's outputs mean, inferred from their values and operators, and never from their names."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,72 +9,79 @@ from numpy.typing import NDArray
 from auditor.core.documents import suggestion
 from auditor.models.data.rows import as_numbers
 from auditor.models.sources.classes import MAX_CLASSES, classes_of_labels, seen_labels, with_classes
+from auditor.models.sources.decoder import OutputDecoder, output_error, stated_column
 from auditor.models.sources.onnx.graph import RESHAPING
-from auditor.models.sources.onnx.runtime import Arrays
-from auditor.models.sources.predictor import Predictor
-from auditor.models.sources.reading import Reading, chosen, unclear
-from auditor.models.target import ModelOutput
+from auditor.models.sources.protocol import Outputs
+from auditor.models.target import ModelOutput, OutputKind
 
-SLACK = 2e-3
-"""A forest's probabilities fall just outside 0 to 1, and half-precision ones barely add up."""
+RANGE_SLACK = 2e-3
+"""A forest's probabilities, summed in single precision, fall just outside 0 to 1."""
+SUM_SLACK = 0.02
+"""Probabilities in half precision, or rounded to two decimals, add up to 1 within this."""
+
+# Rules of thumb for when whole numbers are labels. `output.kind` overrules them.
+MAX_FLOAT_LABELS = 20
+MAX_INTEGER_LABELS = 50
+MAX_TRUE_LABELS = 200
 
 _DECIDING = {"ArgMax", "Greater", "GreaterOrEqual", "Less", "Round", "Sign", "Where"}
 _REGRESSORS = {"LinearRegressor", "SVMRegressor", "TreeEnsembleRegressor"}
 
 
-def interpret(outputs: Arrays, predictor: Predictor, stated: ModelOutput, truths: Sequence[str]) -> Reading:
-    """`truths` are the distinct true answers, as far as the target knows any."""
-    label, scores = _roles(outputs, predictor, stated, truths)
+def infer_decoder(outputs: Outputs, stated: ModelOutput, true_labels: Sequence[str]) -> OutputDecoder:
+    """Work out how to read a model from its outputs for some rows.
+
+    `true_labels` are the distinct true answers, as far as the target knows any.
+    """
+    label, scores = _label_and_scores(outputs, stated, true_labels)
     if scores is None:
-        seen = seen_labels(chosen(outputs[label or ""], stated))
-        counted = "ArgMax" in predictor.operators.get(label or "", ())
-        reading = Reading(
-            kind="label",
-            label=label,
-            classes=classes_of_labels(seen, predictor, truths, counted),
-            stated=stated,
-        )
+        seen = seen_labels(stated_column(outputs.arrays[label or ""], stated))
+        indices = "ArgMax" in outputs.operators.get(label or "", ())
+        classes = classes_of_labels(seen, outputs.class_lists, true_labels, indices=indices)
+        decoder = OutputDecoder(kind="label", label=label, classes=classes, stated=stated)
     else:
-        values = chosen(outputs[scores], stated).astype(float)
-        kind = stated.kind or _kind(values, predictor.operators.get(scores), truths, labelled=bool(label))
-        reading = Reading(kind=kind, label=label, scores=scores, stated=stated)
+        values = stated_column(outputs.arrays[scores], stated).astype(float)
+        kind = stated.kind or _kind(values, outputs.operators.get(scores), true_labels, labelled=bool(label))
+        decoder = OutputDecoder(kind=kind, label=label, scores=scores, stated=stated)
         if kind == "value" and values.shape[1] > 1:
-            raise unclear(
-                f"the model predicts {values.shape[1]} values; choose one with `output: {{column: 0}}`"
-            )
+            cause = f"the model predicts {values.shape[1]} values; choose one with `output: {{column: 0}}`"
+            raise output_error(cause)
         if kind == "probabilities" and not _in_unit_range(values):
-            raise unclear("these are not probabilities: some lie outside 0 to 1")
+            raise output_error("these are not probabilities: some lie outside 0 to 1")
         if kind != "value":
-            reading = with_classes(reading, outputs, values, predictor.class_lists)
-    if stated.threshold and (len(reading.classes) != 2 or not reading.scores):
-        raise unclear("a threshold needs a model with scores for two classes")
-    return reading
+            decoder = with_classes(decoder, outputs, values.shape[1])
+    if stated.threshold and (len(decoder.classes) != 2 or not decoder.scores):
+        raise output_error("a threshold needs a model with scores for two classes")
+    return decoder
 
 
-def _roles(
-    outputs: Arrays, predictor: Predictor, stated: ModelOutput, truths: Sequence[str]
+def _label_and_scores(
+    outputs: Outputs, stated: ModelOutput, true_labels: Sequence[str]
 ) -> tuple[str | None, str | None]:
-    """The outputs that hold the label and the scores."""
-    if not outputs:
-        raise unclear("no output of the model has one answer for each row")
-    if stated.name and stated.name not in outputs:
-        raise unclear(f"the model has no output '{stated.name}'; {suggestion(stated.name, list(outputs))}")
-    labels = [n for n, o in outputs.items() if _is_label(o, predictor.operators.get(n, ()), truths)]
-    scores = [n for n, o in outputs.items() if n not in labels and o.dtype.kind in "fiu"]
+    """Return the names of the outputs that hold the label and the scores."""
+    arrays, operators = outputs.arrays, outputs.operators
+    if not arrays:
+        raise output_error("no output of the model has one answer for each row")
+    if stated.name and stated.name not in arrays:
+        raise output_error(
+            f"the model has no output '{stated.name}'; {suggestion(stated.name, list(arrays))}"
+        )
+    labels = [name for name in arrays if _is_label(arrays[name], operators.get(name, ()), true_labels)]
+    scores = [name for name in arrays if name not in labels and arrays[name].dtype.kind in "fiu"]
     if stated.kind == "label" or (stated.name in labels and not stated.kind):
-        return _only([stated.name] if stated.name else labels or list(outputs)), None
+        return _only([stated.name] if stated.name else labels or list(arrays)), None
     if stated.name or (stated.kind and not scores):
-        scores = [stated.name] if stated.name else [n for n in labels if outputs[n].dtype.kind in "fiub"]
+        scores = [stated.name] if stated.name else [n for n in labels if arrays[n].dtype.kind in "fiub"]
     labels = [name for name in labels if name not in scores and stated.kind != "value"]
     if not scores and not stated.kind:
         return _only(labels), None
     if len(scores) > 1:
-        # Beside logits or an embedding, the probabilities; among integers, such as leaves, the numbers.
-        scores = [n for n in scores if outputs[n].dtype.kind == "f"] or scores
+        # Prefer floats to integers such as leaf numbers, and probabilities to logits or an embedding.
+        scores = [name for name in scores if arrays[name].dtype.kind == "f"] or scores
         likely = [
-            n
-            for n in scores
-            if _kind(outputs[n], predictor.operators.get(n), truths, labelled=bool(labels)) == "probabilities"
+            name
+            for name in scores
+            if _kind(arrays[name], operators.get(name), true_labels, labelled=bool(labels)) == "probabilities"
         ]
         scores = likely if likely and stated.kind in (None, "probabilities") else scores
     return (labels[0] if labels else None), _only(scores)
@@ -82,12 +89,12 @@ def _roles(
 
 def _only(names: Sequence[str]) -> str:
     if len(names) != 1:
-        choices = f"one of {', '.join(names)}" if names else "it, and its `kind`"
-        raise unclear(f"cannot tell which output holds the answer; give as `name` {choices}")
+        advice = f"set `name` to one of {', '.join(names)}" if names else "set `name` and `kind`"
+        raise output_error(f"cannot tell which output holds the answer; {advice}")
     return names[0]
 
 
-def _is_label(output: NDArray[Any], operators: Sequence[str], truths: Sequence[str]) -> bool:
+def _is_label(output: NDArray[Any], operators: Sequence[str], true_labels: Sequence[str]) -> bool:
     if output.shape[1] > 1:
         return False
     if output.dtype.kind not in "fiu":
@@ -96,10 +103,11 @@ def _is_label(output: NDArray[Any], operators: Sequence[str], truths: Sequence[s
     if len(distinct) > MAX_CLASSES or (distinct != distinct.round()).any():
         return False
     if output.dtype.kind != "f":
-        # A function that returns many different integers may be counting something.
-        return bool(operators) or len(distinct) <= 50 or 0 < len(truths) <= 200
+        # A black box that returns many different integers may be counting something.
+        few = len(distinct) <= MAX_INTEGER_LABELS or 0 < len(true_labels) <= MAX_TRUE_LABELS
+        return bool(operators) or few
     # Whole numbers may also be a saturated sigmoid, or the leaves of a regression tree.
-    return len(distinct) <= 20 and (not operators or _last_step(operators) in _DECIDING)
+    return len(distinct) <= MAX_FLOAT_LABELS and (not operators or _last_step(operators) in _DECIDING)
 
 
 def _last_step(operators: Sequence[str]) -> str | None:
@@ -107,21 +115,26 @@ def _last_step(operators: Sequence[str]) -> str | None:
 
 
 def _in_unit_range(values: NDArray[np.float64]) -> bool:
-    return bool(((values > -SLACK) & (values < 1 + SLACK)).all())
+    return bool(((values > -RANGE_SLACK) & (values < 1 + RANGE_SLACK)).all())
 
 
 def _kind(
-    values: NDArray[np.float64], operators: Sequence[str] | None, truths: Sequence[str], *, labelled: bool
-) -> str:
-    last, unit = _last_step(operators or ()), _in_unit_range(values)
-    if values.shape[1] > 1:
-        if unit and (last == "Sigmoid" or np.allclose(values.sum(axis=1), 1, atol=0.02)):
+    values: NDArray[np.float64],
+    operators: Sequence[str] | None,
+    true_labels: Sequence[str],
+    *,
+    labelled: bool,
+) -> OutputKind:
+    """Tell probabilities, logits and a regressor's values apart. A `labelled` model also gives a label."""
+    last, unit, width = _last_step(operators or ()), _in_unit_range(values), values.shape[1]
+    if width > 1:
+        if unit and (last == "Sigmoid" or np.allclose(values.sum(axis=1), 1, atol=SUM_SLACK)):
             return "probabilities"
-        regresses = last in _REGRESSORS or len(truths) > 3 * values.shape[1] + 10
-        return "value" if regresses and not labelled else "logits"
-    numeric = len(truths) > MAX_CLASSES or not np.isnan(as_numbers(truths)).any()
-    if not labelled and ((len(truths) > 2 and numeric) or last in _REGRESSORS):
+        far_more_labels_than_columns = len(true_labels) > 3 * width + 10
+        return "value" if (last in _REGRESSORS or far_more_labels_than_columns) and not labelled else "logits"
+    numeric = len(true_labels) > MAX_CLASSES or not np.isnan(as_numbers(true_labels)).any()
+    if not labelled and ((len(true_labels) > 2 and numeric) or last in _REGRESSORS):
         return "value"
-    if unit and (last in ("Sigmoid", "Softmax") or operators is None or len(truths) == 2):
+    if unit and (last in ("Sigmoid", "Softmax") or operators is None or len(true_labels) == 2):
         return "probabilities"
-    return "logits" if labelled or len(truths) == 2 else "value"
+    return "logits" if labelled or len(true_labels) == 2 else "value"

@@ -13,7 +13,7 @@ from auditor.core.kinds import Settings
 from auditor.models.draft import draft
 from auditor.models.load import load
 from auditor.models.target import ModelTarget
-from tests.models.inputs.builders import NUMBERS, export, labels, logistic, people
+from tests.models.builders import NUMBERS, export, labels, logistic, people
 
 
 def drafted(folder, model, label=None, **frames):

@@ -10,7 +10,7 @@ from auditor.models.data.features import Feature
 from auditor.models.data.statistics import read_statistics
 from auditor.models.data.summary import statistics_of
 from auditor.tables.sheets import read_sheet
-from tests.models.inputs.builders import NUMBERS, loaded, people, refusal
+from tests.models.builders import NUMBERS, loaded, people, refusal
 
 PEOPLE = people(60)
 SAVED = {

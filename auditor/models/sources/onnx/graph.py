@@ -1,23 +1,21 @@
-"""An ONNX file: what its graph takes, and what it says about its outputs."""
+"""An ONNX graph: what it takes, and what it says about its outputs."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import onnx
-from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from numpy.typing import NDArray
-from onnx import external_data_helper, helper, numpy_helper
+from onnx import helper, numpy_helper
 
 from auditor.core.errors import InputError, Problem
-from auditor.core.files import accessing
+from auditor.models.sources.onnx.files import read_proto, subgraphs
+from auditor.models.sources.protocol import Tensor
 
-MAX_BYTES = 2_000_000_000
-
+# Operators that move values about and change none.
 RESHAPING = {
     "Cast",
     "Concat",
@@ -42,29 +40,15 @@ PREPARING = RESHAPING | {
 _PREDICTING = re.compile("Classifier|Regressor|TreeEnsemble")
 
 
-@dataclass(frozen=True)
-class Tensor:
-    """One input of the graph."""
-
-    name: str
-    dtype: np.dtype[Any]
-    shape: tuple[int | None, ...]
-    keys: tuple[str, ...] = ()
-    """The names of its columns, where the model was exported to take a map."""
-
-    @property
-    def width(self) -> int | None:
-        """Values for each row, where the graph fixes that."""
-        rest = [size or 0 for size in self.shape[1:]]
-        return (int(np.prod(rest)) or None) if self.shape else None
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Graph:
+    """An ONNX model, made ready to run on batches of rows."""
+
+    origin: Path | bytes
     proto: onnx.ModelProto
     """With maps replaced by tensors, and without the outputs that only repeat an input."""
     files: tuple[Path, ...]
-    """The model, then its external weights."""
+    """The model, then its external weights. Empty for a model that was made in memory."""
     inputs: tuple[Tensor, ...]
     idle: tuple[Tensor, ...]
     """Inputs that no answer depends on, such as the label."""
@@ -72,17 +56,25 @@ class Graph:
     """Lists in the graph that may name the classes, likeliest first."""
 
     def error(self, message: str) -> InputError:
-        return InputError(Problem(message, self.files[0]))
+        """Return an error that names the model's file."""
+        return _error(message, self.files)
+
+    @cached_property
+    def stored(self) -> onnx.ModelProto:
+        """The model exactly as it was exported, with its external weights."""
+        return read_proto(self.origin)[0]
 
     @property
     def outputs(self) -> list[str]:
+        """The names of the outputs that may hold an answer."""
         return [output.name for output in self.proto.graph.output]
 
     def ancestors(self, names: Iterable[str]) -> list[onnx.NodeProto]:
+        """Return the nodes that these values depend on, in the graph's order."""
         return _ancestors(self.proto.graph, names)
 
     def operators(self, output: str) -> list[str]:
-        """What computes an output, in order. A classifier's final transform counts as an operator."""
+        """Return the operators behind an output, in order. A classifier's final transform counts as one."""
         transforms = {b"LOGISTIC": ["Sigmoid"], b"SOFTMAX": ["Softmax"]}
         return [
             name
@@ -91,6 +83,7 @@ class Graph:
         ]
 
     def constant(self, name: str) -> NDArray[Any] | None:
+        """Return the value of an initializer or Constant node, or None if the name is neither."""
         return numpy_helper.to_array(self._constants[name]) if name in self._constants else None
 
     @cached_property
@@ -105,8 +98,9 @@ class Graph:
         return _texts(value for values in lists for value in values)
 
 
-def read_graph(path: Path) -> Graph:
-    proto, files = _read(path)
+def read_graph(origin: Path | bytes) -> Graph:
+    """Read an ONNX file or its content, and find its inputs and the outputs that answer."""
+    proto, files = read_proto(origin)
     graph = proto.graph
     class_lists = _class_lists(graph)
     keys = _replace_maps(graph)
@@ -114,17 +108,18 @@ def read_graph(path: Path) -> Graph:
     predicted = [name for name, own in steps.items() if any(_PREDICTING.search(step) for step in own)]
     answers = predicted or [name for name, own in steps.items() if own - PREPARING]
     if not answers:
-        raise InputError(Problem("the graph only prepares its inputs; export it with the predictor", path))
+        raise _error("the graph only prepares its inputs; export it with the predictor", files)
     del graph.output[:], graph.value_info[:]  # declared shapes are often wrong
     graph.output.extend(onnx.ValueInfoProto(name=name) for name in answers)
     weights = {tensor.name for tensor in graph.initializer}
     tensors = [
-        _tensor(each, keys.get(each.name, ()), path) for each in graph.input if each.name not in weights
+        _tensor(each, keys.get(each.name, ()), files) for each in graph.input if each.name not in weights
     ]
     used = {name for node in _ancestors(graph, answers) for name in _reads(node)}
     if not any(tensor.name in used for tensor in tensors):
-        raise InputError(Problem("the model's answer depends on no input", path))
+        raise _error("the model's answer depends on no input", files)
     return Graph(
+        origin,
         proto,
         files,
         inputs=tuple(tensor for tensor in tensors if tensor.name in used),
@@ -134,57 +129,17 @@ def read_graph(path: Path) -> Graph:
 
 
 def attribute(node: onnx.NodeProto, name: str) -> Any:
+    """Return the value of a node's attribute, or None if it has none of that name."""
     return next((helper.get_attribute_value(each) for each in node.attribute if each.name == name), None)
 
 
-def _read(path: Path) -> tuple[onnx.ModelProto, tuple[Path, ...]]:
-    _check_size([path])
-    try:
-        with accessing(path):
-            proto = onnx.load_model_from_string(path.read_bytes())
-    except DecodeError:
-        proto = onnx.ModelProto()
-    if not proto.graph.node:
-        raise InputError(Problem("not an ONNX model: it is empty, cut off or in another format", path))
-    external = filter(external_data_helper.uses_external_data, _weights(proto.graph))
-    locations = {e.value for tensor in external for e in tensor.external_data if e.key == "location"}
-    files = (path, *(path.parent / location for location in sorted(locations)))
-    if any(not file.resolve().is_relative_to(path.parent.resolve()) for file in files[1:]):
-        raise InputError(Problem("its external weights lie outside its own folder", path))
-    _check_size(files)
-    try:
-        external_data_helper.load_external_data_for_model(proto, str(path.parent))
-    except (onnx.checker.ValidationError, ValueError, OSError) as error:
-        raise InputError(Problem(f"its external weights cannot be read: {error}", path)) from None
-    return proto, files
-
-
-def _check_size(files: Iterable[Path]) -> None:
-    total = 0
-    for file in files:
-        with accessing(file):
-            total += file.stat().st_size
-        if total > MAX_BYTES:
-            raise InputError(
-                Problem(f"the model is larger than the limit of {MAX_BYTES // 10**6:,} MB", file)
-            )
-
-
-def _subgraphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:
-    return [each.g for each in node.attribute if each.HasField("g")]
-
-
-def _weights(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
-    yield from graph.initializer
-    for node in graph.node:
-        yield from (each.t for each in node.attribute if each.HasField("t"))
-        for inner in _subgraphs(node):
-            yield from _weights(inner)
+def _error(message: str, files: tuple[Path, ...]) -> InputError:
+    return InputError(Problem(message, files[0] if files else None))
 
 
 def _reads(node: onnx.NodeProto) -> set[str]:
-    """The body of a loop or branch may read the enclosing graph's values."""
-    return set(node.input).union(*(_reads(each) for inner in _subgraphs(node) for each in inner.node))
+    """Return the values that a node reads, also from within the body of a loop or branch."""
+    return set(node.input).union(*(_reads(each) for inner in subgraphs(node) for each in inner.node))
 
 
 def _ancestors(graph: onnx.GraphProto, names: Iterable[str]) -> list[onnx.NodeProto]:
@@ -224,7 +179,7 @@ def _class_lists(graph: onnx.GraphProto) -> tuple[tuple[str, ...], ...]:
 
 
 def _replace_maps(graph: onnx.GraphProto) -> dict[str, tuple[str, ...]]:
-    """Maps cost a Python dictionary for each row. Returns the text keys of the inputs that were maps."""
+    """Turn maps, which cost a dictionary for each row, into tensors. Return each such input's text keys."""
     keys, inputs = {}, {each.name: each for each in graph.input}
     for node in graph.node:
         if node.op_type == "DictVectorizer" and (given := inputs.get("".join(node.input))):
@@ -238,9 +193,9 @@ def _replace_maps(graph: onnx.GraphProto) -> dict[str, tuple[str, ...]]:
     return keys
 
 
-def _tensor(given: onnx.ValueInfoProto, keys: tuple[str, ...], path: Path) -> Tensor:
+def _tensor(given: onnx.ValueInfoProto, keys: tuple[str, ...], files: tuple[Path, ...]) -> Tensor:
     declared = given.type.tensor_type
     if declared.elem_type not in helper.get_all_tensor_dtypes():
-        raise InputError(Problem(f"the input '{given.name}' is neither a tensor nor a map of features", path))
+        raise _error(f"the input '{given.name}' is neither a tensor nor a map of features", files)
     shape = tuple(size.dim_value if size.dim_value > 0 else None for size in declared.shape.dim)
     return Tensor(given.name, helper.tensor_dtype_to_np_dtype(declared.elem_type), shape, keys)

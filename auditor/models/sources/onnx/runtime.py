@@ -2,7 +2,7 @@
 
 import re
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
@@ -11,27 +11,26 @@ import onnx
 import onnxruntime
 from numpy.typing import NDArray
 
-from auditor.core.errors import InputError
-from auditor.models.sources.onnx.graph import Graph, Tensor
+from auditor.models.sources.onnx.graph import Graph
+from auditor.models.sources.protocol import Arrays, Outputs, RowsRefused, Tensor, row_count
 
 T = TypeVar("T")
-Arrays = Mapping[str, NDArray[Any]]
-"""By name, each with one line for each row."""
 
+# Limits that no sound tabular model comes near, so that a broken one cannot hang the audit.
 LOAD_SECONDS = 120.0
 CALL_SECONDS = 10.0
 ROW_SECONDS = 0.05
-BATCH = 2048
 MAX_BATCH_VALUES = 50_000_000
 
+BATCH_ROWS = 2048
+"""Larger batches are no faster, and a nearest-neighbour graph needs memory for each row."""
 
-class Refused(InputError):
-    """The model raised an error on some rows, or answered them with NaN."""
 
+class OnnxSource:
+    """Runs a graph with onnxruntime, in batches of the size that the graph takes."""
 
-class Session:
     def __init__(self, graph: Graph, proto: onnx.ModelProto | None = None) -> None:
-        """`proto` is a part of the graph to run in place of the whole."""
+        """Load the graph, or `proto` if that part of it is to run in place of the whole."""
         self._graph = graph
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # its log quotes the values that a model refuses
@@ -51,11 +50,13 @@ class Session:
                 f"onnxruntime {onnxruntime.__version__} cannot load it: {_cause(error)}"
             ) from None
         self._names = [output.name for output in self._session.get_outputs()]
+        self._operators = {name: graph.operators(name) for name in self._names}
 
-    def run(self, feeds: Arrays) -> Arrays:
-        count = len(next(iter(feeds.values())))
+    def run(self, feeds: Arrays, /) -> Outputs:
+        """Return those of the graph's outputs that have a line for each row."""
+        count = row_count(feeds)
         fixed = self._fixed_batch(feeds)
-        size = fixed or BATCH
+        size = fixed or BATCH_ROWS
         stop = onnxruntime.RunOptions()
         stop.log_severity_level = 4
 
@@ -63,7 +64,7 @@ class Session:
             batches = [np.arange(at, at + size if fixed else min(at + size, count)) for at in span]
             return [self._batch(feeds, batch % count, stop) for batch in batches]
 
-        step, results = max(BATCH // size, 1) * size, []
+        step, results = max(BATCH_ROWS // size, 1) * size, []
         for start in range(0, count, step):
             span = range(start, min(start + step, count), size)
             seconds = CALL_SECONDS + ROW_SECONDS * (span.stop - start)
@@ -74,15 +75,17 @@ class Session:
                     f"the model gave no answer within the limit of {seconds:.0f} s"
                 ) from None
             except Exception as error:
-                raise Refused(
+                raise RowsRefused(
                     *self._graph.error(f"the model refuses a query: {_cause(error)}").problems
                 ) from None
             finally:
                 stop.terminate = len(results) * size < span.stop  # ends a run that we no longer wait for
         outputs = zip(self._names, zip(*results, strict=True), strict=True)
-        return {n: np.concatenate(parts)[:count] for n, parts in outputs if all(p is not None for p in parts)}
+        arrays = {n: np.concatenate(own)[:count] for n, own in outputs if all(p is not None for p in own)}
+        return Outputs(arrays, self._graph.class_lists, self._operators)
 
     def _fixed_batch(self, feeds: Arrays) -> int | None:
+        """Return the number of rows that the graph takes at a time, if it fixes that."""
         sizes = [1 if _is_one_row(t, feeds[t.name]) else t.shape[0] for t in self._graph.inputs if t.shape]
         size = max(filter(None, sizes), default=None)
         if size and size * sum(feed.shape[1] for feed in feeds.values()) > MAX_BATCH_VALUES:
@@ -106,7 +109,7 @@ class Session:
 
 
 def _is_one_row(tensor: Tensor, feed: NDArray[Any]) -> bool:
-    """A network that was exported on one example has no batch axis."""
+    """Tell whether an input has no batch axis, as in a network that was exported on one example."""
     return len(tensor.shape) == 1 and feed.shape[1] > 1
 
 
@@ -117,7 +120,7 @@ def _shaped(tensor: Tensor, feed: NDArray[Any]) -> NDArray[Any]:
 
 
 def _within(seconds: float, work: Callable[[], T]) -> T:
-    """Native code cannot be interrupted, so it runs on a thread that the program need not wait for."""
+    """Return `work()`, or raise TimeoutError. Native code cannot be interrupted, so it gets a thread."""
     result: Future[T] = Future()
 
     def run() -> None:
@@ -131,7 +134,7 @@ def _within(seconds: float, work: Callable[[], T]) -> T:
 
 
 def _cause(error: Exception) -> str:
-    """The runtime's message without its codes and the places in its own source."""
+    """Return the runtime's message without its codes and the places in its own source."""
     text = re.sub(
         r"\[ONNXRuntimeError\] : \d+ : \w+ : |\S+\.(?:cc|h):\d+ (?:.*?\(.*?\)+(?: const)? )?", "", str(error)
     )

@@ -9,7 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from auditor.models.overview import overview
-from tests.models.inputs.builders import (
+from tests.models.builders import (
     CENTER,
     NUMBERS,
     SCALE,

@@ -1,53 +1,40 @@
-"""Whether the model is fed as it was trained.
-
-A model that gets the wrong scale or order of columns answers nonsense, which no attack can learn anything
-from: it would pass.
-"""
-
-from collections.abc import Sequence
-from dataclasses import replace
+"""Whether the model does better than chance, and gives more than one answer."""
 
 import numpy as np
 
 from auditor.models.data.labels import inferred_classes, label_indices
 from auditor.models.data.rows import plausible_rows
-from auditor.models.input_checks.misfeed import misfeed
-from auditor.models.model import Examples, Model
-from auditor.models.oracle import Answers, Victim
-from auditor.models.sources.onnx.graph import Graph
-from auditor.models.sources.predictor import Predictor
-from auditor.models.sources.reading import Reading
+from auditor.models.model import Examples, Model, balanced_sample
+from auditor.models.oracle import Victim
+from auditor.models.probe_rows import PROBE_ROWS, probe_rows
 from auditor.stats.intervals import MIN_SCORED
 
-ROWS = 4000
 MIN_Z = 2.33
 """Better than chance, at the 1% level."""
 MIN_SKILL = 0.05
+"""The least informedness, or correlation for a regressor, however many rows make it significant."""
+MIN_OTHERS_IF_REAL = 0.1
+"""The share of a small file's rows that must get another answer than the commonest."""
+MIN_OTHERS_IF_DRAWN = 0.05
+"""The same for made-up rows, where a few other answers are no sign of a model of rare events."""
 ADVICE = (
     "Check that the statistics list the features in the model's order and units, "
     "and that `inputs` describes any encoding or scaling done outside the model."
 )
 
 
-def find_doubt(
-    model: Model, predictor: Predictor, reading: Reading, graph: Graph | None, orders: Sequence[Sequence[str]]
-) -> str | None:
-    """`orders` are those of the columns in the data files."""
-    drawn = plausible_rows(model.statistics.features, ROWS, np.random.default_rng(0))
-    verified = model.target is not None and model.target.inputs_verified
-    if not verified and (cause := misfeed(model, predictor, reading, graph, orders, drawn)):
-        return (
-            f"The model seems not to be fed as it was trained: {cause}. {ADVICE} "
-            "If production does feed it so, set `inputs_verified: true`."
-        )
+def lack_of_skill(model: Model) -> str | None:
+    """Return a warning if the model nearly always gives one answer, or is no better than chance."""
+    count, scored = model.allowance.sample, model.holdout or model.training
     labelled = [each for each in (model.training, model.holdout) if each and each.labels is not None]
-    skilled = [each for each in labelled if _has_skill(model.bare, each)]
+    skilled = next((each for each in labelled if _has_skill(model.bare, balanced_sample(each, count))), None)
     # Skill on the training rows shows a sound model, even one that has learnt nothing but those rows.
-    if skilled and skilled[0] is model.training:
+    # And a sample of a larger file could miss the few rows that a skilled model of rare events flags.
+    if skilled and (skilled is model.training or len(skilled.rows) > count):
         return None
-    scored = model.holdout or model.training
-    if doubt := _constant(model.bare.answer(scored.rows if scored else drawn), model.bare, real=bool(scored)):
+    if doubt := _one_answer(model, scored):
         return doubt
+    verified = model.target is not None and model.target.inputs_verified
     if labelled and not skilled:
         return f"The model's answers match the labels no better than chance. {ADVICE} Check `label` too."
     typical = None if labelled or verified else _typical_of_classes(model)
@@ -57,6 +44,7 @@ def find_doubt(
 
 
 def _has_skill(victim: Victim, examples: Examples) -> bool:
+    """Tell whether the predictions match the labels significantly better than chance."""
     assert examples.labels is not None
     guesses, labels = victim.answer(examples.rows).predictions, examples.labels
     if not victim.api.classes:
@@ -77,30 +65,31 @@ def _has_skill(victim: Victim, examples: Examples) -> bool:
     return bool(gain > MIN_Z * np.sqrt(abs(variance)) + 1e-12 and gain >= MIN_SKILL * (1 - true @ true))
 
 
-def _constant(answers: Answers, victim: Victim, *, real: bool) -> str | None:
-    total, predictions = len(answers.predictions), answers.predictions
-    counts = np.unique(
-        predictions if victim.api.classes else predictions.astype(np.float32), return_counts=True
-    )[1]
-    others = total - int(counts.max())
-    # On made-up rows, a few other answers are no sign of a model of rare events.
-    if others >= (min(MIN_SCORED, total / 10) if real else total / 20):
+def _one_answer(model: Model, real: Examples | None) -> str | None:
+    """Return a warning if nearly all rows get the same answer. Without real rows, drawn ones are asked."""
+    count = model.allowance.sample
+    rows = real.rows[:count] if real else probe_rows(model.statistics.features, count)
+    total, predictions = len(rows), model.bare.answer(rows).predictions
+    others = total - int(np.unique(predictions.astype(np.float32), return_counts=True)[1].max())
+    needed = min(MIN_SCORED / len(real.rows), MIN_OTHERS_IF_REAL) if real else MIN_OTHERS_IF_DRAWN
+    if others / total >= needed:
         return None
     rare = "more holdout rows" if real else "holdout rows"
     return (
-        f"The model gives one and the same answer to {total - others:,} of {total:,} "
+        f"The model gives the same answer to {total - others:,} of {total:,} "
         f"{'real rows' if real else 'rows drawn from the statistics'}. {ADVICE} "
         f"A model of rare events needs {rare}, so that it flags at least {MIN_SCORED} of them."
     )
 
 
 def _typical_of_classes(model: Model) -> Examples | None:
+    """Return rows drawn from the figures of each class, labelled with that class."""
     by_class, classes = model.statistics.by_class, model.bare.api.classes
     if len(by_class) < 2:
         return None
-    rng, count = np.random.default_rng(0), ROWS // len(by_class) + 1
-    typical = Examples(np.vstack([plausible_rows(own, count, rng) for own in by_class.values()]))
+    rng, count = np.random.default_rng(0), min(2 * PROBE_ROWS, model.allowance.sample) // len(by_class) + 1
+    rows = np.vstack([plausible_rows(own, count, rng) for own in by_class.values()])
     names = np.repeat(list(by_class), count)
-    classes = inferred_classes(classes, names, model.bare.answer(typical.rows).predictions.astype(np.int64))
+    classes = inferred_classes(classes, names, model.bare.answer(rows).predictions.astype(np.int64))
     labels = label_indices(names, classes)
-    return replace(typical, labels=labels) if (labels >= 0).all() else None
+    return Examples(rows, labels) if (labels >= 0).all() else None

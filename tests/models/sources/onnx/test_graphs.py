@@ -7,7 +7,7 @@ import pytest
 from onnx import TensorProto, helper
 
 from auditor.models.sources.onnx import runtime
-from tests.models.inputs.builders import (
+from tests.models.builders import (
     CENTER,
     NUMBERS,
     SCALE,
@@ -194,3 +194,10 @@ def test_functions_get_raw_features_and_may_return_labels_probabilities_or_value
     assert loaded(lambda frame: frame.income * 1.01).victim.api.output == "value"
     assert "raised KeyError" in refusal(lambda frame: frame["height"])
     assert "one answer for each row" in refusal(lambda frame: [1])
+
+
+def test_a_threshold_inside_the_graph_is_found(path):
+    nodes = [("MatMul", "x w", "z"), ("Sigmoid", "z", "p"), ("Greater", "p t", "flag")]
+    graph(path, nodes, outputs=["p", "flag"], w=W, t=0.15)
+    assert loaded(path, inputs=SCALED).victim.api.threshold == pytest.approx(0.15, abs=0.005)
+    assert loaded(logistic(path), inputs=SCALED).victim.api.threshold == 0.5

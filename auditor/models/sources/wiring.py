@@ -1,4 +1,4 @@
-"""Which feature goes to which column of which input of the graph."""
+"""Which feature goes to which column of which input of the model."""
 
 import re
 from collections.abc import Sequence
@@ -6,52 +6,50 @@ from dataclasses import dataclass
 
 from auditor.core.documents import suggestion
 from auditor.core.errors import InputError, Problem, Problems
+from auditor.core.names import fold
 from auditor.models.data.features import Feature
-from auditor.models.sources.onnx.graph import Graph, Tensor
+from auditor.models.sources.protocol import Tensor
 from auditor.models.target import Input
-from auditor.tables.layout import fold
 
 
 @dataclass(frozen=True)
 class Wire:
+    """Connects one feature to the next columns of one of the model's inputs."""
+
     tensor: Tensor
     input: Input
 
 
-def wire(graph: Graph, features: Sequence[Feature], inputs: Sequence[Input] | None) -> tuple[Wire, ...]:
-    """By name where the graph's inputs have features' names, and in order where they do not."""
+def wire(
+    tensors: Sequence[Tensor], features: Sequence[Feature], inputs: Sequence[Input] | None
+) -> tuple[Wire, ...]:
+    """Match features to a model's inputs: by name where those have features' names, and else in order."""
     names = [feature.name for feature in features]
-    _check_tensors(graph, inputs or ())
+    _check_tensors(tensors, inputs or ())
     left = [Input(feature=name) for name in names]
     if inputs:
         left = [each.model_copy(update={"feature": _named(each.feature, names)}) for each in inputs]
     wires, unnamed = [], []
-    for tensor in graph.inputs:
+    for tensor in tensors:
         taken = _by_name(tensor, left, names) if inputs or not tensor.keys else _by_keys(tensor, names)
         # A text column that describe() left out of the statistics is still a feature.
-        if (
-            not taken
-            and tensor.dtype.kind == "O"
-            and tensor.width == 1
-            and len(graph.inputs) > 1
-            and not inputs
-        ):
+        if not taken and tensor.dtype.kind == "O" and tensor.width == 1 and len(tensors) > 1 and not inputs:
             taken = [Input(feature=tensor.name)]
         wires += [Wire(tensor, each) for each in taken]
         left = [each for each in left if each not in taken]
         unnamed += [] if taken else [tensor]
     columns = [tensor for tensor in unnamed if tensor.width == 1]
-    if columns and len(graph.inputs) > 1 and (wires or not inputs):
+    if columns and len(tensors) > 1 and (wires or not inputs):
         raise InputError(*(_unfed(tensor, names) for tensor in columns))
     if unnamed:
         wires += _in_order(unnamed, left, {f.name for f in features if f.categories}, listed=bool(inputs))
-    for tensor in graph.inputs:
+    for tensor in tensors:
         _check_width(tensor, [each.input for each in wires if each.tensor is tensor], listed=bool(inputs))
     return tuple(wires)
 
 
 def plain_name(name: str) -> str:
-    """Exporters replace what is no letter or digit."""
+    """Return a name's letters and digits alone, as exporters replace the other characters."""
     return re.sub(r"[\W_]", "", fold(name))
 
 
@@ -59,8 +57,8 @@ def _named(name: str, names: Sequence[str]) -> str:
     return name if name in names else next((n for n in names if plain_name(n) == plain_name(name)), name)
 
 
-def _check_tensors(graph: Graph, inputs: Sequence[Input]) -> None:
-    known, problems = [tensor.name for tensor in graph.inputs], Problems()
+def _check_tensors(tensors: Sequence[Tensor], inputs: Sequence[Input]) -> None:
+    known, problems = [tensor.name for tensor in tensors], Problems()
     for place, each in enumerate(inputs):
         if each.tensor and each.tensor not in known:
             cause = f"the model has no such input; {suggestion(each.tensor, known)}"
@@ -78,7 +76,7 @@ def _by_name(tensor: Tensor, inputs: Sequence[Input], names: Sequence[str]) -> l
 
 
 def _by_keys(tensor: Tensor, names: Sequence[str]) -> list[Input]:
-    """DictVectorizer names a category's column `feature=category`."""
+    """Return the entries for a map's keys. DictVectorizer names a category's key `feature=category`."""
     inputs = []
     for key in tensor.keys:
         name, _, category = (key, "", "") if _named(key, names) in names else key.partition("=")

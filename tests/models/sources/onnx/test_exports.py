@@ -13,7 +13,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC, LinearSVC
 
 from auditor.models.data.rows import plausible_rows
-from tests.models.inputs.builders import NUMBERS, answers, export, labels, loaded, people
+from tests.models.builders import NUMBERS, answers, export, labels, loaded, people
 
 TRAINING, HOLDOUT = people(300), people(200, 1)
 X, NEW = (frame[NUMBERS].to_numpy(np.float32) for frame in (TRAINING, HOLDOUT))

@@ -1,0 +1,31 @@
+"""A Python prediction function as a source of answers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from auditor.core.errors import InputError, Problem
+from auditor.models.sources.protocol import Arrays, Outputs, RowsRefused
+from auditor.models.target import Predict
+
+
+@dataclass(frozen=True)
+class FunctionSource:
+    """Calls the user's function with a DataFrame of raw features."""
+
+    predict: Predict
+
+    def run(self, feeds: Arrays, /) -> Outputs:
+        """Return the function's result as the one output, `answer`. Its columns may name the classes."""
+        frame = pd.DataFrame({name: column[:, 0] for name, column in feeds.items()}).infer_objects()
+        try:
+            answer = self.predict(frame)
+            table = pd.DataFrame(answer if isinstance(answer, pd.DataFrame | list) else np.atleast_1d(answer))
+        except Exception as error:  # the user's own code
+            cause = f"the function raised {type(error).__name__}: {error}"
+            raise RowsRefused(Problem(cause, key=("model",))) from error
+        if len(table) != len(frame) or table.empty:
+            raise InputError(Problem("the function must return one answer for each row", key=("model",)))
+        class_lists = [tuple(map(str, table.columns))] if table.shape[1] > 1 else []
+        return Outputs({"answer": table.infer_objects().to_numpy(copy=True)}, class_lists)

@@ -1,0 +1,62 @@
+"""Reading an ONNX file with its external weights, within limits of size and place."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import onnx
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
+from onnx import external_data_helper
+
+from auditor.core.errors import InputError, Problem
+from auditor.core.files import accessing
+
+MAX_BYTES = 2_000_000_000
+"""Protocol Buffers cannot serialise more, and onnxruntime gets the model as one message."""
+
+
+def read_proto(path: Path | bytes) -> tuple[onnx.ModelProto, tuple[Path, ...]]:
+    """Return the model as it was exported, and its files: the model's own, then its external weights."""
+    if isinstance(path, bytes):  # made by the audit itself
+        return onnx.load_model_from_string(path), ()
+    _check_size([path])
+    try:
+        with accessing(path):
+            proto = onnx.load_model_from_string(path.read_bytes())
+    except DecodeError:
+        proto = onnx.ModelProto()
+    if not proto.graph.node:
+        raise InputError(Problem("not an ONNX model: it is empty, cut off or in another format", path))
+    external = filter(external_data_helper.uses_external_data, _weights(proto.graph))
+    locations = {e.value for tensor in external for e in tensor.external_data if e.key == "location"}
+    files = (path, *(path.parent / location for location in sorted(locations)))
+    if any(not file.resolve().is_relative_to(path.parent.resolve()) for file in files[1:]):
+        raise InputError(Problem("its external weights lie outside its own folder", path))
+    _check_size(files)
+    try:
+        external_data_helper.load_external_data_for_model(proto, str(path.parent))
+    except (onnx.checker.ValidationError, ValueError, OSError) as error:
+        raise InputError(Problem(f"its external weights cannot be read: {error}", path)) from None
+    return proto, files
+
+
+def subgraphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:
+    """Return the bodies of a loop or branch."""
+    return [each.g for each in node.attribute if each.HasField("g")]
+
+
+def _check_size(files: Iterable[Path]) -> None:
+    total = 0
+    for file in files:
+        with accessing(file):
+            total += file.stat().st_size
+        if total > MAX_BYTES:
+            cause = f"the model is larger than the limit of {MAX_BYTES // 10**6:,} MB"
+            raise InputError(Problem(cause, file))
+
+
+def _weights(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
+    yield from graph.initializer
+    for node in graph.node:
+        yield from (each.t for each in node.attribute if each.HasField("t"))
+        for inner in subgraphs(node):
+            yield from _weights(inner)
