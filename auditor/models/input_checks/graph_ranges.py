@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import onnx
-from onnx import helper
 
 from auditor.models.data.features import Feature
 from auditor.models.input_checks.tree_splits import (
@@ -19,7 +18,7 @@ from auditor.models.input_checks.tree_splits import (
 )
 from auditor.models.sources.encoders import InputEncoder, Matrix
 from auditor.models.sources.onnx.graph import PREPARING, Graph, attribute
-from auditor.models.sources.onnx.runtime import OnnxSource
+from auditor.models.sources.onnx.intermediates import intermediate_source
 from auditor.tables.sheets import positions
 
 MIN_KNOWN_SHARE = 0.1
@@ -64,7 +63,7 @@ def outside_graph_ranges(graph: Graph, encoder: InputEncoder, matrix: Matrix) ->
     tensors = list(dict.fromkeys([*(scaler.tensor for scaler in scalers), *splits]))
     if not tensors:
         return None
-    seen = OnnxSource(graph, _up_to(graph, tensors)).run(encoder.to_feeds(matrix)).arrays
+    seen = intermediate_source(graph, tensors).run(encoder.to_feeds(matrix)).arrays
     for scaler in (each for each in scalers if each.tensor in seen):
         values = seen[scaler.tensor].astype(float)
         fits = {scaler.center.size, scaler.scale.size} <= {1, values.shape[1]}
@@ -99,16 +98,6 @@ def _names(values: Matrix, columns: Sequence[int], encoder: InputEncoder, matrix
         same = np.isclose(matrix, values[:, [column]], rtol=1e-3, equal_nan=True).all(axis=0)
         names.append(f"'{encoder.columns[same.argmax()].feature}'" if same.any() else f"column {column + 1}")
     return ", ".join(dict.fromkeys(names)) + (" and others" if len(columns) > 5 else "")
-
-
-def _up_to(graph: Graph, tensors: Sequence[str]) -> onnx.ModelProto:
-    """Return the part of the graph that computes these tensors."""
-    nodes, whole = graph.ancestors(tensors), graph.proto
-    outputs = [onnx.ValueInfoProto(name=name) for name in tensors]
-    part = helper.make_graph(nodes, "part", whole.graph.input, outputs, whole.graph.initializer)
-    return helper.make_model(
-        part, opset_imports=whole.opset_import, ir_version=whole.ir_version, functions=whole.functions
-    )
 
 
 def _scalers(graph: Graph) -> Iterator[GraphScaler]:
