@@ -1,4 +1,4 @@
-"""What an API leaves of a model's answers."""
+"""Turn a model's own answers into those that a client of its API gets."""
 
 from dataclasses import replace
 
@@ -13,7 +13,7 @@ from auditor.models.target import BoundaryNoise, Exposure
 
 
 def expose(bare: Victim, exposure: Exposure) -> Victim:
-    """The victim that a client meets. The query limit is left to the oracle."""
+    """Return the victim as a client sees it. The query limit is left to the oracle, which counts."""
     _check(bare.api, exposure)
     output = exposure.output or bare.api.output
     decimals = None if output == "label" else exposure.decimals
@@ -21,7 +21,7 @@ def expose(bare: Victim, exposure: Exposure) -> Victim:
     def answer(rows: Rows) -> Answers:
         full = bare.answer(rows)
         if exposure.boundary_noise and full.probabilities is not None:
-            return Answers(_randomised(rows, full.predictions, full.probabilities, exposure.boundary_noise))
+            return Answers(_randomised(rows, full, bare.api.threshold, exposure.boundary_noise))
         if output == "label":
             return Answers(full.predictions)
         if decimals is None:
@@ -35,7 +35,7 @@ def expose(bare: Victim, exposure: Exposure) -> Victim:
 
 
 def truth_rate(epsilon: float) -> float:
-    """How often boundary randomised response gives the true label: 1/2 + sqrt(e^2ε - 1) / (2 + 2e^ε)."""
+    """Return how often boundary noise gives the true label: 1/2 + sqrt(e^2ε - 1) / (2 + 2e^ε)."""
     return float(0.5 + np.sqrt(np.tanh(epsilon / 2)) / 2)  # the same, without overflow
 
 
@@ -52,14 +52,16 @@ def _check(api: Api, exposure: Exposure) -> None:
         raise InputError(Problem(cause, key=("exposure", "boundary_noise")))
 
 
-def _randomised(
-    rows: Rows, labels: NDArray[np.generic], probabilities: NDArray[np.float64], noise: BoundaryNoise
-) -> NDArray[np.int64]:
-    each, label = np.arange(len(rows)), labels.astype(np.int64)
+def _randomised(rows: Rows, answers: Answers, threshold: float, noise: BoundaryNoise) -> NDArray[np.int64]:
+    """Return the labels, with the runner-up in place of some that lie near the decision boundary."""
+    each, label = np.arange(len(rows)), answers.predictions.astype(np.int64)
+    probabilities = np.asarray(answers.probabilities)
+    if probabilities.shape[1] == 2:  # shifted, so that the two are equal at the threshold
+        probabilities = probabilities + np.array([1, -1]) * (threshold - 0.5)
     others = probabilities.copy()
-    others[each, label] = -1
+    others[each, label] = -np.inf
     rival = others.argmax(axis=1)
-    near = probabilities[each, label] - probabilities[each, rival] < noise.zone
+    near = abs(probabilities[each, label] - probabilities[each, rival]) < noise.zone
     # The coin is a hash of the row, so asking again teaches nothing. Adding 0 merges -0.0 with 0.0.
     coin = pd.util.hash_pandas_object(pd.DataFrame(rows + 0.0), index=False).to_numpy() / 2.0**64
     return np.where(near & (coin >= truth_rate(noise.epsilon)), rival, label)

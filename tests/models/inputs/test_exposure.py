@@ -36,3 +36,15 @@ def test_boundary_noise_is_no_use_beside_probabilities():
 
 def test_the_schema_shows_files_where_python_may_give_objects():
     assert ModelTarget.model_json_schema()["properties"]["model"]["format"] == "path"
+
+
+@pytest.mark.parametrize("threshold", [0.15, 0.5, 0.8])
+def test_boundary_noise_lies_on_both_sides_of_the_threshold(threshold):
+    bare = Victim(
+        Api("probabilities", ("no", "yes"), threshold=threshold),
+        lambda rows: Answers((rows[:, 0] >= threshold).astype(int), np.hstack([1 - rows, rows])),
+    )
+    victim = expose(bare, Exposure(output="label", boundary_noise={"epsilon": 0.01, "zone": 0.1}))
+    offsets = ROWS[victim.answer(ROWS).predictions != bare.answer(ROWS).predictions, 0] - threshold
+    assert (offsets.min(), offsets.max()) == pytest.approx((-0.05, 0.05), abs=0.001)
+    assert (offsets > 0).mean() == pytest.approx(0.5, abs=0.05)
