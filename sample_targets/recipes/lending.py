@@ -11,13 +11,13 @@ from sklearn.ensemble import GradientBoostingClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
-from auditor.core.documents import read_document, to_yaml
+from auditor.core.documents import read_document
 from auditor.core.files import write_files
 from auditor.core.kinds import Settings
 from auditor.models.data.summary import statistics_of, to_csv
 from auditor.models.load import load
-from auditor.models.mitigations.retraining import retrain
-from auditor.models.target import ModelTarget
+from auditor.models.mitigations.harden import harden
+from auditor.models.target import Exposure, ModelTarget
 
 SEED = 0
 TARGET = """\
@@ -107,10 +107,11 @@ def build(folder: Path) -> None:
 
 
 def _harden(original: Path, folder: Path, rng: np.random.Generator) -> None:
-    with load(read_document(original / "target.yaml").parse(ModelTarget), Settings()) as model:
-        trained = retrain(model, 3, lambda: int(rng.integers(2**32)))
-    rows = {name: f"../{original.name}/{name}.csv" for name in ("holdout", "training")}
-    keys = {"kind": "model", "name": "Loan approval, hardened"} | rows | trained.keys
-    target = HARDENED + to_yaml(keys | {"exposure": {"output": "label", "query_limit": 5}})
-    files = trained.files | {"target.yaml": target.encode()}
-    write_files({folder / name: content for name, content in files.items()}, overwrite=True)
+    target = read_document(original / "target.yaml").parse(ModelTarget)
+    limited = target.model_copy(update={"exposure": Exposure(output="label", query_limit=5)})
+    with load(limited, Settings()) as model:
+        files, _ = harden(
+            model, name="Loan approval", epsilon=3, out=folder, seeds=lambda: int(rng.integers(2**32))
+        )
+    files[folder / "target.yaml"] = HARDENED.encode() + files[folder / "target.yaml"]
+    write_files(files, overwrite=True)

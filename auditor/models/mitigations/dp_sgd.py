@@ -1,79 +1,107 @@
-"""A small network trained with DP-SGD (Abadi et al., arXiv:1607.00133), through Opacus."""
+"""Train a small network with DP-SGD (Abadi et al., arXiv:1607.00133), through Opacus.
 
-import math
+No setting depends on the training rows, not even on their number. So every row is covered by the accounted
+steps alone, and the epsilon and delta that are printed say nothing about the file.
+"""
+
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from opacus import GradSampleModule
 from opacus.accountants import RDPAccountant
 from opacus.accountants.utils import get_noise_multiplier
-from opacus.optimizers import DPOptimizer
+from opacus.grad_sample import GradSampleModuleFastGradientClipping
+from opacus.optimizers import DPOptimizerFastGradientClipping
+from opacus.utils.fast_gradient_clipping_utils import DPTensorFastGradientClipping
 
 from auditor.core.threads import one_thread
 
-HIDDEN = 32
+HIDDEN_UNITS = 32
+"""Noise is added to every weight, so a small network learns more than a wide one."""
 STEPS = 250
+SAMPLE_RATE = 1 / 8
+"""With `STEPS`, about 30 passes over the rows. Large batches keep the noise small beside the gradient."""
 LEARNING_RATE = 0.01
 MAX_GRAD_NORM = 1.0
+"""Each row's gradient is clipped to this norm: the usual choice for standardised inputs."""
+DELTA = 1e-7
+"""Delta should be well below 1 / rows. This is at most a tenth of that for up to a million rows."""
 ORDERS = [1.25, 1.5, 1.75, 2.5, 3.5, *range(2, 33), 40, 48, 64, 96, 128, 256, 512, 1024]
 """Rényi orders to try. Opacus' own list stops at 63, and cannot account for an epsilon under 0.1."""
 
-Array = NDArray[np.float32]
+Seeds = Callable[[], int]
+"""Gives a fresh seed. It is called at each step, because torch keeps only 32 bits of one."""
 
 
 @dataclass(frozen=True)
-class Network:
-    weights: tuple[Array, ...]
+class TrainedNetwork:
+    """The result of DP-SGD."""
+
+    weights: tuple[NDArray[np.float32], ...]
     """Weight and bias of the hidden layer, then of the output layer."""
     epsilon: float | None
-    """As the accountant gives it after the last step. None without privacy."""
-    delta: float
+    """As the accountant gives it after the last step, at `DELTA`. None without privacy."""
 
 
 @one_thread()
 def train(
-    inputs: Array, labels: NDArray[np.generic], classes: int, epsilon: float | None, seeds: Callable[[], int]
-) -> Network:
-    """`classes` is 0 for a regressor. `seeds` is asked at each step, as torch keeps only 32 bits of one."""
+    inputs: NDArray[np.float32],
+    labels: NDArray[np.generic],
+    *,
+    classes: int,
+    epsilon: float | None,
+    seeds: Seeds,
+) -> TrainedNetwork:
+    """Train within the budget `epsilon`, or without clipping and noise if it is None.
+
+    `classes` is 0 for a regressor, whose labels should be standardised.
+    """
     generator = torch.Generator().manual_seed(seeds())
-    network = _untrained(inputs.shape[1], classes or 1, generator)
-    batch = min(max(len(inputs) // 8, 64), 512, len(inputs))
-    rate, delta = batch / len(inputs), 10.0 ** -max(5, math.ceil(math.log10(len(inputs))) + 1)
+    network = _initial_network(inputs.shape[1], classes or 1, generator)
     optimizer, accountant = torch.optim.Adam(network.parameters(), LEARNING_RATE), RDPAccountant()
-    with warnings.catch_warnings(
-        action="ignore", category=UserWarning
-    ):  # on hooks, and on orders being tried
+    x, y = torch.tensor(inputs), torch.tensor(labels, dtype=torch.long if classes else torch.float32)
+    # Opacus warns of its own hooks, and of the orders that its search for the noise passes through.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
         if epsilon is not None:
-            network = GradSampleModule(network)
-            optimizer = DPOptimizer(
+            # Gradients are summed: a mean would divide by the number of rows. Adam ignores their scale.
+            network = GradSampleModuleFastGradientClipping(
+                network, max_grad_norm=MAX_GRAD_NORM, loss_reduction="sum"
+            )
+            optimizer = DPOptimizerFastGradientClipping(
                 optimizer,
-                noise_multiplier=_noise_for(epsilon, delta, rate),
+                noise_multiplier=noise_multiplier(epsilon),
                 max_grad_norm=MAX_GRAD_NORM,
-                expected_batch_size=batch,
+                expected_batch_size=None,
+                loss_reduction="sum",
                 generator=generator,
                 secure_mode=True,  # noise that does not show through floating-point gaps
             )
-            optimizer.attach_step_hook(accountant.get_optimizer_hook_fn(sample_rate=rate))
-        x, y = torch.tensor(inputs), torch.tensor(labels, dtype=torch.long if classes else torch.float32)
-        loss = torch.nn.functional.cross_entropy if classes else torch.nn.functional.mse_loss
-        for chosen in _poisson_batches(len(x), rate, generator, seeds):
+            optimizer.attach_step_hook(accountant.get_optimizer_hook_fn(sample_rate=SAMPLE_RATE))
+        for _ in range(STEPS):
+            # Poisson sampling, as the accountant assumes: each row joins the batch by its own coin.
+            batch = torch.rand(len(x), generator=generator.manual_seed(seeds())) < SAMPLE_RATE
+            generator.manual_seed(seeds())  # for this step's noise
             optimizer.zero_grad()
-            torch.autograd.backward(loss(network(x[chosen]), y[chosen] if classes else y[chosen, None]))
+            losses = _losses(network(x[batch]), y[batch])
+            if epsilon is None:
+                torch.autograd.backward(losses.sum())
+            else:
+                DPTensorFastGradientClipping(network, optimizer, losses, "sum").backward()
             optimizer.step()
-        spent = None if epsilon is None else float(accountant.get_epsilon(delta, alphas=ORDERS))
-    return Network(tuple(weight.detach().numpy() for weight in network.parameters()), spent, delta)
+        spent = None if epsilon is None else float(accountant.get_epsilon(DELTA, alphas=ORDERS))
+    return TrainedNetwork(tuple(weight.detach().numpy() for weight in network.parameters()), spent)
 
 
-def _noise_for(epsilon: float, delta: float, rate: float) -> float:
+def noise_multiplier(epsilon: float) -> float:
+    """Return the noise, in units of the clipping norm, with which all steps together spend `epsilon`."""
     return float(
         get_noise_multiplier(
             target_epsilon=epsilon,
-            target_delta=delta,
-            sample_rate=rate,
+            target_delta=DELTA,
+            sample_rate=SAMPLE_RATE,
             steps=STEPS,
             accountant="rdp",
             epsilon_tolerance=epsilon / 100,
@@ -82,18 +110,15 @@ def _noise_for(epsilon: float, delta: float, rate: float) -> float:
     )
 
 
-def _untrained(width: int, outputs: int, generator: torch.Generator) -> torch.nn.Module:
+def _losses(outputs: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    """Return each row's loss: squared error for a regressor, else cross-entropy."""
+    if labels.is_floating_point():
+        return (outputs[:, 0] - labels) ** 2
+    return torch.nn.functional.cross_entropy(outputs, labels, reduction="none")
+
+
+def _initial_network(width: int, outputs: int, generator: torch.Generator) -> torch.nn.Module:
     with torch.random.fork_rng():  # the caller's random state stays as it was
         torch.set_rng_state(generator.get_state())
-        layers = torch.nn.Linear(width, HIDDEN), torch.nn.Tanh(), torch.nn.Linear(HIDDEN, outputs)
+        layers = torch.nn.Linear(width, HIDDEN_UNITS), torch.nn.Tanh(), torch.nn.Linear(HIDDEN_UNITS, outputs)
     return torch.nn.Sequential(*layers)
-
-
-def _poisson_batches(
-    rows: int, rate: float, generator: torch.Generator, seeds: Callable[[], int]
-) -> Iterator[torch.Tensor]:
-    """Each row by its own coin, as the accountant assumes."""
-    for _ in range(STEPS):
-        chosen = torch.rand(rows, generator=generator.manual_seed(seeds())) < rate
-        generator.manual_seed(seeds())  # for this step's noise
-        yield chosen

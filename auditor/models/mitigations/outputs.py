@@ -21,11 +21,13 @@ BOUNDARY_NOISE = {"epsilon": 0.01, "zone": 0.5}
 
 
 def with_exposure(model: Model, changes: dict[str, Any]) -> Model:
+    """Return the model behind an API whose `exposure` has these keys changed."""
     exposure = Exposure.model_validate(model.exposure.model_dump() | changes)
     return replace(model, exposure=exposure, victim=expose(model.bare, exposure))
 
 
 def controls(model: Model) -> Iterator[Control[Model]]:
+    """Yield the protections that the target declares and the audit cannot see."""
     if model.exposure.query_limit is not None:
         yield Control("query_limit", ("extraction",), with_exposure(model, {"query_limit": None}))
 
@@ -79,7 +81,7 @@ def _query_limits(
 
 
 def _known_to_breach(findings: Sequence[Finding]) -> float:
-    """The smallest budget at which the attack's own curve is already beyond the limit."""
+    """Return the fewest queries at which the attack's own curve is already beyond the limit."""
     return min(
         (
             point.x

@@ -3,27 +3,14 @@
 import shutil
 from importlib import resources
 
-import numpy as np
 import pytest
-from opacus.accountants import RDPAccountant
 from typer.testing import CliRunner
 
 import auditor
 from auditor.cli import app
-from auditor.models.mitigations import dp_sgd
 
 LENDING = resources.files("auditor.sample_targets") / "lending"
 MEMBERSHIP = {"rules": [{"attack": "membership", "metric": "auc", "max": 0.6}]}
-
-
-def test_the_epsilon_is_the_accountants_for_the_steps_taken():
-    rng = np.random.default_rng(0)
-    inputs = rng.normal(size=(640, 3)).astype(np.float32)
-    network = dp_sgd.train(inputs, (inputs[:, 0] > 0).astype(int), 2, 3.0, lambda: int(rng.integers(2**32)))
-    accountant = RDPAccountant()
-    accountant.history = [(dp_sgd._noise_for(3.0, network.delta, 1 / 8), 1 / 8, dp_sgd.STEPS)]
-    assert network.epsilon == accountant.get_epsilon(network.delta, alphas=dp_sgd.ORDERS)
-    assert 2.9 < network.epsilon <= 3
 
 
 def test_dp_training_turns_a_membership_breach_into_a_pass_and_gives_its_cost():

@@ -1,0 +1,129 @@
+"""Nothing that `harden --epsilon` writes may depend on the training rows, but for the noisy weights."""
+
+import numpy as np
+import onnx
+import pandas as pd
+import pytest
+from sklearn.compose import ColumnTransformer
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from typer.testing import CliRunner
+
+import auditor
+from auditor.cli import app
+from auditor.models.mitigations import dp_network, dp_sgd
+from tests.models.builders import NUMBERS, export, people
+
+TRAINING, HOLDOUT = people(1000), people(400, seed=1)
+TARGET = """{kind: model, model: model.onnx, statistics: statistics.csv,
+  holdout: holdout.csv, training: training.csv, label: y}"""
+
+
+def changed(frame, **cells):
+    frame = frame.copy()
+    frame.loc[0, list(cells)] = list(cells.values())
+    return frame
+
+
+def with_gaps(count):
+    return TRAINING.assign(income=TRAINING.income.mask(TRAINING.index < count))
+
+
+def write_target(folder, training, holdout=HOLDOUT):
+    """The original model and the statistics are both made from the training rows, extremes and all."""
+    folder.mkdir()
+    complete = training.dropna()
+    encoder = ColumnTransformer(
+        [("city", OneHotEncoder(handle_unknown="ignore"), ["city"]), ("numbers", StandardScaler(), NUMBERS)]
+    )
+    learner = LinearRegression() if training.y.dtype.kind == "f" else LogisticRegression()
+    features = complete.drop(columns="y").astype(dict.fromkeys(NUMBERS, "f"))
+    export(folder / "model.onnx", make_pipeline(encoder, learner).fit(features, complete.y), features)
+    figures = training[NUMBERS].describe().T.rename_axis("feature").reset_index()
+    shares = training.city.value_counts(normalize=True)
+    cities = pd.DataFrame({"feature": "city", "category": shares.index, "share": shares.to_numpy()})
+    pd.concat([figures, cities]).to_csv(folder / "statistics.csv", index=False)
+    training.to_csv(folder / "training.csv", index=False)
+    holdout.to_csv(folder / "holdout.csv", index=False)
+    (folder / "target.yaml").write_text(TARGET)
+    return folder
+
+
+@pytest.fixture
+def hardened(tmp_path, monkeypatch):
+    """Gives what `harden` wrote with the weights blanked, and the rows that reached DP-SGD."""
+    seen = []
+
+    def train(inputs, labels, **settings):
+        seen.append({(*row, label) for row, label in zip(inputs, labels, strict=True)})
+        return dp_sgd.train(inputs, labels, **settings)
+
+    def run(training, holdout=HOLDOUT):
+        folder = write_target(tmp_path / str(len(seen)), training, holdout)
+        result = CliRunner().invoke(app, ["harden", str(folder), "--epsilon", "2", "--out", f"{folder}/out"])
+        assert result.exit_code == 0, result.output
+        auditor.check(folder / "out")
+        files = {path.name: path.read_bytes() for path in (folder / "out").iterdir()}
+        model = onnx.load_model_from_string(files["model.onnx"])
+        for weights in model.graph.initializer:
+            weights.raw_data = b""
+        return files | {"model.onnx": model.SerializeToString()}, seen[-1]
+
+    monkeypatch.setattr(dp_sgd, "STEPS", 2)
+    monkeypatch.setattr(dp_sgd, "ORDERS", [8, 16, 32])
+    monkeypatch.setattr(dp_network, "train", train)
+    return run
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        pytest.param(TRAINING, changed(TRAINING, income=987_654), id="an extreme value"),
+        pytest.param(TRAINING, changed(TRAINING, city="Hallstatt"), id="a category of one"),
+        pytest.param(TRAINING, changed(TRAINING, y="appeal"), id="a class of one"),
+        pytest.param(TRAINING, TRAINING[1:], id="one row fewer"),
+        pytest.param(with_gaps(200), with_gaps(201), id="one more row that the original refuses"),
+    ],
+)
+def test_one_training_row_changes_nothing_but_the_weights(hardened, first, second):
+    (files, rows), (other_files, other_rows) = hardened(first), hardened(second)
+    assert files == other_files
+    assert len(rows) == 1000
+    assert len(rows - other_rows) == 1
+    assert len(other_rows - rows) <= 1
+
+
+def test_one_label_does_not_rescale_a_regressor(hardened):
+    training, holdout = (frame.assign(y=frame.age * 3 + frame.ratio) for frame in (TRAINING, HOLDOUT))
+    files, rows = hardened(training, holdout)
+    other_files, other_rows = hardened(changed(training, y=1e9), holdout)
+    assert files == other_files
+    assert len(rows ^ other_rows) == 2
+
+
+def test_no_holdout_row_can_be_read_from_the_files_either(hardened):
+    files, _ = hardened(TRAINING, changed(HOLDOUT, income=98_765_432, city="Hallstatt"))
+    assert b"Hallstatt" not in files["target.yaml"]
+    assert b"{feature: income, center: 50000.0, scale: 15000.0" in files["target.yaml"]
+
+
+def test_without_a_holdout_nothing_is_written(tmp_path):
+    folder = write_target(tmp_path / "target", TRAINING)
+    (folder / "target.yaml").write_text(TARGET.replace("holdout: holdout.csv,", ""))
+    result = CliRunner().invoke(app, ["harden", str(folder), "--epsilon", "2", "--out", f"{folder}/out"])
+    assert (result.exit_code, (folder / "out").exists()) == (2, False)
+    assert "Add `holdout`" in result.output
+
+
+def test_epsilon_is_the_accountants_whatever_the_number_of_rows(monkeypatch):
+    monkeypatch.setattr(dp_sgd, "STEPS", 20)
+    accountant = dp_sgd.RDPAccountant()
+    accountant.history = [(dp_sgd.noise_multiplier(3.0), 1 / 8, 20)]
+    for count in (1, 10_001):  # one row gives empty batches
+        inputs = np.random.default_rng(0).normal(size=(count, 3)).astype(np.float32)
+        network = dp_sgd.train(
+            inputs, inputs[:, 0] > 0, classes=2, epsilon=3.0, seeds=iter(range(99)).__next__
+        )
+        assert network.epsilon == accountant.get_epsilon(1e-7, alphas=dp_sgd.ORDERS)
+        assert 2.9 < network.epsilon <= 3
