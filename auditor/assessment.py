@@ -6,9 +6,10 @@ from datetime import date
 from typing import Any
 
 from auditor.core.files import shown_path
-from auditor.core.kinds import Settings
+from auditor.core.kinds import Attack, Control, Settings
 from auditor.core.measurements import Measurement
 from auditor.core.report import Finding, Location
+from auditor.policy.attestations import in_force, relying
 from auditor.policy.policy import Policy
 from auditor.policy.rules import absent_subjects, judge, match_subjects
 from auditor.policy.waivers import waive
@@ -26,22 +27,19 @@ class Assessment:
     settings: Settings
     today: date
 
-    def run(self, loaded: Any, attack: str, settings: Settings) -> list[Finding]:
-        """Run one attack, and return a finding for each of its subjects."""
-        measure = next(known.run for known in self.target.kind.attacks if known.name == attack)
-        measurements = list(measure(loaded, settings))
-        return self._judged(measurements)
-
     def findings(self, loaded: Any, only: Collection[str] | None) -> list[Finding]:
         """Run all attacks, or those in `only`, and place each finding in the target file."""
-        findings = []
+        findings, controls = [], list(self.target.kind.controls(loaded))
         for attack in self.target.kind.attacks:
-            if only is None or attack.name in only:
-                self.settings.progress(attack.name.replace("_", " "))
-                findings += self.run(loaded, attack.name, self.settings)
-            else:
+            if only is not None and attack.name not in only:
                 findings += self._left_out(attack.name)
-        return [self._located(finding) for finding in self._with_reliance(loaded, findings)]
+                continue
+            self.settings.progress(attack.name.replace("_", " "))
+            found = self._run(loaded, attack, self.settings)
+            for control in controls:
+                found = self._with_reliance(found, attack.name, control)
+            findings += found
+        return [self._located(self._waived(finding)) for finding in findings]
 
     def rerun(self, loaded: Any, attack: str, settings: Settings) -> list[Finding]:
         """Run one attack on a changed target, doing only the work that its rules need."""
@@ -49,41 +47,48 @@ class Assessment:
         brief = all(rule.metric in in_brief_run for rule in self.policy.rules if rule.attack == attack)
 
         def breached(measurement: Measurement) -> bool:
-            return brief and self._judged([measurement])[0].status == "fail"
+            return brief and self._waived(self._judged([measurement])[0]).status == "fail"
 
-        return self.run(
-            loaded, attack, replace(settings, brief=brief, breached=breached, compare=frozenset())
-        )
+        rerun = replace(settings, brief=brief, breached=breached, compare=frozenset())
+        return [self._waived(finding) for finding in self._run(loaded, attacks()[attack], rerun)]
+
+    def _run(self, loaded: Any, attack: Attack[Any], settings: Settings) -> list[Finding]:
+        return self._judged([_with_worst_metrics(each, attack) for each in attack.run(loaded, settings)])
 
     def _judged(self, measurements: Sequence[Measurement]) -> list[Finding]:
         rules = match_subjects(self.policy.rules, measurements)
-        findings = (judge(each, rules) for each in (*measurements, *absent_subjects(measurements, rules)))
-        return [waive(finding, self.target.name, self.policy.waivers, self.today) for finding in findings]
+        return [judge(each, rules) for each in (*measurements, *absent_subjects(measurements, rules))]
+
+    def _waived(self, finding: Finding) -> Finding:
+        return waive(finding, self.target.name, self.policy.waivers, self.today)
 
     def _left_out(self, attack: str) -> list[Finding]:
-        subjects = dict.fromkeys(
-            [None, *(rule.subject for rule in self.policy.rules if rule.attack == attack)]
-        )
+        subjects = dict.fromkeys([None, *(r.subject for r in self.policy.rules if r.attack == attack)])
         return self._judged(
             [Measurement(attack=attack, subject=s, missing=LEFT_OUT, applies=False) for s in subjects]
         )
 
-    def _with_reliance(self, loaded: Any, findings: Sequence[Finding]) -> list[Finding]:
-        """Mark the findings that would not pass without a control that the target only declares."""
-        marked = {(finding.attack, finding.subject): finding for finding in findings}
-        passing = {finding.attack for finding in findings if finding.status == "pass"}
-        for control in self.target.kind.controls(loaded):
-            for attack in filter(passing.__contains__, control.attacks):
-                self.settings.progress(f"{attack.replace('_', ' ')} without {control.name}")
-                for bare in self.rerun(control.without, attack, self.settings):
-                    finding = marked.get((attack, bare.subject))
-                    if finding and finding.status == "pass" and bare.status not in ("pass", "not_tested"):
-                        reliance = {
-                            "relies_on": (*finding.relies_on, control.name),
-                            "without_controls": bare.metrics,
-                        }
-                        marked[attack, bare.subject] = finding.model_copy(update=reliance)
-        return list(marked.values())
+    def _with_reliance(self, findings: list[Finding], attack: str, control: Control[Any]) -> list[Finding]:
+        """Attack the target without a declared control, and mark the findings that pass only thanks to it."""
+        may_hide = control.needs_attestation and any(rule.attack == attack for rule in self.policy.rules)
+        if attack not in control.attacks or not (may_hide or any(f.status == "pass" for f in findings)):
+            return findings
+        self.settings.progress(f"{attack.replace('_', ' ')} without {control.name}")
+        attested = in_force(self.policy.attestations, control.name, self.target.name, self.today)
+        by_subject = {finding.subject: finding for finding in findings}
+        for bare in self.rerun(control.without, attack, self.settings):
+            if bare.status in ("pass", "not_tested"):
+                continue
+            # A dropped table has no finding of its own.
+            finding = by_subject.get(bare.subject) or self._hidden(bare, control)
+            if any(check.status in ("pass", "not_tested") for check in finding.checks):
+                by_subject[bare.subject] = relying(finding, bare, control, attested)
+        return list(by_subject.values())
+
+    def _hidden(self, bare: Finding, control: Control[Any]) -> Finding:
+        missing = f"With `{control.name}` in the target file, there is nothing here to attack."
+        hidden = Measurement(attack=bare.attack, subject=bare.subject, missing=missing, applies=False)
+        return self._judged([hidden])[0]
 
     def _located(self, finding: Finding) -> Finding:
         document = self.target.document
@@ -92,3 +97,15 @@ class Assessment:
         line, column, end = document.place(self.target.kind.key_of(finding))
         location = Location(file=shown_path(document.path), line=line, column=column, end_column=end)
         return finding.model_copy(update={"location": location})
+
+
+def _with_worst_metrics(measurement: Measurement, attack: Attack[Any]) -> Measurement:
+    """Give the measurement, for each metric, the worst figure that any deciding strategy reached."""
+    deciding = [strategy.metrics for strategy in measurement.strategies.values() if strategy.decides]
+    worst = {}
+    for spec in attack.metrics:
+        figures = [each[spec.name] for each in (measurement.metrics, *deciding) if spec.name in each]
+        if known := [figure for figure in figures if figure.value is not None]:
+            pick = max if spec.worse == "higher" else min
+            worst[spec.name] = pick(known, key=lambda figure: figure.value or 0)
+    return measurement.model_copy(update={"metrics": measurement.metrics | worst})

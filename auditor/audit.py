@@ -13,14 +13,15 @@ from auditor.core.errors import InputError, Problem, Problems
 from auditor.core.kinds import Settings
 from auditor.core.records import Record
 from auditor.core.report import Cover, TargetReport
+from auditor.policy.attestations import attestation_uses
 from auditor.policy.baseline import compare, require_same_attacker
 from auditor.policy.policy import PolicySource, load_policy
-from auditor.policy.verdict import coverage, outcome, verdict
+from auditor.policy.verdict import concerns, coverage, outcome, verdict, worst_concerns
 from auditor.policy.waivers import waiver_uses
 from auditor.provenance import provenance
 from auditor.remediation import remediate
 from auditor.report.stored import Report, read_report
-from auditor.targets import Target, TargetSource, attacks, kinds, known_names, read_target
+from auditor.targets import Target, TargetSource, attacks, concern_of, kinds, known_names, read_target
 
 Targets = TargetSource | Iterable[TargetSource]
 
@@ -61,6 +62,7 @@ def audit(
         queries=rules.attacker.queries,
         accounts=rules.attacker.accounts,
         compare=frozenset(compare_with),
+        constraints=rules.constraints,
         engine=engine,
         memory_limit=memory_limit,
     )
@@ -78,12 +80,14 @@ def audit(
     inputs = filter(None, (*files, *policy_files, baseline_file))
     return Report(
         verdict=overall,
+        concerns=worst_concerns([report.concerns for report in reports]),
         exit_code=exit_code,
         policy=str(rules.name),
         attacker=rules.attacker,
         coverage=coverage([finding for report in reports for finding in report.findings]),
         targets=tuple(reports),
         waivers=tuple(waiver_uses(rules.waivers, reports, created.date())),
+        attestations=tuple(attestation_uses(rules.attestations, reports, created.date())),
         cover=cover or Cover(),
         provenance=provenance(inputs, rules, settings, created, earlier),
     )
@@ -126,6 +130,8 @@ def _audit_target(
             name=target.name,
             kind=target.spec.kind,
             verdict=verdict(findings),
+            concerns=concerns(findings, concern_of()),
+            context=target.spec.context,
             overview=overview,
             findings=tuple(findings),
             mitigations=results,

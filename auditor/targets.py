@@ -10,7 +10,9 @@ from pydantic import TypeAdapter
 from auditor.core.documents import Document, read_document
 from auditor.core.errors import InputError, Problem
 from auditor.core.kinds import Attack, Kind
+from auditor.core.names import find_name
 from auditor.core.records import Record
+from auditor.core.report import Concern
 from auditor.policy.policy import KnownNames
 
 TargetSource = str | Path | Mapping[str, Any] | Record
@@ -41,6 +43,11 @@ def attacks() -> dict[str, Attack[Any]]:
     return {attack.name: attack for kind in kinds().values() for attack in kind.attacks}
 
 
+def concern_of() -> dict[str, Concern]:
+    """Return the concern of each attack."""
+    return {name: attack.concern for name, attack in attacks().items()}
+
+
 def known_names(targets: Sequence[Target] = ()) -> KnownNames:
     """Return the metrics that each attack declares, and the subjects that it has in these targets."""
     subjects: dict[str, list[str]] = {}
@@ -65,6 +72,7 @@ def read_target(source: TargetSource, others: Sequence[Target] = ()) -> Target:
         with document.locating():
             raise InputError(Problem("must be 'model' or 'trace'", key=("kind",)))
     spec = source if isinstance(source, kind.target) else document.parse(kind.target)
+    _check_context(spec, document)
     name = spec.name or _default_name(document)
     numbered = (name if number == 1 else f"{name} ({number})" for number in range(1, len(others) + 2))
     return Target(next(n for n in numbered if all(n != other.name for other in others)), kind, spec, document)
@@ -77,6 +85,14 @@ def _document(source: TargetSource) -> Document:
     if path.suffix.lower() in DATA_SUFFIXES:
         raise InputError(Problem("not a target file; `auditor init` drafts one for a model or a trace", path))
     return read_document(path / "target.yaml" if path.is_dir() else path)
+
+
+def _check_context(spec: Any, document: Document) -> None:
+    with document.locating():
+        for name in spec.context.special_categories or ():
+            if find_name(name, spec.sensitive) not in spec.sensitive:
+                cause = f"'{name}' is not listed under `sensitive`, so no attack tests it"
+                raise InputError(Problem(cause, key=("context", "special_categories")))
 
 
 def _default_name(document: Document) -> str:

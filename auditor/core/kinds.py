@@ -13,7 +13,7 @@ from auditor.core.cache import Cache
 from auditor.core.errors import Key
 from auditor.core.measurements import Facts, Measurement, Metrics
 from auditor.core.records import Record
-from auditor.core.report import Finding, Overview
+from auditor.core.report import Concern, Constraints, Finding, Overview
 
 if TYPE_CHECKING:
     import numpy as np
@@ -38,6 +38,8 @@ class Settings:
 
     A result that was cut short in this way must not be cached.
     """
+    constraints: Constraints = field(default_factory=Constraints)
+    """What a mitigation may cost, if a plan is to hold it."""
     engine: Literal["duckdb", "spark"] = "duckdb"
     memory_limit: int | None = None
     """In bytes."""
@@ -73,6 +75,7 @@ class Attack(Generic[Loaded]):
     """One question about a target, with the strategies that try to answer it and the figures they give."""
 
     name: str
+    concern: Concern = "people"
     metrics: tuple[MetricSpec, ...]
     strategies: tuple[str, ...] = ()
     """The names that `Measurement.strategies` may hold."""
@@ -87,6 +90,9 @@ class Control(Generic[Loaded]):
     name: str
     attacks: tuple[str, ...]
     without: Loaded
+    """The target as it would be if the control were not deployed."""
+    needs_attestation: bool = False
+    """It makes the audit disregard what the files show, so it gives no pass until someone vouches for it."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,7 @@
 """What attacks measure. Nothing here knows of limits or verdicts."""
 
 import math
+from typing import Literal
 
 from pydantic import field_validator
 
@@ -63,7 +64,7 @@ class Measurement(Record):
     attack: str
     subject: str | None = None
     metrics: Metrics = {}
-    """Those of the strongest strategy, and those that need none."""
+    """For each metric the worst figure of any deciding strategy, and the metrics that need no strategy."""
     strategies: dict[str, Strategy] = {}
     strongest: str | None = None
     baseline: Metrics = {}
@@ -76,6 +77,12 @@ class Measurement(Record):
     """Sentences on what was assumed, sampled or left out."""
     doubt: str | None = None
     """Why these figures cannot decide a rule, and what would help."""
+    incomplete: str | None = None
+    """What the attack could not see or do, and what would mend that. A breach stands, but nothing passes."""
+    basis: Literal["measured", "by_construction", "verified"] = "measured"
+    """`by_construction`: the figures follow from a definition. `verified`: a protection passed its test."""
+    advisory: bool = False
+    """The target says that nobody can mount this attack, so its rules are reported and never block."""
     missing: str | None = None
     """Why the attack did not run, and what would enable it."""
     applies: bool = True

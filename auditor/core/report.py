@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, JsonValue, PlainSerializer, StringConstraints, model_validator
 
+from auditor.core.context import Context
 from auditor.core.measurements import Facts, Measurement, Metric, Metrics, Point
 from auditor.core.records import Record
 
@@ -15,12 +16,25 @@ Number = Annotated[
 ]
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Severity = Literal["low", "medium", "high", "critical"]
-Status = Literal["pass", "fail", "inconclusive", "waived", "known", "not_tested"]
+Status = Literal["pass", "fail", "inconclusive", "waived", "known", "advisory", "not_tested"]
 Verdict = Literal["pass", "fail", "inconclusive"]
+Concern = Literal["people", "model"]
+"""Whom an attack harms: the people in the data, or the owner of a model that is copied."""
+ConcernVerdict = Literal["pass", "fail", "inconclusive", "not_tested"]
+Concerns = dict[Concern, ConcernVerdict]
 
-WORST_FIRST: tuple[Status, ...] = ("fail", "inconclusive", "known", "waived", "pass", "not_tested")
+WORST_FIRST: tuple[Status, ...] = (
+    "fail",
+    "inconclusive",
+    "known",
+    "waived",
+    "advisory",
+    "pass",
+    "not_tested",
+)
 OPEN: tuple[Status, ...] = ("fail", "inconclusive", "known")
-"""Neither passed nor waived."""
+"""What a plan has to mend: the rule binds, and is neither met nor waived."""
+CONCERNS: tuple[Concern, ...] = ("people", "model")
 SEVEREST_FIRST: tuple[Severity, ...] = ("critical", "high", "medium", "low")
 
 
@@ -46,6 +60,8 @@ class Rule(Record):
     severity: Severity = "medium"
     required: bool = False
     """If the attack applies to a target but lacks its input, the rule is inconclusive."""
+    advisory: bool = False
+    """It is reported, and never blocks."""
     tolerance: float = Field(default=0, ge=0)
     """How far a known breach may worsen against the baseline."""
     rationale: str | None = None
@@ -81,6 +97,19 @@ class Waiver(Record):
     """The last day on which the waiver holds, in UTC."""
 
 
+class Attestation(Record):
+    """Someone's word, until a date, that a control which the audit cannot see is deployed."""
+
+    control: Text
+    """The key of the target file that declares it, such as `protection` or `drop`."""
+    target: str | None = None
+    confirmed_by: Text
+    expires: date
+    """The last day on which the attestation holds, in UTC."""
+    evidence: str | None = None
+    """What the person has seen, such as a design review."""
+
+
 class Check(Record):
     """One rule held against one measurement."""
 
@@ -110,6 +139,8 @@ class Finding(Measurement):
     relies_on: tuple[str, ...] = ()
     """Declared controls without which the finding would not pass."""
     without_controls: Metrics = {}
+    attestations: tuple[Attestation, ...] = ()
+    """Those that vouch for the controls in `relies_on`."""
     location: Location | None = None
 
 
@@ -184,6 +215,8 @@ class TargetReport(Record):
     name: str
     kind: Literal["model", "trace"]
     verdict: Verdict
+    concerns: Concerns = {}
+    context: Context = Context()
     overview: Overview
     findings: tuple[Finding, ...]
     mitigations: tuple[MitigationResult, ...] = ()
@@ -203,6 +236,24 @@ class WaiverUse(Record):
 
     waiver: Waiver
     status: Literal["applied", "expired", "exceeded", "unused"]
+
+
+class AttestationUse(Record):
+    """What became of an attestation in this audit."""
+
+    attestation: Attestation
+    status: Literal["applied", "expired", "unused"]
+
+
+class Constraints(Record):
+    """What a team can deploy. A plan holds no step that breaks these."""
+
+    min_query_limit: int = Field(default=100, ge=1)
+    """The fewest queries that an account must be allowed."""
+    max_quality_loss: float = Field(default=0.02, ge=0, le=1)
+    """The most that the model may lose of its AUC, or a regressor of its R²."""
+    randomised_answers: bool = False
+    """Whether clients may be given answers that are wrong on purpose."""
 
 
 class Attacker(Record):
@@ -244,13 +295,16 @@ class Provenance(Record):
 class Report(Record):
     """The result of an audit."""
 
-    schema_version: Literal[1] = 1
+    schema_version: Literal[1, 2] = 2
+    """Version 2 only adds to version 1."""
     verdict: Verdict
+    concerns: Concerns = {}
     exit_code: Literal[0, 1, 3]
     policy: str
     attacker: Attacker
     coverage: Coverage
     targets: tuple[TargetReport, ...]
     waivers: tuple[WaiverUse, ...] = ()
+    attestations: tuple[AttestationUse, ...] = ()
     cover: Cover = Cover()
     provenance: Provenance

@@ -7,6 +7,7 @@ import pandas as pd
 from pydantic import Field, ValidatorFunctionWrapHandler, WrapValidator, model_validator
 from pydantic_core import core_schema
 
+from auditor.core.context import Context
 from auditor.core.records import LocalFile, Record
 
 Predict = Callable[[pd.DataFrame], Any]
@@ -110,6 +111,7 @@ class ModelTarget(Record):
 
     kind: Literal["model"] = "model"
     name: str | None = None
+    context: Context = Context()
     model: Annotated[LocalFile | Predict, _FileOr(callable)]
     """An ONNX file."""
     statistics: Table

@@ -74,7 +74,9 @@ def _against_breach(finding: Finding, check: Check, known: KnownBreach, metric: 
     check = check.model_copy(update={"previous": known.figure, "previous_people": known.people})
     if check.status == "pass":
         return check.model_copy(update={"change": "fixed"})
-    if check.status not in ("fail", "inconclusive") or finding.doubt or check.measured is None:
+    if check.status not in ("fail", "inconclusive") or check.measured is None:
+        return check
+    if finding.doubt or finding.incomplete:  # what the attack did not see may be worse
         return check
     wider = _wider_reach(finding.curves.get(metric.people_curve or "", ()), known, check)
     if wider or not _no_worse(check, check.measured, known.figure):

@@ -11,7 +11,7 @@ from auditor.core.errors import InputError, Problem
 from auditor.core.kinds import MetricSpec
 from auditor.core.names import find_name
 from auditor.core.records import Record
-from auditor.core.report import Attacker, Rule, Waiver
+from auditor.core.report import Attacker, Attestation, Constraints, Rule, Waiver
 
 BUILT_IN = ("default", "strict")
 
@@ -27,6 +27,8 @@ class Policy(Record):
     rules: tuple[Rule, ...] = ()
     """Each replaces an inherited rule for the same attack, metric and subject."""
     waivers: tuple[Waiver, ...] = ()
+    attestations: tuple[Attestation, ...] = ()
+    constraints: Constraints = Constraints()
 
 
 PolicySource = str | Path | Policy | Mapping[str, Any]
@@ -80,6 +82,10 @@ def _resolve(
         "attacker": parent.attacker.model_copy(update=policy.attacker.model_dump(exclude_unset=True)),
         "rules": tuple({_scope(rule, known): rule for rule in parent.rules + policy.rules}.values()),
         "waivers": parent.waivers + policy.waivers,
+        "attestations": parent.attestations + policy.attestations,
+        "constraints": parent.constraints.model_copy(
+            update=policy.constraints.model_dump(exclude_unset=True)
+        ),
     }
     return parent.model_copy(update={f: getattr(policy, f) for f in policy.model_fields_set} | merged), files
 

@@ -13,7 +13,8 @@ def judge(measurement: Measurement, rules: Sequence[Rule]) -> Finding:
     general = {r.metric: r for r in rules if r.attack == measurement.attack and r.subject is None}
     own = {r.metric: r for r in rules if (r.attack, r.subject) == (measurement.attack, measurement.subject)}
     finding = Finding(**dict(measurement), status="not_tested")
-    return with_checks(finding, (_check(measurement, rule) for rule in (general | own).values()))
+    checks = (_check(measurement, rule) for rule in (general | own).values())
+    return with_checks(finding, (_advised(measurement, check) for check in checks))
 
 
 def with_checks(finding: Finding, checks: Iterable[Check]) -> Finding:
@@ -70,7 +71,16 @@ def _check(measurement: Measurement, rule: Rule) -> Check:
     worst = min(checks, key=lambda check: (WORST_FIRST.index(check.status), -_risk(check)))
     if measurement.doubt:
         return worst.model_copy(update={"status": "inconclusive", "reason": measurement.doubt})
+    if measurement.incomplete and worst.status == "pass":
+        return worst.model_copy(update={"status": "inconclusive", "reason": measurement.incomplete})
     return worst
+
+
+def _advised(measurement: Measurement, check: Check) -> Check:
+    """Keep an advisory rule that is breached, or undecided, from blocking."""
+    if (check.rule.advisory or measurement.advisory) and check.status in ("fail", "inconclusive"):
+        return check.model_copy(update={"status": "advisory"})
+    return check
 
 
 def _risk(check: Check) -> float:

@@ -1,11 +1,23 @@
-"""From findings to one verdict and an exit code."""
+"""From findings to verdicts and an exit code."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
-from auditor.core.report import WORST_FIRST, Coverage, Finding, Verdict
+from auditor.core.report import (
+    CONCERNS,
+    WORST_FIRST,
+    Check,
+    Concern,
+    Concerns,
+    ConcernVerdict,
+    Coverage,
+    Finding,
+    Status,
+    Verdict,
+)
 from auditor.policy.policy import Policy
+from auditor.policy.rules import excess
 
 
 def coverage(findings: Sequence[Finding]) -> Coverage:
@@ -35,3 +47,34 @@ def outcome(targets: Sequence[Sequence[Finding]], policy: Policy) -> tuple[Verdi
         return "pass", 0
     all_tested = all(coverage(findings).tested for findings in targets)
     return "inconclusive", 0 if all_tested and policy.on_inconclusive == "warn" else 3
+
+
+def concerns(findings: Sequence[Finding], concern_of: Mapping[str, Concern]) -> Concerns:
+    """Return one target's verdict for people and for copying. Advisory rules count here, by their figures."""
+    return {
+        concern: _concern_verdict([f for f in findings if f.checks and concern_of[f.attack] == concern])
+        for concern in CONCERNS
+    }
+
+
+def worst_concerns(targets: Sequence[Concerns]) -> Concerns:
+    """Return the worst verdict of any target for each concern."""
+    return {concern: min((each[concern] for each in targets), key=WORST_FIRST.index) for concern in CONCERNS}
+
+
+def _concern_verdict(findings: Sequence[Finding]) -> ConcernVerdict:
+    statuses = {_as_if_binding(finding, check) for finding in findings for check in finding.checks}
+    if "fail" in statuses:
+        return "fail"
+    if "inconclusive" in statuses:
+        return "inconclusive"
+    # A kind lists the main attack of a concern first. Without that one, the rest is too little for a pass.
+    main = next((finding for finding in findings if finding.applies), None)
+    return "pass" if main and not main.missing else "not_tested"
+
+
+def _as_if_binding(finding: Finding, check: Check) -> Status:
+    if check.status != "advisory":
+        return check.status
+    breached = check.measured and not finding.doubt and excess(check.rule, check.measured)[0] > 0
+    return "fail" if breached else "inconclusive"

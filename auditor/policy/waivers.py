@@ -45,7 +45,7 @@ def waiver_uses(
 
 def _names(waiver: Waiver, target: str, finding: Finding, check: Check) -> bool:
     return (
-        check.status not in ("pass", "not_tested")
+        check.status not in ("pass", "advisory", "not_tested")
         and waiver.attack == finding.attack
         and (waiver.subject is None or fold(waiver.subject) == fold(finding.subject or ""))
         and waiver.target in (None, target)
@@ -61,7 +61,7 @@ def _covers(waiver: Waiver, finding: Finding, check: Check) -> bool:
     """
     if waiver.up_to is None:
         return True
-    if finding.doubt or check.measured is None or check.measured.value is None:
+    if finding.doubt or finding.incomplete or check.measured is None or check.measured.value is None:
         return False
     least, most = excess(check.rule, check.measured)
     if least > 0 and math.isfinite(most):

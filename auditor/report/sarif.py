@@ -12,7 +12,7 @@ from auditor.report.wording import Wording
 SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 MAX_DESCRIPTION = 1024
 # A pass or a waived breach would become an alert. Leaving out a known breach would close its alert as fixed.
-LEVELS = {"fail": "error", "inconclusive": "warning", "known": "note"}
+LEVELS = {"fail": "error", "inconclusive": "warning", "known": "note", "advisory": "note"}
 BASELINE_STATES = {"new": "new", "unchanged": "unchanged", "worsened": "updated"}
 SECURITY_SEVERITIES = {
     "critical": "9.5",

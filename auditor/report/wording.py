@@ -158,7 +158,7 @@ def _environment(folder: Path | None) -> Environment:
         "STATUSES": WORST_FIRST,
         "remedies_for": ordering.remedies_for,
         "OPEN": OPEN,
-        "BREACHES": ("fail", "known", "waived"),
+        "BREACHES": ("fail", "known", "waived", "advisory"),
         "UNDEFINED": Metric(),
     }
     return environment

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, Secret, StringConstraints, model_validator
 
+from auditor.core.context import Context
 from auditor.core.records import LocalFile, LocalPath, Record
 
 MAX_TABLES = 2000
@@ -199,6 +200,7 @@ class TraceTarget(Record):
 
     kind: Literal["trace"]
     name: str | None = None
+    context: Context = Context()
     trace: Annotated[
         tuple[LocalPath, ...],
         Field(min_length=1),

@@ -1,6 +1,11 @@
 # Synthetic data, made by sample_targets/build.py.
 kind: trace
 name: Shop recommender
+context:
+  purpose: Recommends products on a shop's pages
+  people: The shop's customers (synthetic)
+  special_categories: [expecting]
+  observer: The cloud provider that hosts the embedding tables
 trace: events.parquet
 values: raw
 time: time

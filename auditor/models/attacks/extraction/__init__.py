@@ -167,6 +167,7 @@ def _too_few_rows(model: Model, scored: EvaluationSet) -> str | None:
 
 EXTRACTION: Attack[Model] = Attack(
     name="extraction",
+    concern="model",
     metrics=(
         MetricSpec("kappa", "score", brief=True),
         MetricSpec("fidelity", "share"),

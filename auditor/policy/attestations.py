@@ -1,0 +1,63 @@
+"""Passes that rest on a control which the target declares and the audit cannot see."""
+
+from collections.abc import Iterator, Sequence
+from datetime import date
+from typing import Any, Literal
+
+from auditor.core.kinds import Control
+from auditor.core.report import Attestation, AttestationUse, Finding, TargetReport
+from auditor.policy.rules import with_checks
+
+
+def in_force(
+    attestations: Sequence[Attestation], control: str, target: str, today: date
+) -> Attestation | None:
+    """Return the attestation that vouches for this control of this target today, if there is one."""
+    return next(
+        (
+            a
+            for a in attestations
+            if a.control == control and a.target in (None, target) and today <= a.expires
+        ),
+        None,
+    )
+
+
+def relying(finding: Finding, bare: Finding, control: Control[Any], attested: Attestation | None) -> Finding:
+    """Mark a finding as relying on a control, given the finding `bare` of the target without that control.
+
+    If the control needs an attestation and has none, each rule that `bare` does not meet is inconclusive.
+    """
+    finding = finding.model_copy(
+        update={
+            "relies_on": (*finding.relies_on, control.name),
+            "without_controls": bare.metrics,
+            "attestations": (*finding.attestations, *filter(None, [attested])),
+        }
+    )
+    unmet = {check.rule.metric for check in bare.checks if check.status in ("fail", "inconclusive")}
+    if attested or not control.needs_attestation or not unmet:
+        return finding
+    reason = (
+        f"Because of `{control.name}` in the target file, the audit disregards reads that the trace shows. "
+        f"Record the trace as it is deployed, or add an attestation for `{control.name}` to the policy."
+    )
+    checks = (
+        check.model_copy(update={"status": "inconclusive", "reason": reason})
+        if check.rule.metric in unmet and check.status in ("pass", "not_tested")
+        else check
+        for check in finding.checks
+    )
+    return with_checks(finding.model_copy(update={"incomplete": finding.incomplete or reason}), checks)
+
+
+def attestation_uses(
+    attestations: Sequence[Attestation], targets: Sequence[TargetReport], today: date
+) -> Iterator[AttestationUse]:
+    """Yield each attestation with what became of it: applied, expired or unused."""
+    applied = [each for target in targets for finding in target.findings for each in finding.attestations]
+    for attestation in attestations:
+        status: Literal["applied", "expired", "unused"] = "applied" if attestation in applied else "unused"
+        yield AttestationUse(
+            attestation=attestation, status="expired" if today > attestation.expires else status
+        )
