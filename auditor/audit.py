@@ -12,7 +12,7 @@ from auditor.core.documents import suggestion
 from auditor.core.errors import InputError, Problem, Problems
 from auditor.core.kinds import Settings
 from auditor.core.records import Record
-from auditor.core.report import Cover, TargetReport
+from auditor.core.report import Cover, Overview, TargetReport
 from auditor.policy.attestations import attestation_uses
 from auditor.policy.baseline import compare, require_same_attacker
 from auditor.policy.policy import PolicySource, load_policy
@@ -95,7 +95,12 @@ def audit(
 
 def check(targets: Targets, policy: PolicySource = "default") -> dict[str, tuple[str, ...]]:
     """Load the targets without attacking, and return each one's warnings. `InputError` has every problem."""
-    problems, warnings = Problems(), {}
+    return {name: overview.warnings for name, overview in overviews(targets, policy).items()}
+
+
+def overviews(targets: Targets, policy: PolicySource = "default") -> dict[str, Overview]:
+    """Load the targets and the policy without attacking, and return what each target holds."""
+    problems, found = Problems(), {}
     parsed = _read_all(targets, problems)
     for target in parsed:
         with (
@@ -103,11 +108,11 @@ def check(targets: Targets, policy: PolicySource = "default") -> dict[str, tuple
             target.document.locating(),
             target.kind.load(target.spec, Settings()) as loaded,
         ):
-            warnings[target.name] = target.kind.overview(loaded).warnings
+            found[target.name] = target.kind.overview(loaded)
     with problems.gather():
         load_policy(policy, known_names(parsed))
     problems.raise_any()
-    return warnings
+    return found
 
 
 def _audit_target(

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from auditor.audit import check as check_targets
+from auditor.audit import overviews
 from auditor.cli import options, terminal
 from auditor.core.errors import InputError, Problem
 from auditor.core.files import write_files
@@ -54,9 +54,12 @@ def stats(
 
 def check(targets: options.Targets, policy: options.PolicyName = "default") -> None:
     """Validate targets and the policy without attacking, and list every problem."""
-    for name, warnings in check_targets(targets, policy).items():
-        terminal.say((name, "bold"), ": valid, with warnings" if warnings else ": valid")
-        for warning in warnings:
+    for name, overview in overviews(targets, policy).items():
+        terminal.say((name, "bold"), ": valid, with warnings" if overview.warnings else ": valid")
+        for file in overview.tables.get("files", ()):
+            rows = "passed over" if file["rows_read"] is None else f"{file['rows_read']:,} rows"
+            terminal.say(f"  {file['file']}: {rows}")
+        for warning in overview.warnings:
             terminal.say("  ", ("warning: ", "yellow"), warning)
 
 

@@ -66,13 +66,14 @@ def load(target: ModelTarget, settings: Settings) -> Iterator[Model]:
                 warnings += check_columns(rows[name], statistics.features, sheet, name)
     problems.raise_any()
     model = probe(target, predictor, statistics, rows, sheets, allowance)
-    given = (target.statistics, target.holdout, target.training)
+    reads = tuple(filter(None, (published.file, *(sheet.file for sheet in tables))))
     model = replace(
         model,
         sensitive=sensitive,
         graph=graph,
         vocabulary=vocabulary,
-        files=(*(graph.files if graph else ()), *(each for each in given if isinstance(each, Path))),
+        files=(*(graph.files if graph else ()), *(read.path for read in reads)),
+        reads=reads,
         notes=(*_unused(published, statistics), *model.notes),
         warnings=(*warnings, *model.warnings),
     )

@@ -19,6 +19,7 @@ if TYPE_CHECKING:  # a trace audit need not wait for onnx
     from auditor.models.sources.decoder import OutputDecoder
     from auditor.models.sources.onnx.graph import Graph
     from auditor.models.sources.predictor import Predictor
+    from auditor.tables.files import FileRead
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +54,8 @@ class Model:
     doubt: str | None = None
     """Why the victim's answers make no sense, which makes every finding inconclusive."""
     files: tuple[Path, ...] = ()
+    reads: tuple[FileRead, ...] = ()
+    """The rows read from each table's file."""
     target: ModelTarget | None = None
     """What it was loaded from."""
     notes: tuple[str, ...] = ()

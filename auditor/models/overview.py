@@ -8,6 +8,7 @@ from auditor.models.data.features import Feature
 from auditor.models.model import Examples, Model
 from auditor.models.oracle import Answers
 from auditor.models.probe_rows import probe_rows
+from auditor.tables.files import file_rows, file_warnings
 
 
 def overview(model: Model) -> Overview:
@@ -46,11 +47,12 @@ def overview(model: Model) -> Overview:
     bare = [feature.name for feature in features if feature == Feature(feature.name, integer=feature.integer)]
     if bare:
         notes.append(f"No figures are published for: {', '.join(bare)}.")
+    tables = {"classes": _classes(api.classes, answers, scored), "files": file_rows(model.reads)}
     return Overview(
         facts={name: fact for name, fact in facts.items() if fact is not None},
-        tables={"classes": _classes(api.classes, answers, scored)} if api.classes else {},
+        tables={name: rows for name, rows in tables.items() if rows},
         notes=tuple(notes),
-        warnings=(*filter(None, [model.doubt]), *model.warnings),
+        warnings=(*filter(None, [model.doubt]), *model.warnings, *file_warnings(model.reads)),
     )
 
 

@@ -1,130 +1,146 @@
-"""Delimited text as people save it: another separator, a title, empty rows, recased or padded headers."""
+"""Finding the separator and the header of delimited text, below any title."""
 
-import csv
-import gzip
 import re
-import zlib
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 from statistics import median_high, median_low
-from typing import TextIO
 
-from auditor.core.documents import suggestion
-from auditor.core.errors import InputError, Key, Problem
-from auditor.core.files import accessing
-from auditor.core.names import fold as fold
+from auditor.core.errors import InputError, Problem
+from auditor.tables.cells import NUMBER, SURE_EVIDENCE, Line, row_evidence, split_lines
+from auditor.tables.names import Header, column_key, without_type
+from auditor.tables.text import Text
 
-DELIMITERS = ",;\t|"
-TOTALS = ["total", "totals", "grand total", "sum"]
-"""What a spreadsheet calls the line below a table."""
+DELIMITERS = (",", ";", "\t", "|", "\x01")
+LONG_DELIMITER = re.compile(r"[:|~^#@!*]{2,4}")
 SAMPLE_LINES = 200
-MAX_LINE = 5_000_000
-NO_HEADER = "the file seems to have no header; add one, or for a trace name the columns in `read.columns`"
+
+
+class NoHeaderError(InputError):
+    """The first line is data. The layout says what can be known without names."""
+
+    def __init__(self, problem: Problem, layout: "Layout") -> None:
+        super().__init__(problem)
+        self.layout = layout
 
 
 @dataclass(frozen=True)
 class Layout:
-    """The separator and header of delimited text."""
+    """Where the rows of delimited text are."""
 
     delimiter: str
-    skip: int
-    """Lines above the first line of data, the header among them."""
-    columns: tuple[str, ...]
-    """Without padding. A column that has no name is ''."""
-    confirmed: bool = field(default=True, compare=False)
-    """The columns are surely names. Otherwise they may be a person's row, which no message may quote."""
+    columns: Header
+    skip: int = 0
+    """The lines above the first row."""
+    headings: tuple[tuple[str, ...], ...] = ()
+    """The cells of any titles and then of the header, which files that were joined repeat."""
 
 
-def open_text(path: Path) -> TextIO:
-    """Open a text file, which may be gzipped."""
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    return opener(path, "rt", encoding="utf-8-sig", newline="")
+def find_layout(
+    text: Text, expected: Collection[str] = (), *, delimiter: str | None = None, columns: Sequence[str] = ()
+) -> Layout:
+    """Find the header: the first line that names most of the `expected` columns and spans the table.
+
+    With `columns` the file needs no header, and one that it has after all gives way to these names.
+    """
+    sample = "".join(block.text for block in islice(text.blocks(), 2))
+    splits = {
+        option: lines
+        for option in ([delimiter] if delimiter else _delimiters(sample))
+        if (lines := list(islice(split_lines(sample, option), SAMPLE_LINES)))
+    }
+    if not splits:
+        raise InputError(Problem("the file is empty", text.path))
+    if columns:
+        return _named_layout(text, splits, Header(columns))
+    wanted = set(map(column_key, expected))
+    ranked = {option: _best_header(lines, wanted) for option, lines in splits.items()}
+    delimiter = max(ranked, key=lambda option: (ranked[option][0], len(option)))
+    (named, *_), place = ranked[delimiter]
+    lines = splits[delimiter]
+    titles, header = [line.cells for line in lines[:place]], lines[place].cells
+    below = [line.cells for line in lines[place + 1 :] if line.cells != header]
+    names = Header(map(without_type, header))
+    skip = lines[place].number + "".join(header).count("\n")
+    layout = Layout(delimiter, names, skip, tuple(map(tuple, (*titles, header))))
+    full_titles = [cells for cells in titles if sum(map(bool, cells)) > len(header) / 2]
+    rows_above = any(row_evidence(full_titles, row) >= SURE_EVIDENCE for row in below[:1])
+    if rows_above or (named < 2 and named + _header_votes(header, below) <= 0):
+        cause = "the file has no header above its rows; add one, or for a trace name them in `read.columns`"
+        raise NoHeaderError(
+            Problem(cause if below else "the file has no rows below a header", text.path, lines[0].number),
+            layout,
+        )
+    return layout
 
 
-def find_column(
-    name: str, columns: Sequence[str], path: Path, key: Key = (), *, quotable: bool = True
-) -> str:
-    """Return the column that `name` means. With a `key`, a failure is placed in the target file."""
-    matches = [c for c in columns if c == name] or [c for c in columns if fold(c) == fold(name)]
-    if len(matches) == 1:
-        return matches[0]
-    if matches:
-        cause = f"has {len(matches)} columns named '{name}'"
-    else:
-        cause = f"has no column '{name}'; {suggestion(name, list(columns)) if quotable else NO_HEADER}"
-    raise InputError(Problem(f"{path} {cause}", key=key) if key else Problem(cause, path))
+def _delimiters(sample: str) -> list[str]:
+    """List the usual separators, and long ones such as MovieLens' `::` that every last line holds."""
+    runs = [
+        set(LONG_DELIMITER.findall(line)) for line in sample.split("\n", SAMPLE_LINES)[:-1] if line.strip()
+    ]
+    return [*DELIMITERS, *sorted(set.intersection(*runs[-20:]) if runs else ())]
 
 
-def find_layout(path: Path, *, expected: Iterable[str] = (), delimiter: str | None = None) -> Layout:
-    """Find the header: the first line that names most of the `expected` columns and spans the table."""
-    with accessing(path), open_text(path) as file:
-        sample = list(islice(bounded_lines(file, path), SAMPLE_LINES))
-    wanted = set(map(fold, expected))
-    found = [_header(sample, option, wanted) for option in ([delimiter] if delimiter else DELIMITERS)]
-    if not any(found):
-        raise InputError(Problem("the file is empty, or is not a table", path))
-    return max(filter(None, found), key=lambda scored: scored[0])[1]
-
-
-def _header(sample: list[str], delimiter: str, wanted: set[str]) -> tuple[tuple[int, ...], Layout] | None:
-    try:
-        lines = list(filled_lines(sample, delimiter))
-    except csv.Error:
-        return None
-    if not lines:
-        return None
-    reaches = [max(place for place, cell in enumerate(cells, 1) if cell) for _, cells in lines]
-    usual = median_low(reaches)
-    filled = median_high([sum(map(bool, cells)) for _, cells in lines])
-
-    def named(cells: list[str]) -> int:
-        return len(wanted.intersection(map(fold, cells)))
+def _best_header(lines: list[Line], wanted: set[str]) -> tuple[tuple[int, ...], int]:
+    """Return the place of the likeliest header, after a score for comparing separators."""
+    rows = [line.cells for line in lines]
+    reaches = [max(place for place, cell in enumerate(cells, 1) if cell) for cells in rows]
+    usual_reach, usual_filled = median_low(reaches), median_high(sum(map(bool, cells)) for cells in rows)
+    keys = {cell: column_key(cell) for cell in {cell for cells in rows for cell in cells}}
+    named = [len(wanted.intersection(map(keys.get, cells))) for cells in rows]
 
     def merit(place: int) -> tuple[int, bool]:
-        cells = lines[place][1]
         # A spreadsheet pads its title with separators, and pandas leaves the index column unnamed.
-        spans = reaches[place] >= usual and sum(map(bool, cells[1:])) + 1 > min(filled // 2 + 1, filled - 1)
+        filled = sum(map(bool, rows[place][1:])) + 1
+        spans = reaches[place] >= usual_reach and filled > min(usual_filled // 2 + 1, usual_filled - 1)
         # One name alone may be chance: a title, or a cell of data.
-        return named(cells) if named(cells) > 1 else 0, spans
+        return named[place] if named[place] > 1 else 0, spans
 
-    first = max(range(len(lines)), key=merit)
-    line, header = lines[first]
-    fitting = sum(reaches[at] <= len(header) <= len(lines[at][1]) for at in range(first, len(lines)))
-    score = named(header), fitting if len(header) > 1 else 0, -line, len(header)
-    below = [cells for _, cells in lines[first + 1 :] if cells != header]
-    confirmed = named(header) > 1 or _header_votes(header, below) + named(header) / 2 > 0
-    return score, Layout(delimiter, line, tuple(header), confirmed)
+    first = max(range(len(rows)), key=merit)
+    width = len(rows[first])
+    fitting = sum(reaches[at] <= width <= len(rows[at]) for at in range(first, len(rows))) if width > 1 else 0
+    words = sum(bool(re.search(r"\w", cell)) for cell in rows[first])
+    return (named[first], fitting, -lines[first].number, words), first
 
 
-def _header_votes(first: list[str], below: list[list[str]]) -> int:
-    """Count the columns in which the first line differs from the data, less those in which it does not."""
-    votes = 0
+def _header_votes(first: Sequence[str], below: Sequence[Sequence[str]]) -> int:
+    """Weigh whether a line is a header (above 0) or data, by how each cell compares with its column."""
+    numbers = [int(cell) for cell in first if re.fullmatch(r"[0-9]{1,4}", cell)]
+    # pandas numbers unnamed columns from 0, and a column may stand for each year.
+    counted = len(numbers) > 1 and numbers == list(range(numbers[0], numbers[0] + len(numbers)))
+    counted = counted and not 0 < numbers[0] < 1900
+    votes = int(counted and len(numbers) > 2)
     for place, name in enumerate(first):
         cells = [row[place] for row in below if place < len(row) and row[place]]
-        if name and (name in cells or re.search(r"^-?\d|@", name)):
-            votes -= 1
-        elif name and sum(bool(re.search(r"^-?\d|@", cell)) for cell in cells) > len(cells) / 2:
+        if not name or (counted and name.isdigit()):
+            continue
+        form, forms = _form(name), Counter(map(_form, cells))
+        if name in cells or form in ("number", "address") or (form and forms[form]):
+            votes -= 2
+        elif cells and forms[""] <= len(cells) / 2:
+            votes += 2
+        elif 0 < len(set(cells)) <= len(cells) / 2:  # categories, of which the name is none
             votes += 1
     return votes
 
 
-def bounded_lines(file: TextIO, path: Path) -> Iterator[str]:
-    """Yield lines up to the limit of length, as a small gzip file can hold one endless line."""
-    try:
-        while line := file.readline(MAX_LINE):
-            if len(line) == MAX_LINE:
-                raise InputError(Problem(f"a line is longer than the limit of {MAX_LINE:,} characters", path))
-            yield line
-    except zlib.error:
-        raise InputError(Problem("the gzip data is damaged", path)) from None
+def _form(cell: str) -> str:
+    """Return what cells of one kind share, such as `SKU-0` for SKU-1020; '' for plain words."""
+    if NUMBER.fullmatch(cell) or re.fullmatch(r"(?=.*\d)[0-9a-f-]{8,}", cell):
+        return "number"
+    if re.fullmatch(r"\S+@\S+\.\w+", cell[:300]):
+        return "address"
+    return re.sub(r"\d+", "0", cell) if re.search(r"\d", cell) else ""
 
 
-def filled_lines(text: Iterable[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """Yield line numbers with their stripped cells, leaving out rows without content."""
-    reader = csv.reader(text, delimiter=delimiter, skipinitialspace=delimiter != " ")
-    for cells in reader:
-        stripped = [cell.strip() for cell in cells]
-        if any(stripped):
-            yield reader.line_num, stripped
+def _named_layout(text: Text, splits: dict[str, list[Line]], columns: Header) -> Layout:
+    for delimiter, lines in sorted(splits.items(), key=lambda split: -len(split[0])):
+        first, below = lines[0].cells, [line.cells for line in lines[1:]]
+        if len(first) == len(columns):
+            is_header = all(map(columns.has, first)) or _header_votes(first, below) > max(len(first), 2)
+            return Layout(delimiter, columns, *((lines[0].number, (tuple(first),)) if is_header else ()))
+    widest = max(len(lines[0].cells) for lines in splits.values())
+    cause = f"`read.columns` names {len(columns)} columns, but the first line has {widest}"
+    raise InputError(Problem(cause, text.path, 1))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,10 +17,12 @@ from auditor.core.errors import InputError, Problem
 from auditor.core.files import path_from
 from auditor.core.kinds import Settings
 from auditor.core.names import fold
+from auditor.tables.names import is_index
 from auditor.traces.engines import Engine, open_engine
 from auditor.traces.guesses import (
     ACTION,
     USER,
+    USUAL_COLUMNS,
     TableGuess,
     column_named,
     guess_table,
@@ -28,9 +31,11 @@ from auditor.traces.guesses import (
     time_column,
 )
 from auditor.traces.io.ids import as_text
-from auditor.traces.io.lines import is_long
-from auditor.traces.io.sources import find_files, open_source
-from auditor.traces.target import MAX_TABLES, ReadSpec
+from auditor.traces.io.lines import is_long, table_names
+from auditor.traces.io.paths import find_files
+from auditor.traces.io.sources import open_source
+from auditor.traces.io.staging import Request
+from auditor.traces.target import ReadSpec
 
 if TYPE_CHECKING:
     from auditor.traces.io.sources import Source
@@ -41,14 +46,15 @@ SAMPLE_LINES = 100_000
 def draft(path: Path, out: Path, profiles: Path | None = None) -> dict[Path, bytes]:
     """Return the contents of target.yaml for a trace's file, folder or glob, and a table of its users."""
     with open_engine(Settings()) as engine:
-        source, read = _open(engine, path, [profiles] if profiles else [])
-        sample = _sample(source)
+        source = _open(engine, path, [profiles] if profiles else [])
+        sample, read = _sample(source), source.request.spec
         user, time = column_named(USER, sample.column_names), time_column(sample)
         if read.columns and time and time != read.columns[0]:
             user = read.columns[0]
-        if is_long(source, read):
+        if is_long(source):
             tables = dict.fromkeys(
-                _table_names(source), TableGuess("dynamic", "static, if users keep one value")
+                table_names(open_source(engine, source.files, Request(read))),
+                TableGuess("dynamic", "static, if users keep one value"),
             )
         else:
             tables = {c: guess_table(sample, c, user) for c in sample.column_names if c not in (user, time)}
@@ -59,7 +65,7 @@ def draft(path: Path, out: Path, profiles: Path | None = None) -> dict[Path, byt
             *_reading(read, user, time),
         ]
         if profiles:
-            people = _sample(_open(engine, profiles)[0])
+            people = _sample(_open(engine, profiles, numbering=False))
             owner = column_named(re.escape(fold(user or "")), people.column_names) or column_named(
                 USER, people.column_names
             )
@@ -74,33 +80,30 @@ def draft(path: Path, out: Path, profiles: Path | None = None) -> dict[Path, byt
     return {out / "target.yaml": "\n".join([*text, ""]).encode()}
 
 
-def _open(engine: Engine, path: Path, others: Sequence[Path] = ()) -> tuple[Source, ReadSpec]:
-    files = find_files([path], (), others)[:1]
-    source = open_source(engine, files, ReadSpec(), ())
-    if next(iter(source.parts)).format != "delimited" or not (columns := missing_header(files[0])):
-        return source, ReadSpec()
-    read = ReadSpec(columns=columns)
-    return open_source(engine, files, read, ()), read
+def _open(engine: Engine, path: Path, others: Sequence[Path] = (), *, numbering: bool = True) -> Source:
+    """Open the start of the first file. Without a header, its columns may be given numbers."""
+    files = find_files([path], (), others)[0][:1]
+    try:
+        return open_source(engine, files, Request(ReadSpec(), USUAL_COLUMNS, first_rows=SAMPLE_LINES))
+    except InputError:
+        if not numbering or not (columns := missing_header(files[0])):
+            raise
+    return open_source(engine, files, Request(ReadSpec(columns=columns), first_rows=SAMPLE_LINES))
 
 
 def _sample(source: Source) -> pa.Table:
-    columns = {
-        f"c{n}": name for n, name in enumerate(source.columns) if name and source.columns.count(name) == 1
-    }
+    names = [name for name, count in Counter(source.columns).items() if count == 1 and not is_index(name)]
+    columns = {f"c{number}": name for number, name in enumerate(names)}
     if not columns:
         raise InputError(Problem("the file has no named columns", source.files[0]))
     frame = source.read(columns).head(SAMPLE_LINES)
     schema = frame.collect_schema()
     texts = {c: as_text(source.engine, c, t) for c, t in schema.items() if t == nw.Binary or t.is_float()}
+    texts |= {c: f"nullif({c}, '')" for c, t in schema.items() if t == nw.String}
     sample = source.engine.collect(source.engine.compute(frame, texts))
     if not len(sample):
         raise InputError(Problem("the file has no lines of data", source.files[0]))
     return sample.rename_columns(list(columns.values()))
-
-
-def _table_names(source: Source) -> list[str]:
-    names = source.read({"name": "table"}).select(nw.col("name").cast(nw.String).str.strip_chars())
-    return sorted(source.engine.collect(names.drop_nulls().unique().head(MAX_TABLES))["name"].to_pylist())
 
 
 def _reading(read: ReadSpec, user: str | None, time: str | None) -> Iterator[str]:

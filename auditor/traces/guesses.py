@@ -10,8 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from auditor.core.names import fold
-from auditor.tables.layout import find_layout
-from auditor.traces.io.shapes import share_of_numbers
+from auditor.tables.formats import format_of
+from auditor.tables.layout import Layout, NoHeaderError, find_layout
+from auditor.tables.text import Text
 
 USER = r"(user|customer|household|member|account|visitor|client|shopper|person|device|u)(id|key|no|number)?"
 TIME = r".*(timestamp|datetime)|(event|invoice|order|transaction|request|click)?(time|date)|ts|t|createdat"
@@ -21,6 +22,7 @@ NOT_A_TABLE = (
     r"|(query|session|request|invoice|order|basket|transaction|event)(id|no|number)?|i[0-9]+"
 )
 SENSITIVE = "age|gender|sex|income|salary|race|ethnic(ity)?|religion|marital|health|disability|nationality"
+USUAL_COLUMNS = ("user", "user_id", "item", "item_id", "time", "timestamp", "table", "row", "query", "gender")
 CRITEO = ("label", *(f"I{n}" for n in range(1, 14)), *(f"C{n}" for n in range(1, 27)))
 FEW_VALUES = 100
 """Traits such as age or region have at most about this many values, and items have more."""
@@ -52,10 +54,16 @@ def is_sensitive(column: str) -> bool:
 
 def missing_header(path: Path) -> tuple[str, ...]:
     """Return names for the columns of a delimited file whose first line is data; else none."""
-    layout = find_layout(path)
+    try:
+        if format_of(path) == "text":
+            find_layout(Text(path), USUAL_COLUMNS)
+    except NoHeaderError as error:
+        return _column_names(error.layout)
+    return ()
+
+
+def _column_names(layout: Layout) -> tuple[str, ...]:
     width = len(layout.columns)
-    if share_of_numbers([cell for cell in layout.columns if cell]) < 1 / 3:
-        return ()
     if layout.delimiter == "\t" and width in (len(CRITEO), len(CRITEO) - 1):  # test files have no label
         return CRITEO[-width:]
     return tuple(f"column_{number}" for number in range(1, width + 1))

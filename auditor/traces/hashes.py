@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from siphash24 import siphash24
 
 from auditor.stats.intervals import Ints
-from auditor.traces.io.ids import canonical
+from auditor.traces.io.ids import canonical, id_bytes
 
 if TYPE_CHECKING:
     from auditor.traces.target import HashSpec
@@ -88,14 +88,14 @@ def _parse_integer(text: str, bits: int = 4000) -> int:
 
 def _text_hash(spec: HashSpec, period: int) -> Callable[[str], int]:
     if spec.scheme == "farmhash":
-        return lambda text: farmhash.fingerprint64(text)
+        return lambda text: farmhash.fingerprint64(id_bytes(text))
     if spec.scheme == "siphash":
         words = _key(spec, period)
         key = struct.pack("<QQ", words[0] % 2**64, words[-1] % 2**64)
-        return lambda text: siphash24(text.encode(), key=key).intdigest() % 2**64
+        return lambda text: siphash24(id_bytes(text), key=key).intdigest() % 2**64
     variants: dict[str, Callable[[str], int]] = {
-        "sklearn": lambda text: abs(mmh3.hash(text, 0)),
-        "spark": lambda text: mmh3.hash(text, 42),
+        "sklearn": lambda text: abs(mmh3.hash(id_bytes(text), 0)),
+        "spark": lambda text: mmh3.hash(id_bytes(text), 42),
         "spark_int": lambda text: mmh3.hash(struct.pack("<i", _parse_integer(text, 32)), 42),
         "spark_long": lambda text: mmh3.hash(struct.pack("<q", _parse_integer(text, 64)), 42),
     }

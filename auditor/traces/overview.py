@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from auditor.core.measurements import Facts
 from auditor.core.report import Overview
+from auditor.tables.files import file_rows, file_warnings
 from auditor.traces.table_stats import table_stats
 from auditor.traces.trace import DAY, Trace
 
@@ -32,7 +33,10 @@ def overview(trace: Trace) -> Overview:
             facts |= {"first_day": first.date().isoformat(), "last_day": last.date().isoformat()}
     tables = tuple(_table(trace, name) for name in trace.target.tables)
     return Overview(
-        facts=facts, tables={"tables": tables}, notes=tuple(_notes(trace)), warnings=tuple(_warnings(trace))
+        facts=facts,
+        tables={"tables": tables, "files": file_rows(trace.recorded.reads)},
+        notes=tuple(_notes(trace)),
+        warnings=tuple(_warnings(trace)),
     )
 
 
@@ -72,5 +76,6 @@ def _notes(trace: Trace) -> Iterator[str]:
 
 
 def _warnings(trace: Trace) -> Iterator[str]:
+    yield from (*file_warnings(trace.recorded.reads), *trace.recorded.warnings)
     if trace.users_without_profile * 2 > trace.users:
         yield "Most users of the trace have no profile. Findings on profiles cover only those who have one."

@@ -152,9 +152,11 @@ class TableSpec(Record):
 class ReadSpec(Record):
     """How to read files that do not describe themselves."""
 
-    delimiter: Annotated[str, StringConstraints(pattern=r'^[^"\r\n]$')] | None = None
+    delimiter: Annotated[str, StringConstraints(pattern=r'^[^"\r\n]{1,10}$')] | None = None
     columns: Names = ()
     """The names of all columns, in order, of a file without a header."""
+    case_sensitive: bool = False
+    """Categories that differ only in case or Unicode form are meant to be different."""
     time_format: TimeFormat | None = None
     """s, ms, us or ns since the epoch, excel (days), or a pattern such as '%d/%m/%Y %H:%M'."""
     table: str | None = None

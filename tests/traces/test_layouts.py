@@ -1,7 +1,9 @@
 import gzip
 import io
 import os
+from pathlib import Path
 
+import mmh3
 import pandas as pd
 import pytest
 
@@ -9,8 +11,18 @@ from auditor.core.errors import InputError
 from auditor.core.kinds import Settings
 from auditor.traces.io import parsers
 from auditor.traces.load import load
+from auditor.traces.overview import overview
 from tests.traces.builders import contents, lines, loaded, target_in
-from tests.traces.layouts import TABLES, TARGET, WRITERS, dated, events, one_line_an_access, seen
+from tests.traces.layouts import (
+    TABLES,
+    TARGET,
+    WRITERS,
+    dated,
+    events,
+    mixed_folder,
+    one_line_an_access,
+    seen,
+)
 
 ITEM = {"tables": {"item": {"role": "dynamic"}}}
 TIMED = {"user": "user", "time": "time", **ITEM}
@@ -147,3 +159,41 @@ def test_a_total_line_is_neither_an_event_nor_a_value_of_the_prior(tmp_path):
     clean = read("", "")
     assert (clean["counts"][0], len(clean["priors"]["brand"])) == (3, 3)
     assert read("Total,,3\n", "Grand Total,11\n") == clean
+
+
+def test_a_folders_files_are_counted_or_named_as_passed_over(tmp_path):
+    mixed_folder(events(), tmp_path / "folder")
+    for name in ("_b.csv", "old.csv.bak"):
+        (tmp_path / "folder" / name).touch()
+    with load(target_in(tmp_path, {**TARGET, "trace": "folder"}), Settings()) as trace:
+        found = overview(trace)
+    rows = {Path(line["file"]).name: line["rows_read"] for line in found.tables["files"]}
+    passed_over = dict.fromkeys(["_SUCCESS", "_b.csv", "old.csv.bak"])
+    assert rows == {"a[1].parquet": 20, "b.csv": 10, "c.tsv.gz": 20, "d.xlsx": 10, **passed_over}
+    assert "passed over: _b.csv, old.csv.bak." in found.warnings[0]
+
+
+def test_binary_ids_are_hashed_as_their_bytes():
+    ids = [b"PAD", b"12", b" 12", b"\xff\x00\xfe", "é".encode()]
+    table = {"role": "dynamic", "padding": "PAD", "hash": {"scheme": "murmur3", "size": 2**31}}
+    with loaded({"item": ids}, {"values": "raw", "tables": {"item": table}}) as trace:
+        rows = lines(trace, trace.dynamic["item"].accesses, "row")
+    assert rows == sorted((abs(mmh3.hash(value, 0)),) for value in ids[1:])
+
+
+def test_two_spellings_stay_apart_where_the_target_says_so():
+    tables = {"city": {"role": "static"}, "brand": {"role": "dynamic"}}
+    columns = {"city": ["Bonn", "bonn"], "brand": ["Acme", "acme"]}
+    with loaded(columns, {"tables": tables, "read": {"case_sensitive": True}}) as trace:
+        assert len(trace.static_values["city"]) == 2
+    with loaded(
+        columns, {"tables": {**tables, "city": {"role": "static", "merge": {"Bonn": "bonn"}}}}
+    ) as trace:
+        assert "brand holds both 'Acme' and 'acme'" in overview(trace).warnings[0]
+
+
+@pytest.mark.parametrize("name", ["plain.csv", "long.csv"])
+def test_what_the_target_does_not_use_is_listed(name, tmp_path):
+    WRITERS[name](events(), tmp_path / name)
+    with load(target_in(tmp_path, {**TIMED, "trace": name}), Settings()) as trace:
+        assert sorted(trace.recorded.unused) == ["age", "brand"]

@@ -7,12 +7,17 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from auditor import audit
 from auditor.core.errors import InputError
 from auditor.core.kinds import Settings
 from auditor.traces.engines import floor_div, open_engine, seeded_hash
+from auditor.traces.io.lines import Field, read_lines
+from auditor.traces.io.sources import open_source
+from auditor.traces.io.staging import Request
+from auditor.traces.target import ReadSpec, TableSpec
 from tests.traces.builders import target_in
 from tests.traces.layouts import TARGET, WRITERS, events, seen
 
@@ -65,10 +70,65 @@ def test_hashes_and_division_are_exact(spark):
             assert found.to_pydict() == {"user": numbers, "hash": digests, "third": [n // 3 for n in numbers]}
 
 
-@pytest.mark.parametrize("name", ["spreadsheet.csv", "nanos.parquet"])
-def test_layouts(name, spark, tmp_path):
-    WRITERS[name](events(), tmp_path / name)
-    assert seen(tmp_path, name, engine="spark") == seen(tmp_path, name)
+def parsed(engine, files, columns):
+    """Return the sorted rows of some columns, as the target's fields of the same names are read."""
+    fields = {name: Field((name,), (), TableSpec(role="dynamic")) for name in columns}
+    frame = read_lines(open_source(engine, files, Request(ReadSpec(), columns)), fields)
+    return sorted(map(repr, engine.collect(frame).to_pylist()))
+
+
+def test_files_as_people_save_them(spark, tmp_path):
+    names = [name for name in WRITERS if name not in ("folder", "long.csv")]
+    for name in names:
+        WRITERS[name](events(), tmp_path / name)
+    files, columns = [tmp_path / name for name in names], ["user", "item"]
+    with open_engine(Settings()) as duckdb:
+        clean = parsed(duckdb, [tmp_path / "plain.csv"], columns)
+        assert parsed(spark, files, columns) == parsed(duckdb, files, columns) == sorted(clean * len(files))
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        ["12/31/99", "1/13/68", "5/25/17 4:13 PM", "5/25/17 12:13:01 am"],
+        [
+            "2017-05-02T18:13+02:00",
+            "2017-05-02 18:13:00-0530",
+            "2017-05-02 18:13:00 +02",
+            "2017-05-02 18:13:00 UTC",
+        ],
+    ],
+)
+def test_times(times, spark, tmp_path):
+    (tmp_path / "a.csv").write_text("\n".join(["time,item", *(f"{time},1" for time in times)]))
+    with open_engine(Settings()) as duckdb:
+        assert parsed(spark, [tmp_path / "a.csv"], ["time"]) == parsed(duckdb, [tmp_path / "a.csv"], ["time"])
+
+
+def test_a_stated_offset_in_any_form(spark):
+    times = spark.from_arrow(
+        pa.table({"t": ["1970-01-01 02:00+02", "1970-01-01 02:00+02:00", "1970-01-01 02:00+0200"]})
+    )
+    found = spark.collect(spark.compute(times, {"t": spark.parse_time("t", "%Y-%m-%d %H:%M%z")}))
+    assert found["t"].to_pylist() == [0, 0, 0]
+
+
+@pytest.mark.parametrize("int96", [False, True])
+def test_types_of_parquet(int96, spark, tmp_path):
+    ids = [bytes(range(16)), b"\xff" * 16]
+    columns = {
+        "uuid": pa.array(ids, pa.uuid()),
+        "fixed": pa.array(ids, pa.binary(16)),
+        "bytes": [[b"PAD", b"\xff"], []],
+        "large": pa.array([1, 2**64 - 1], pa.uint64()),
+        "coded": pa.array(["a", None]).dictionary_encode(),
+        "time": pa.array([10**18, None], pa.timestamp("ns")),
+    }
+    columns = {name: columns[name] for name in (["time"] if int96 else columns)}
+    files = [tmp_path / "_a.parquet"]
+    pq.write_table(pa.table(columns), files[0], use_deprecated_int96_timestamps=int96)
+    with open_engine(Settings()) as duckdb:
+        assert parsed(spark, files, list(columns)) == parsed(duckdb, files, list(columns))
 
 
 def test_accesses_with_a_position_and_no_user(spark, tmp_path):
@@ -94,6 +154,6 @@ def test_lists(spark, tmp_path):
 
 def test_a_cut_off_file_is_refused_without_quoting_it(spark, tmp_path):
     (tmp_path / "a.csv").write_text(events().to_csv(index=False) + "private,1")
-    with pytest.raises(InputError, match=r"a\.csv: .*cut off") as caught:
+    with pytest.raises(InputError, match=r"a\.csv:62: .*cut off") as caught:
         seen(tmp_path, "a.csv", TARGET, "spark")
     assert "private,1" not in str(caught.value)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from auditor.core.names import fold
 from auditor.models.data.features import Feature, Statistics
 from auditor.models.data.summary import MAX_CLASSES, Values, feature_columns, summarise, to_csv, typed_columns
-from auditor.tables.sheets import Sheet, read_sheet
+from auditor.tables.sheets import Sheet, positions, read_sheet
 
 MIN_PEOPLE = 10
 """The threshold rule: each figure rests on this many people. Ten is usual for official statistics."""
@@ -29,13 +29,14 @@ _NUMBERED_COLUMN = re.compile(".*(id|no|number)|ssn|user|customer|patient|person
 _CONTACT = r"\S+@\S+\.\w+|\+\d[\d ()/-]{7,}|\d{3}[- ]\d{2,3}[- ]\d{4}|(?:\d{1,3}\.){3}\d{1,3}"
 
 
-def statistics_csv(path: Path, label: str | None = None) -> str:
+def statistics_csv(path: Path, label: str | None = None, categorical: Collection[str] = ()) -> str:
     """Return the statistics file of a table: every column but identifiers, and with a label each class."""
     sheet = read_sheet(path, expected=[label] if label else [])
     names = [name for name in feature_columns(sheet, label) if not is_identifier(sheet, name)]
     if not names:
         raise sheet.error("no column holds a feature")
-    return to_csv(public_statistics(sheet, names, label=label))
+    coded = [str(sheet.column(name).name) for name in categorical]
+    return to_csv(public_statistics(sheet, names, categorical=coded, label=label))
 
 
 def public_statistics(
@@ -48,6 +49,7 @@ def public_statistics(
     columns, people = typed_columns(sheet, names, categorical), _people(sheet)
     if _count(people) < MIN_PEOPLE:
         raise sheet.error(f"statistics of fewer than {MIN_PEOPLE} people would give their values away")
+    columns = {name: _one_spelling(values) for name, values in columns.items()}
     identifiers = {name for name in names if is_identifier(sheet, name)}
 
     def features(rows: NDArray[np.bool_]) -> tuple[Feature, ...]:
@@ -89,6 +91,17 @@ def _people(sheet: Sheet) -> NDArray[np.intp]:
     codes = [pd.factorize(sheet.texts(name))[0] for name in named]
     repeating = [code for code in codes if MIN_PEOPLE <= _count(code) < len(code)]
     return max(repeating, key=_count, default=np.arange(len(sheet.cells)))
+
+
+def _one_spelling(values: Values) -> Values:
+    """Count a rare spelling, such as one 'Male' among 'male', under the usual one."""
+    if not isinstance(values, pd.Categorical):
+        return values
+    counts = pd.Series(values).value_counts()
+    usual = list(counts.index[counts >= MIN_PEOPLE])
+    places = zip(counts.index, positions(counts.index, usual), strict=True)
+    renamed = {name: usual[place] if place >= 0 else name for name, place in places}
+    return pd.Categorical(pd.Series(values).astype(object).map(renamed))
 
 
 def _count(people: NDArray[np.intp]) -> int:

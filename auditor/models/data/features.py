@@ -2,9 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from auditor.tables.files import FileRead
 
 Rows = NDArray[np.float64]
 """Raw feature values, one column for each feature of the statistics, in their order.
@@ -39,6 +43,8 @@ class Statistics:
     """For the whole population; pooled from `by_class` where only those figures were published."""
     by_class: Mapping[str, tuple[Feature, ...]] = field(default_factory=dict)
     """The same features, and the same categories, in the same order."""
+    file: "FileRead | None" = field(default=None, compare=False)
+    """Where they were read from."""
 
     @property
     def bounds(self) -> Rows:

@@ -38,7 +38,7 @@ def read_statistics(source: Path | pd.DataFrame) -> Statistics:
     """Read published statistics. A feature's shares add up to less than 1 if only some were published."""
     if isinstance(source, pd.DataFrame):
         source = _with_index_as_columns(source)
-    sheet = _one_line_per_feature(read_sheet(source, ("statistics",), expected=_SYNONYMS))
+    sheet = _one_line_per_feature(read_sheet(source, ("statistics",), expected=_SYNONYMS, totals=False))
     table = _typed_table(sheet)
     if table["feature"].nunique() > MAX_FEATURES:
         raise sheet.error(f"lists more than the limit of {MAX_FEATURES:,} features")
@@ -58,9 +58,8 @@ def read_statistics(source: Path | pd.DataFrame) -> Statistics:
         _pooled(overall.get(name, Feature(name)), [group.get(name) for group in groups.values()], weights)
         for name in table["feature"].unique()
     )
-    return Statistics(
-        features, {c: tuple(group.get(f.name, f) for f in features) for c, group in groups.items()}
-    )
+    by_class = {c: tuple(group.get(f.name, f) for f in features) for c, group in groups.items()}
+    return Statistics(features, by_class, sheet.file)
 
 
 def _with_index_as_columns(frame: pd.DataFrame) -> pd.DataFrame:
@@ -90,7 +89,7 @@ def _one_line_per_feature(sheet: Sheet) -> Sheet:
         sheet, header = replace(sheet, cells=cells.set_axis([0] * len(cells))), ["feature", *first]
     elif header.count("mean") > 1:
         raise sheet.error("figures for each class need a line each: save groupby(...).describe().stack(0)")
-    elif "feature" not in header and sheet.columns[1:2] == [""]:
+    elif "feature" not in header and sheet.columns[1:2] == ("",):
         header[:2] = "class", "feature"
     elif "feature" not in header and not header[0] and set(header) & set(_FIGURES):
         header[0] = "feature"

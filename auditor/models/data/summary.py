@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from auditor.core.errors import Problems
 from auditor.models.data.features import Feature, Statistics
+from auditor.tables.names import is_index
 from auditor.tables.sheets import Sheet, read_sheet
 
 MAX_CLASSES = 50
@@ -32,7 +33,7 @@ def statistics_of(frame: pd.DataFrame, label: str | None = None) -> Statistics:
 def feature_columns(sheet: Sheet, label: str | None) -> list[str]:
     """Return the columns without the label and without the index column that pandas saves."""
     answer = sheet.column(label).name if label else None
-    return [name for name in sheet.columns if name != answer and not re.fullmatch(r"|Unnamed: \d+", name)]
+    return [name for name in sheet.columns if name != answer and not is_index(name)]
 
 
 def typed_columns(sheet: Sheet, names: Sequence[str], categorical: Collection[str] = ()) -> dict[str, Values]:

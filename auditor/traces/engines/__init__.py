@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from auditor.core.kinds import Settings
-from auditor.tables.layout import Layout
 from auditor.traces.engines.memory import default_memory_limit, prepare_address_space
 
 if TYPE_CHECKING:
     import narwhals as nw
     import pyarrow as pa
+
+    from auditor.tables.layout import Layout
 
     Frame = nw.LazyFrame[Any]
 
@@ -29,6 +30,7 @@ Function = Literal[
     "placed",  # (place, entry): a pair with fields of those names
     "split",  # (text, separator)
     "utf8",  # (bytes)
+    "try_utf8",  # (bytes): text, or null
     "micros",  # (date or timestamp)
     "iso_time",  # (text): microseconds, or null
     "iso_time_with_zone",
@@ -74,8 +76,8 @@ class Engine(Protocol):
     def read_parquet(self, files: Sequence[Path], columns: Columns) -> Frame:
         """Scan some columns of Parquet files that share a schema."""
 
-    def read_delimited(self, files: Sequence[Path], layout: Layout) -> Frame:
-        """Scan all cells as text, in columns named c0, c1 and so on."""
+    def read_delimited(self, files: Sequence[Path], layout: Layout, columns: Columns) -> Frame:
+        """Scan the columns c0, c1 and so on as text, of files that `count_plain_rows` has accepted."""
 
     def read_json(self, files: Sequence[Path], columns: Columns, lists: frozenset[str]) -> Frame:
         """Scan fields of JSON Lines as text, or as lists of text."""

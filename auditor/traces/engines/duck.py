@@ -23,7 +23,6 @@ from auditor.traces.engines import DISK_FULL, OUT_OF_MEMORY
 if TYPE_CHECKING:
     from auditor.traces.engines import Columns, Frame, Function
 
-MAX_LINE_BYTES = 2_000_000
 BYTES_PER_THREAD = 200_000_000
 """Each thread holds buffers that cannot spill, so many cores and little memory would fail."""
 
@@ -44,9 +43,16 @@ FUNCTIONS: dict[Function, str] = {
     "placed": "{{'place': {0}, 'entry': {1}}}",
     "split": "string_split({0}, {1})",
     "utf8": "decode({0})",
+    "try_utf8": "try(decode({0}))",
     "micros": "epoch_us({0})",
     "iso_time": "epoch_us(try_cast({0} AS timestamp))",
     "iso_time_with_zone": "epoch_us(try_cast({0} AS timestamptz))",
+}
+
+FILE_FAULTS = {
+    "JSON": "expected one JSON object on each line, with the same kinds of fields; is the file cut off?",
+    "CSV (Error|Parser)": "a file changed while it was read",
+    "(?i)gzip|parquet|thrift|snappy|zstd|utf-?8": "a file is damaged or cut off",
 }
 
 
@@ -117,7 +123,7 @@ class _DuckEngine:
         own = dict(zip(pq.read_schema(files[0]).names, lines.columns, strict=True))
         return _renamed(lines, {new: own[old] for new, old in columns.items()})
 
-    def read_delimited(self, files: Sequence[Path], layout: Layout) -> Frame:
+    def read_delimited(self, files: Sequence[Path], layout: Layout, columns: Columns) -> Frame:
         with _translating_errors(self.folder):
             lines = self._connection.read_csv(
                 _escaped_paths(files),
@@ -128,10 +134,9 @@ class _DuckEngine:
                 quotechar='"',
                 escapechar='"',
                 columns={f"c{number}": "VARCHAR" for number in range(len(layout.columns))},
-                max_line_size=MAX_LINE_BYTES,
                 hive_partitioning=False,
             )
-        return nw.from_native(lines)
+        return _renamed(lines, columns)
 
     def read_json(self, files: Sequence[Path], columns: Columns, lists: frozenset[str]) -> Frame:
         types = {field: "VARCHAR[]" if field in lists else "VARCHAR" for field in columns.values()}
@@ -184,7 +189,7 @@ def _escaped_paths(files: Sequence[Path]) -> list[str]:
 
 @contextmanager
 def _translating_errors(folder: Path) -> Iterator[None]:
-    """Turn DuckDB's errors into problems. They quote the data, so only their place and kind are kept."""
+    """Turn DuckDB's errors into problems. They quote the data, so only their file and kind are kept."""
     try:
         yield
     except (duckdb.Error, RuntimeError) as error:
@@ -207,18 +212,5 @@ def _problem(error: Exception, folder: Path) -> Problem | None:
         return None
     named = re.search(r"""^\s*file = (.+)$|[fF]ile:? ["'](.+?)["']""", text, re.MULTILINE)
     file = Path(named[1] or named[2]) if named else None
-    place = re.search(r"(?:Error on Line:|in line) (\d+)", text)
-    line = int(place[1]) if place else None
-    if cells := re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", text):
-        found = "more" if int(cells[2]) > int(cells[1]) else cells[2]
-        hint = "is the file cut off, or the line a note or mere spaces?"
-        return Problem(f"expected {cells[1]} cells and found {found}; {hint}", file, line)
-    causes = {
-        "Invalid unicode": "not UTF-8 text; save it as UTF-8",
-        "unterminated quote": "a quotation mark is not closed; is the file cut off?",
-        "Maximum line size": f"a line is longer than the limit of {MAX_LINE_BYTES // 10**6} MB",
-        "CSV (Error|Parser)": "not a well-formed table; does it mix CRLF and LF line ends?",
-        "JSON": "expected one JSON object on each line, with the same kinds of fields; is the file cut off?",
-        "(?i)gzip|parquet|thrift|snappy|zstd": "a file is damaged or cut off",
-    }
-    return next((Problem(cause, file, line) for sign, cause in causes.items() if re.search(sign, text)), None)
+    cause = next((cause for sign, cause in FILE_FAULTS.items() if re.search(sign, text)), None)
+    return Problem(cause, file if file and folder not in file.parents else None) if cause else None

@@ -1,23 +1,23 @@
-"""The engine for clusters. It joins the user's session or master, and else runs locally on loopback."""
+"""The engine for clusters: Spark, made to read and compute as DuckDB does."""
 
 from __future__ import annotations
 
-import os
 import re
-import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from itertools import islice
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
+from uuid import uuid4
 
 import narwhals as nw
 import pyarrow as pa
 
 from auditor.core.errors import InputError, Problem
-from auditor.tables.layout import Layout, open_text
+from auditor.tables.layout import Layout
+from auditor.tables.text import Text
 from auditor.traces.engines import DISK_FULL, OUT_OF_MEMORY
+from auditor.traces.engines.spark_session import open_session
 
 if TYPE_CHECKING:
     from auditor.traces.engines import Columns, Frame, Function
@@ -28,21 +28,14 @@ FUNCTIONS: dict[Function, str] = {
     "placed": "named_struct('place', {0}, 'entry', {1})",
     "split": r"split({0}, '\Q' || {1} || '\E')",
     "utf8": "cast({0} AS string)",
+    "try_utf8": "try_validate_utf8(cast({0} AS string))",
     "micros": "unix_micros(cast({0} AS timestamp))",
     "iso_time": "unix_micros(try_cast({0} AS timestamp))",
     "iso_time_with_zone": "unix_micros(try_cast({0} AS timestamp))",
 }
-PATTERN = dict(zip("YymdbBHIMSfpz", "yyyy yy M d MMM MMMM H h m s SSSSSS a XX".split(), strict=True))  # noqa: SIM905
-# What the results depend on. A session of the user's gets its own values back afterwards.
-SESSION = {
-    "spark.sql.session.timeZone": "UTC",
-    "spark.sql.ansi.enabled": "true",
-    "spark.sql.caseSensitive": "true",
-    "spark.sql.legacy.timeParserPolicy": "CORRECTED",
-    "spark.sql.legacy.parquet.nanosAsLong": "true",
-    "spark.sql.parser.escapedStringLiterals": "true",
-    "spark.sql.files.ignoreCorruptFiles": "false",
-}
+PATTERN = dict(zip("YymdbBHIMSfpz", "yyyy yy M d MMM MMMM H h m s SSSSSS a [XXX][X]".split(), strict=True))  # noqa: SIM905
+CENTURY, YEAR_1969 = 36_525 * 86_400 * 10**6, -365 * 86_400 * 10**6
+"""In microseconds."""
 
 
 class _SparkEngine:
@@ -98,121 +91,71 @@ class _SparkEngine:
 
     def parse_time(self, text: str, pattern: str) -> str:
         def letters(match: re.Match[str]) -> str:
-            short, touching = (
-                PATTERN[match[1]],
-                "%" in (match[2], pattern[match.start() - 2 : match.start() - 1]),
-            )
-            return short * 2 if touching and short in "MdHhms" else short
+            # A number that touches another field needs a fixed width.
+            touching = match[2] == "%" or pattern[: match.start()][-2:-1] == "%"
+            return PATTERN[match[1]] * (2 if touching and match[1] in "mdHIMS" else 1)
 
         java = re.sub("%(.)(?=(.?))", letters, pattern).replace("T", "'T'")
-        return f'unix_micros(try_to_timestamp({text}, "{java}"))'
+        micros = f'unix_micros(try_to_timestamp({text}, "{java}"))'
+        # Spark puts every two-digit year in this century, while POSIX and DuckDB start at 1969.
+        return f"(pmod({micros} - {YEAR_1969}, {CENTURY}) + {YEAR_1969})" if "%y" in pattern else micros
 
     def read_parquet(self, files: Sequence[Path], columns: Columns) -> Frame:
         import pyarrow.parquet as pq
+        from pyspark.sql.pandas.types import from_arrow_schema
 
+        # Stating the schema keeps Spark from failing on a type that it lacks, in this column or another.
+        stored = pq.ParquetFile(
+            files[0], arrow_extensions_enabled=True, coerce_int96_timestamp_unit="us"
+        ).schema_arrow
+        types, cells = {}, {}
+        for new, old in columns.items():
+            types[old], expression = _readable(stored.field(old).type)
+            cells[new] = expression.format(_quoted(old))
         with _translating_errors(self.folder):
-            lines = self._session.read.parquet(*_escaped_paths(files))
-        # Spark has no nanoseconds, and reads them as plain numbers.
-        nanos = [
-            field.name for field in pq.read_schema(files[0]) if str(field.type).startswith("timestamp[ns")
-        ]
-        cells = {
-            new: f"timestamp_micros(div({_quoted(old)}, 1000))"
-            if old in nanos and dict(lines.dtypes)[old] == "bigint"
-            else _quoted(old)
-            for new, old in columns.items()
-        }
+            schema = from_arrow_schema(pa.schema(types))
+            lines = self._session.read.schema(schema).parquet(*self._paths(files))
         return _frame(lines.selectExpr(*_select(cells)))
 
-    def read_delimited(self, files: Sequence[Path], layout: Layout) -> Frame:
+    def read_delimited(self, files: Sequence[Path], layout: Layout, columns: Columns) -> Frame:
         from pyspark.sql import functions as f
 
-        # Spark cannot skip lines, but can drop those that equal a title or the header.
-        above = {""}
-        for path in files:
-            with open_text(path) as file:
-                above |= {line.rstrip("\r\n") for line in islice(file, layout.skip)}
-        lines = self._session.read.text(_escaped_paths(files)).filter(~f.col("value").isin(*above))
+        # Spark cannot skip a file's first line, but can drop those that equal a header.
+        headers = {next(Text(path).blocks()).text.partition("\n")[0] for path in files if layout.skip}
+        lines = self._session.read.text(self._paths(files)).filter(~f.col("value").isin("", *headers))
         schema = ", ".join(f"c{number} string" for number in range(len(layout.columns)))
-        options = {
-            "sep": layout.delimiter,
-            "escape": '"',
-            "mode": "FAILFAST",
-            "ignoreLeadingWhiteSpace": "true",
-        }
+        options = {"sep": layout.delimiter, "escape": '"', "mode": "FAILFAST"}
         # As a generator the parser runs once for each line, not once for each use of a cell.
-        return _frame(lines.select(f.inline(f.array(f.from_csv("value", schema, options)))))
+        cells = lines.select(f.inline(f.array(f.from_csv("value", schema, options))))
+        return _frame(cells.selectExpr(*_select(columns)))
 
     def read_json(self, files: Sequence[Path], columns: Columns, lists: frozenset[str]) -> Frame:
         types = {
             _quoted(field): "array<string>" if field in lists else "string" for field in columns.values()
         }
         reader = self._session.read.schema(", ".join(f"{field} {kind}" for field, kind in types.items()))
-        lines = reader.json(_escaped_paths(files), mode="FAILFAST")
+        lines = reader.json(self._paths(files), mode="FAILFAST")
         return _frame(lines.selectExpr(*_select({new: _quoted(old) for new, old in columns.items()})))
+
+    def _paths(self, files: Sequence[Path]) -> list[str]:
+        """Return URLs, through a link where Spark would skip a file for its name or fail on a colon."""
+        paths = []
+        for path in map(Path.absolute, files):
+            if path.name.startswith(("_", ".")) or path.name.endswith("._COPYING_") or ":" in str(path):
+                link = self.folder / (uuid4().hex + (".gz" if path.suffix == ".gz" else ""))
+                link.symlink_to(path)
+                path = link
+            paths.append("file://" + re.sub(r"([][{}*?\\])", r"\\\1", path.as_posix()))
+        return paths
 
 
 @contextmanager
 def open_spark(memory_limit: int) -> Iterator[_SparkEngine]:
     """Join the user's session, or start a local one that stops on exit."""
-    # Frames cross as Arrow, never as pandas.
-    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
-    with TemporaryDirectory(prefix="auditor-") as name, _session(Path(name), memory_limit) as session:
-        before = {key: session.conf.get(key) for key in SESSION}
+    with TemporaryDirectory(prefix="auditor-") as name, open_session(Path(name), memory_limit) as session:
         engine = _SparkEngine(session, Path(name))
-        try:
-            for key, value in SESSION.items():
-                session.conf.set(key, value)
-            with _translating_errors(engine.folder), engine.scope():
-                yield engine
-        finally:
-            for key, value in before.items():
-                session.conf.set(key, value)
-
-
-@contextmanager
-def _session(folder: Path, memory_limit: int) -> Iterator[Any]:
-    try:
-        from pyspark import SparkContext
-        from pyspark.errors import PySparkRuntimeError
-        from pyspark.sql import SparkSession
-    except ImportError:
-        raise InputError(Problem("the Spark engine needs the extra spark: pip install pyspark")) from None
-    # The active session is per thread. `active()` also finds the one that another thread started.
-    joined = None
-    with suppress(PySparkRuntimeError):
-        joined = SparkSession.active()
-    if joined or SparkContext._active_spark_context:
-        yield joined or SparkSession.builder.getOrCreate()
-        return
-    config = {
-        "spark.app.name": "privacy-auditor",
-        "spark.ui.enabled": "false",
-        "spark.ui.showConsoleProgress": "false",
-        "spark.log.level": "OFF",  # its log quotes lines of the data
-        "spark.sql.warehouse.dir": str(folder / "warehouse"),
-        "spark.driver.memory": f"{max(memory_limit >> 20, 512)}m",
-    }
-    # spark-submit, or the user's arguments for it, name a master of their own.
-    if not any(
-        os.environ.get(name) for name in ("PYSPARK_GATEWAY_PORT", "PYSPARK_SUBMIT_ARGS", "SPARK_REMOTE")
-    ):
-        os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
-        config |= {
-            "spark.master": "local[*]",
-            "spark.driver.host": "127.0.0.1",
-            "spark.driver.bindAddress": "127.0.0.1",
-            "spark.local.dir": str(folder),
-            "spark.sql.shuffle.partitions": str(4 * (os.cpu_count() or 1)),
-        }
-    try:
-        session = SparkSession.builder.config(map=config).getOrCreate()
-    except PySparkRuntimeError:
-        raise InputError(Problem("Spark did not start; it needs Java 17 or later")) from None
-    try:
-        yield session
-    finally:
-        session.stop()
+        with _translating_errors(engine.folder), engine.scope():
+            yield engine
 
 
 def _frame(native: Any) -> Frame:
@@ -228,8 +171,25 @@ def _select(columns: Columns) -> list[str]:
     return [f"{sql} AS {_quoted(name)}" for name, sql in columns.items()]
 
 
-def _escaped_paths(files: Sequence[Path]) -> list[str]:
-    return ["file://" + re.sub(r"([][{}*?\\])", r"\\\1", path.absolute().as_posix()) for path in files]
+def _readable(stored: pa.DataType) -> tuple[pa.DataType, str]:
+    """Return the type under which Spark reads a Parquet column, and SQL that gives DuckDB's value of it."""
+    if pa.types.is_dictionary(stored):
+        return _readable(stored.value_type)
+    if pa.types.is_list(stored) or pa.types.is_large_list(stored) or pa.types.is_fixed_size_list(stored):
+        entry, expression = _readable(stored.value_type)
+        return pa.list_(
+            entry
+        ), "{0}" if expression == "{0}" else f"transform({{0}}, x -> {expression.format('x')})"
+    if stored == pa.uuid():
+        return (
+            pa.binary(),
+            "regexp_replace(lower(hex({0})), '(.{{8}})(.{{4}})(.{{4}})(.{{4}})', '$1-$2-$3-$4-')",
+        )
+    if pa.types.is_timestamp(stored) and stored.unit == "ns":
+        return pa.int64(), "timestamp_micros(div({0}, 1000))"
+    if pa.types.is_unsigned_integer(stored):
+        return {8: pa.int16(), 16: pa.int32(), 32: pa.int64()}.get(stored.bit_width, pa.decimal128(20)), "{0}"
+    return pa.binary() if pa.types.is_fixed_size_binary(stored) else stored, "{0}"
 
 
 @contextmanager
@@ -241,6 +201,7 @@ def _translating_errors(folder: Path) -> Iterator[None]:
         if not type(error).__module__.startswith(("pyspark", "py4j")):
             raise
         causes = {
+            "UNSUPPORTED_DATA_TYPE|PARQUET_.*TYPE_": "Spark cannot read a column's type; use DuckDB",
             "No space left": DISK_FULL.format(folder.parent),
             "OutOfMemoryError|maxResultSize": OUT_OF_MEMORY,
             "MALFORMED_RECORD|MALFORMED_CSV": "a line differs in form from the others; is a file cut off?",

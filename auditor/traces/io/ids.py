@@ -32,6 +32,17 @@ MANGLED = (
     "[0-9]([.,][0-9]{1,9})?E[+](1[1-9]|[2-9][0-9])"
     "|-?[1-9][0-9]{0,2}((,[0-9]{3})+([.][0-9]+)?|([.][0-9]{3})+,[0-9]+|([\xa0\u202f][0-9]{3})+(,[0-9]+)?)"
 )
+# JSON within a cell, and within an entry of a list, where `[PAD]` is still a value.
+NESTED = r'\[ *[\[{].*|\{ *".*'
+NESTED_ENTRY = r'\[ *[-0-9"\[\]{].*|\{ *".*'
+BYTES_MARK = "\x1e"
+"""Starts the hex digits that stand for a binary id which is not UTF-8."""
+
+
+def id_bytes(text: str) -> bytes:
+    """Return the bytes that a hash function takes for an id."""
+    is_binary = text.startswith(BYTES_MARK) and re.fullmatch("(?:[0-9A-F]{2})+", text[1:])
+    return bytes.fromhex(text[1:]) if is_binary else text.encode()
 
 
 def matches(cell: str, pattern: str) -> str:
@@ -84,7 +95,9 @@ def id_parsers(engine: Engine, column: str, dtype: DType, *, hexadecimal: bool =
             ),
             Parser(text, f"({empty} OR {exact})"),
         ]
-    return _text_parsers(as_text(engine, column, dtype))
+    text = as_text(engine, column, dtype)
+    parsers = _text_parsers(text, NESTED_ENTRY if column == "x" else NESTED)
+    return [parsers[0], Parser(text)] if dtype == nw.Binary else parsers  # bytes are never cleaned
 
 
 def as_text(engine: Engine, column: str, dtype: DType | type[DType]) -> str:
@@ -92,7 +105,8 @@ def as_text(engine: Engine, column: str, dtype: DType | type[DType]) -> str:
     if isinstance(dtype, nw.List | nw.Array):
         return engine.call("each", column, as_text(engine, "x", dtype.inner))
     if dtype == nw.Binary:
-        return f"hex({column})"
+        digits = f"chr({ord(BYTES_MARK)}) || hex({column})"
+        return f"nullif(coalesce({engine.call('try_utf8', column)}, {digits}), '')"
     if not dtype.is_float():
         return f"cast({column} AS string)"
     number = f"try_cast({column} AS bigint)"
@@ -102,13 +116,13 @@ def as_text(engine: Engine, column: str, dtype: DType | type[DType]) -> str:
     )
 
 
-def _text_parsers(cell: str) -> list[Parser]:
+def _text_parsers(cell: str, nested: str) -> list[Parser]:
     """List the parsers of text. For each type the quick one, which cleans nothing, comes first."""
     number, real = f"try_cast({cell} AS bigint)", f"try_cast({cell} AS double)"
     digits = f"regexp_extract({cell}, '-?[0-9]+', 0)"
     is_whole = f"{matches(cell, f'({WHOLE})([.,]0+)?')} AND NOT {matches(cell, GROUPED)}"
-    no_number, intact = matches(cell, EMPTY_AMONG_NUMBERS), f"NOT {matches(cell, MANGLED)}"
-    unclean = f"^{SPACE}|{SPACE}$|^(-?[0-9]+([.]0+|,[0-9]+)|{MANGLED}|{EMPTY})$"
+    no_number, intact = matches(cell, EMPTY_AMONG_NUMBERS), f"NOT {matches(cell, f'{MANGLED}|{nested}')}"
+    unclean = f"^{SPACE}|{SPACE}$|^(-?[0-9]+([.]0+|,[0-9]+)|{MANGLED}|{nested}|{EMPTY})$"
 
     def cleaned(empty: str) -> str:
         return (
@@ -128,7 +142,7 @@ def _text_parsers(cell: str) -> list[Parser]:
         Parser(
             f"try_cast({real} AS bigint)", f"{matches(cell, f'{WHOLE}|{EXPONENT}')} AND {intact} AND {exact}"
         ),
-        Parser("NULL", f"({dotted}) AND NOT {matches(cell, '-?0[0-9]+')}", "dotted", "dotted", doubt),
+        Parser("NULL", f"({dotted}) AND NOT {matches(cell, '-?0[0-9]+')}", "dotted", ("dotted",), doubt),
         Parser(cleaned(no_number), f"{matches(cell, DECIMAL)} AND {intact} OR {no_number}"),
         Parser(cell, f"NOT rlike({cell}, '{unclean}')"),
         Parser(cleaned(matches(cell, EMPTY)), intact),

@@ -4,26 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import narwhals as nw
 from narwhals.dtypes import DType
 
-from auditor.core.errors import Key, Problem, Problems
-from auditor.tables.layout import TOTALS
+from auditor.core.errors import InputError, Key, Problem, Problems
+from auditor.tables.totals import TOTALS
 from auditor.traces.engines import literal, only_line
 from auditor.traces.io.ids import as_text, canonical, id_parsers, trimmed
 from auditor.traces.io.parsers import SAMPLE_LINES, Candidates, parse_columns
+from auditor.traces.io.sources import Source, open_source
 from auditor.traces.io.times import time_parsers
-from auditor.traces.target import ReadSpec, TableSpec
+from auditor.traces.target import MAX_TABLES, ReadSpec, TableSpec
 
 if TYPE_CHECKING:
     from auditor.traces.engines import Engine, Frame
-    from auditor.traces.io.sources import Source
 
 LARGE_BYTES = 200_000_000
 """Parsed files past this size are kept compressed on disk, and leave the memory to the attacks."""
+MAX_LOCATED_FILES = 100
 BRACKETED = r"^ *\[[^\]\[]*\] *$"
 
 
@@ -37,9 +38,9 @@ class Field:
     """For a table or an attribute; only these can be lists."""
 
 
-def is_long(source: Source, spec: ReadSpec) -> bool:
+def is_long(source: Source) -> bool:
     """Tell whether the file has one line for each access, and not one for each query."""
-    return bool(spec.table or spec.value) or (
+    return bool(source.request.spec.table or source.request.spec.value) or (
         source.has("table") and (source.has("row") or source.has("value"))
     )
 
@@ -52,21 +53,52 @@ def is_large(source: Source) -> bool:
     )
 
 
-def read_lines(source: Source, spec: ReadSpec, fields: Mapping[str, Field], *, long: bool = False) -> Frame:
+def read_lines(source: Source, fields: Mapping[str, Field], *, long: bool = False) -> Frame:
     """Read one column for each field, of Int64 or String or a list of either; `time` in microseconds."""
-    with source.naming_files():
-        return _read_lines(source, spec, fields, long=long)
+    try:
+        return _read_lines(source, fields, long=long)
+    except InputError:
+        if not source.is_text or is_large(source) or len(source.files) > MAX_LOCATED_FILES:
+            raise
+    # The engines know no lines, so the files are read again to find that of the fault.
+    source = open_source(source.engine, source.files, replace(source.request, with_lines=True))
+    try:
+        return _read_lines(source, fields, long=long)
+    except InputError as error:
+        raise InputError(*map(source.located, error.problems)) from None
 
 
-def _read_lines(source: Source, spec: ReadSpec, fields: Mapping[str, Field], *, long: bool) -> Frame:
-    engine, large = source.engine, is_large(source)
+def table_names(source: Source) -> list[str]:
+    """List the tables of a file with one line for each access."""
+    names = source.read({"name": source.request.spec.table or "table"})
+    names = names.select(nw.col("name").cast(nw.String).str.strip_chars()).drop_nulls().unique()
+    return sorted(
+        filter(None, source.engine.collect(names.sort("name").head(MAX_TABLES))["name"].to_pylist())
+    )
+
+
+def layout_columns(source: Source, *, timed: bool) -> dict[str, str | None]:
+    """Name the columns that lay out a file with one line for each access."""
+    spec = source.request.spec
+    return {
+        "table": spec.table or "table",
+        "value": spec.value or ("row" if source.has("row") else "value"),
+        "query": spec.query or ("query" if source.has("query") or not timed else None),
+        "position": spec.position or ("position" if source.has("position") else None),
+    }
+
+
+def _read_lines(source: Source, fields: Mapping[str, Field], *, long: bool) -> Frame:
+    engine, spec, large = source.engine, source.request.spec, is_large(source)
     cells = {f"{name}_{i}": (column, f) for name, f in fields.items() for i, column in enumerate(f.columns)}
     if long:
-        raw = engine.cache(_by_query(source, spec, cells), large=large)
+        raw = engine.cache(_by_query(source, cells), large=large)
     else:
         raw = _read(source, {name: (column, field.key) for name, (column, field) in cells.items()})
     if source.is_text and "time_0" in cells and raw.collect_schema().get("user_0") == nw.String:
-        timeless = nw.col("time_0").is_null()
+        timeless = (
+            nw.col("time_0").cast(nw.String).fill_null("") == ""
+        )  # a subtotal, above the file's last line
         raw = raw.filter(~(timeless & nw.col("user_0").str.to_lowercase().is_in(TOTALS)).fill_null(False))
     raw = _split(engine, raw, {name: field.spec for name, (_, field) in cells.items() if field.spec})
     types = raw.collect_schema()
@@ -74,7 +106,8 @@ def _read_lines(source: Source, spec: ReadSpec, fields: Mapping[str, Field], *, 
     # Parquet is scanned where it lies, unless each scan would parse dates or hex digits again.
     parsed = types.get("time_0") == nw.String or any(f.spec and f.spec.parse for f in fields.values())
     frame = parse_columns(engine, raw, columns, keep=source.is_text or parsed, large=large)
-    values = {name: _value(engine, name, field, frame.collect_schema()) for name, field in fields.items()}
+    schema = frame.collect_schema()
+    values = {name: _value(engine, name, field, schema) for name, field in fields.items()}
     return engine.compute(frame, values).select(list(values))
 
 
@@ -86,7 +119,9 @@ def _column(engine: Engine, name: str, dtype: DType, title: str, field: Field, s
         parsers, wanted = id_parsers(engine, name, dtype, hexadecimal=True), "up to 16 hex digits"
     else:
         parsers = id_parsers(engine, name, dtype) if field.spec or not dtype.is_nested() else []
-        wanted = "values in full: not rounded, as floats or 1.2E+11 are, nor with thousands separators"
+        wanted = (
+            "plain values in full: no nested lists, no thousands separators, and not rounded as 1.2E+11 is"
+        )
     cause = f"must hold {wanted}" if parsers else f"is of the type {dtype}, which cannot be used here"
     return Candidates(parsers, Problem(f"'{title}' {cause}", key=field.key))
 
@@ -100,7 +135,7 @@ def _read(source: Source, wanted: Mapping[str, tuple[str, Key]]) -> Frame:
     return source.read({name: column for name, (column, _) in wanted.items()})
 
 
-def _by_query(source: Source, spec: ReadSpec, cells: Mapping[str, tuple[str, Field]]) -> Frame:
+def _by_query(source: Source, cells: Mapping[str, tuple[str, Field]]) -> Frame:
     """Gather the accesses of each query into lists, by their position or else by value."""
     engine = source.engine
     own = {name: (column, field.key) for name, (column, field) in cells.items() if source.has(column)}
@@ -108,17 +143,12 @@ def _by_query(source: Source, spec: ReadSpec, cells: Mapping[str, tuple[str, Fie
     tables = {name: column for name, (column, _) in cells.items() if name not in wanted}
     if not tables:  # the names of its columns only resemble that layout's
         return _read(source, wanted)
-    layout = {
-        "table": spec.table or "table",
-        "value": spec.value or ("row" if source.has("row") else "value"),
-        "query": spec.query or ("query" if source.has("query") or "time_0" not in wanted else None),
-        "position": spec.position or ("position" if source.has("position") else None),
-    }
+    layout = layout_columns(source, timed="time_0" in wanted)
     raw = _read(
         source, wanted | {name: (column, ("read", name)) for name, column in layout.items() if column}
     )
-    names = list(dict.fromkeys(tables.values()))
-    numbers = " ".join(f"WHEN {literal(engine, name)} THEN {number}" for number, name in enumerate(names))
+    names = {name: number for number, name in enumerate(dict.fromkeys(tables.values()))}
+    numbers = " ".join(f"WHEN {literal(engine, name)} THEN {number}" for name, number in names.items())
     raw = engine.compute(raw, {"table": trimmed("cast(`table` AS string)")})
     raw = engine.compute(raw, {"table": f"CASE `table` {numbers} END"})
     entry = (
@@ -128,7 +158,7 @@ def _by_query(source: Source, spec: ReadSpec, cells: Mapping[str, tuple[str, Fie
     )
     lists = {}
     for name, column in tables.items():
-        entries = f"array_sort(array_agg({entry}) FILTER (WHERE `table` = {names.index(column)}))"
+        entries = f"array_sort(array_agg({entry}) FILTER (WHERE `table` = {names[column]}))"
         lists[name] = engine.call("each", entries, "x.entry") if layout["position"] else entries
     return engine.aggregate(raw, [*wanted, *(["query"] if layout["query"] else [])], lists).select(
         list(cells)
@@ -140,7 +170,7 @@ def _split(engine: Engine, raw: Frame, tables: Mapping[str, TableSpec]) -> Frame
     texts = [name for name, dtype in raw.collect_schema().items() if name in tables and dtype == nw.String]
     if not texts:
         return raw
-    bracketed = {name: f"min(cast(rlike(`{name}`, '{BRACKETED}') AS int))" for name in texts}
+    bracketed = {n: f"min(cast(rlike(nullif(`{n}`, ''), '{BRACKETED}') AS int))" for n in texts}
     listed = only_line(engine, engine.aggregate(raw.head(SAMPLE_LINES), [], bracketed))
     lists = {}
     for name in texts:

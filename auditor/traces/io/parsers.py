@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from auditor.traces.engines import Engine, Frame
 
 SAMPLE_LINES = 2000
+RARE_SPAN = 5
+"""Taking days for years stretches a log of weeks to decades."""
 
 
 @dataclass(frozen=True)
@@ -28,10 +30,12 @@ class Parser:
     fits: str = "true"
     """SQL that holds where the cell can be read in this way."""
     name: str = ""
-    rival: str | None = None
-    """The name of another parser. Where both fit, the column is ambiguous."""
+    rivals: tuple[str, ...] = ()
+    """The names of other parsers. Where one of them also fits, the column is ambiguous."""
     doubt: str = ""
-    """What to say then."""
+    """What to say then, with {} for the rival's name."""
+    rare: bool = False
+    """As a rival it counts only if the values do not lie much further apart under it."""
 
 
 @dataclass(frozen=True)
@@ -48,22 +52,31 @@ def parse_columns(
 ) -> Frame:
     """Parse the columns. With `keep` they are computed once, and else each time that they are scanned."""
     columns = _fitting_parsers(engine, raw.head(SAMPLE_LINES), columns)
-    if not any(map(_is_ambiguous, columns.values())):
+    if not any(map(_rivals, columns.values())):
         checks = [column.parsers[0].fits for column in columns.values() if column.parsers[0].fits != "true"]
         frame = _read(engine, raw, columns, " AND ".join(checks) or "true")
         frame = engine.cache(frame, large=large) if keep else frame
         if not checks or not _count_misfits(engine, frame, ["fits"])["fits"]:
             return frame.drop("fits")
     columns, problems = _fitting_parsers(engine, raw, columns), Problems()
-    for column in filter(_is_ambiguous, columns.values()):
-        problems.add(replace(column.failure, message=column.parsers[0].doubt))
+    for column in columns.values():
+        first = column.parsers[0]
+        for rival in _rivals(column):
+            if not rival.rare or _span(engine, raw, rival) <= RARE_SPAN * _span(engine, raw, first):
+                problems.add(replace(column.failure, message=first.doubt.format(rival.name)))
+                break
     problems.raise_any()
     frame = _read(engine, raw, columns, "true").drop("fits")
     return engine.cache(frame, large=large) if keep else frame
 
 
-def _is_ambiguous(column: Candidates) -> bool:
-    return column.parsers[0].rival in [parser.name for parser in column.parsers]
+def _rivals(column: Candidates) -> list[Parser]:
+    return [parser for parser in column.parsers if parser.name in column.parsers[0].rivals]
+
+
+def _span(engine: Engine, frame: Frame, parser: Parser) -> int:
+    span = {"span": f"max({parser.value}) - min({parser.value})"}
+    return int(only_line(engine, engine.aggregate(frame, [], span))["span"] or 0)
 
 
 def _read(engine: Engine, raw: Frame, columns: Mapping[str, Candidates], fits: str) -> Frame:
@@ -82,11 +95,20 @@ def _fitting_parsers(
         narrowed[name] = replace(column, parsers=[r for r in column.parsers if not misfits[r.fits]])
         if not column.parsers:
             problems.add(column.failure)
-        elif fewest := min(misfits[parser.fits] for parser in column.parsers):
-            cause = f"{column.failure.message} (other cells found: {fewest:,})"
-            problems.add(replace(column.failure, message=cause))
+        elif not narrowed[name].parsers:
+            closest = min((parser.fits for parser in column.parsers), key=misfits.__getitem__)
+            cause = f"{column.failure.message} (other cells found: {misfits[closest]:,})"
+            problems.add(replace(column.failure, message=cause, line=_first_place(engine, frame, closest)))
     problems.raise_any()
     return narrowed
+
+
+def _first_place(engine: Engine, frame: Frame, fits: str) -> int | None:
+    """Return the `place` of the first row that does not fit, if the rows know theirs."""
+    first = {"place": f"min(CASE WHEN {fits} THEN NULL ELSE place END)"}
+    return (
+        only_line(engine, engine.aggregate(frame, [], first))["place"] if "place" in frame.columns else None
+    )
 
 
 def _count_misfits(engine: Engine, frame: Frame, checks: Sequence[str]) -> dict[str, int]:

@@ -11,13 +11,18 @@ import narwhals as nw
 import pyarrow as pa
 
 from auditor.core.errors import InputError, Problem, Problems
+from auditor.tables.files import FileRead
+from auditor.tables.names import column_key, is_index
 from auditor.traces.engines import hash_of, literal, only_line
 from auditor.traces.io.fields import contradictions, fields_of, side_files, table_column
 from auditor.traces.io.ids import as_text, canonical
-from auditor.traces.io.lines import Field, is_large, is_long, read_lines
+from auditor.traces.io.lines import Field, is_large, is_long, layout_columns, read_lines, table_names
+from auditor.traces.io.paths import find_files
 from auditor.traces.io.people import Users, find_users, groups_of
-from auditor.traces.io.side_files import read_lookup, read_prior
-from auditor.traces.io.sources import Source, find_files, open_source
+from auditor.traces.io.side_files import open_side_file, read_lookup, read_prior
+from auditor.traces.io.sources import Source, open_source
+from auditor.traces.io.spellings import check_spellings
+from auditor.traces.io.staging import Request
 
 if TYPE_CHECKING:
     from auditor.traces.engines import Engine, Frame
@@ -50,7 +55,16 @@ class Recorded:
     events_without_time: int
     span: tuple[int, int] | None
     """The first and the last time."""
-    files: tuple[Path, ...]
+    reads: tuple[FileRead, ...]
+    """Every file that was read or passed over."""
+    unused: tuple[str, ...]
+    """The trace's columns, and any tables that it names, which feed no table and lay out nothing."""
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """The files that were read."""
+        return tuple(read.path for read in self.reads if read.rows is not None)
 
 
 def read_target(engine: Engine, target: TraceTarget) -> Recorded:
@@ -58,16 +72,9 @@ def read_target(engine: Engine, target: TraceTarget) -> Recorded:
     problems, fields = Problems(), fields_of(target)
     for problem in contradictions(target):
         problems.add(problem)
-    priors, lookups = {}, {}
-    for name, spec in target.tables.items():
-        with problems.gather():
-            if spec.prior and not spec.drop:
-                priors[name] = read_prior(engine, spec.prior, name, spec)
-        with problems.gather():
-            if spec.hash and spec.hash.file and not spec.drop:
-                lookups[name] = read_lookup(engine, spec.hash.file, name, spec)
+    priors, lookups, sides = _read_side_files(engine, target, problems)
     with problems.gather():
-        source, of_profiles = _open(engine, target, fields)
+        source, of_profiles, passed_over = _open(engine, target, fields)
         lines, profiles = _read(target, fields, source, of_profiles)
         lines, totals = _survey(engine, _with_joins(engine, target, lines), fields)
         profiles, profile_totals = (None, {}) if profiles is None else _survey(engine, profiles, fields)
@@ -81,7 +88,8 @@ def read_target(engine: Engine, target: TraceTarget) -> Recorded:
     people = find_users(engine, lines, profiles, [*static.values(), *groups.values()])
     known = people.frame if set(static.values()) <= set(lines.columns) else people.frame.filter("has_profile")
     several = frozenset(name for name, column in columns.items() if totals.get(f"longest_{column}", 1) > 1)
-    return Recorded(
+    sources = [source, *filter(None, [of_profiles]), *sides]
+    recorded = Recorded(
         lines=lines,
         people=replace(people, frame=known),
         columns=columns,
@@ -100,8 +108,13 @@ def read_target(engine: Engine, target: TraceTarget) -> Recorded:
         events_without_user=totals["events"] - totals.get("filled_user", 0),
         events_without_time=totals["events"] - totals.get("filled_time", 0),
         span=(totals["first"], totals["last"]) if target.time else None,
-        files=(*source.files, *(of_profiles.files if of_profiles else ()), *side_files(target)),
+        reads=(
+            *dict.fromkeys(each.file for own in sources for each in own.staged),
+            *(FileRead(path, None) for path in passed_over),
+        ),
+        unused=_unused(target, source),
     )
+    return replace(recorded, warnings=tuple(check_spellings(engine, target, recorded)))
 
 
 def accesses_of(engine: Engine, lines: Frame, column: str) -> Frame:
@@ -112,26 +125,59 @@ def accesses_of(engine: Engine, lines: Frame, column: str) -> Frame:
     return cells.with_columns(age=nw.lit(0, nw.Int64))
 
 
-def _open(engine: Engine, target: TraceTarget, fields: Mapping[str, Field]) -> tuple[Source, Source | None]:
+def _read_side_files(
+    engine: Engine, target: TraceTarget, problems: Problems
+) -> tuple[dict[str, pa.Table], dict[str, pa.Table], list[Source]]:
+    priors, lookups, sources = dict[str, pa.Table](), dict[str, pa.Table](), []
+    for name, spec in target.tables.items():
+        for path, read, tables in (
+            (spec.prior, read_prior, priors),
+            (spec.hash and spec.hash.file, read_lookup, lookups),
+        ):
+            with problems.gather():
+                if path and not spec.drop:
+                    sources.append(open_side_file(engine, path, name, spec))
+                    tables[name] = read(sources[-1], name, spec)
+    return priors, lookups, sources
+
+
+def _open(
+    engine: Engine, target: TraceTarget, fields: Mapping[str, Field]
+) -> tuple[Source, Source | None, list[Path]]:
+    """Open the trace and the profiles, and list the files that their folders pass over."""
     expected = [column for field in fields.values() for column in field.columns]
     expected += [target.read.table or "table", target.read.value or "row", "value", "query"]
-    problems, others, profiles = Problems(), side_files(target), None
+    problems, others, profiles, passed_over = Problems(), side_files(target), None, list[Path]()
     if spec := target.profiles:
         with problems.gather():
-            files = find_files([spec.file], ("profiles", "file"))
+            files, passed_over = find_files([spec.file], ("profiles", "file"))
             others += files
-            profiles = open_source(engine, files, spec.read, [*expected, spec.user or ""])
+            profiles = open_source(engine, files, Request(spec.read, [*expected, *filter(None, [spec.user])]))
     with problems.gather():
-        source = open_source(engine, find_files(target.trace, ("trace",), others), target.read, expected)
+        files, passed = find_files(target.trace, ("trace",), others)
+        source = open_source(engine, files, Request(target.read, expected))
     problems.raise_any()
-    return source, profiles
+    return source, profiles, [*passed, *passed_over]
+
+
+def _unused(target: TraceTarget, source: Source) -> tuple[str, ...]:
+    names = [name for shape in dict.fromkeys(each.shape for each in source.staged) for name in shape.columns]
+    used = [column for name, spec in target.tables.items() for column in spec.columns or (name,)]
+    used += [*filter(None, [target.user, target.time]), *target.history.when]
+    if is_long(source) and not all(map(source.has, used)):
+        names += table_names(source)
+        used += filter(None, layout_columns(source, timed=bool(target.time)).values())
+    known = set(map(column_key, used))
+    return tuple(
+        name for name in dict.fromkeys(names) if column_key(name) not in known and not is_index(name)
+    )
 
 
 def _read(
     target: TraceTarget, fields: Mapping[str, Field], source: Source, profiles: Source | None
 ) -> tuple[Frame, Frame | None]:
     """Read the events and the profiles. A column that both have comes from the trace: the model read that."""
-    long, problems, joined, traits = is_long(source, target.read), Problems(), None, {}
+    long, problems, joined, traits = is_long(source), Problems(), None, {}
     if profiles and target.profiles and target.user:
         static = {name: f for name, f in fields.items() if f.spec and f.spec.role == "static"}
         traits = {
@@ -141,11 +187,9 @@ def _read(
         }
         user = Field((target.profiles.user or target.user,), ("profiles", "user"))
         with problems.gather():
-            joined = read_lines(profiles, target.profiles.read, {"user": user, **traits})
+            joined = read_lines(profiles, {"user": user, **traits})
     with problems.gather():
-        lines = read_lines(
-            source, target.read, {n: f for n, f in fields.items() if n not in traits}, long=long
-        )
+        lines = read_lines(source, {n: f for n, f in fields.items() if n not in traits}, long=long)
     problems.raise_any()
     return lines, joined
 
@@ -230,6 +274,6 @@ def _holds_histories(target: TraceTarget, table: str, source: Source) -> bool:
     """Tell whether a table's lists are whole histories. Several columns, or unordered lines, are events."""
     if target.history.lists is not None:
         return target.history.lists
-    if is_long(source, target.read):
+    if is_long(source):
         return bool(target.read.position) or source.has("position")
     return len(target.tables[table].columns) <= 1

@@ -27,6 +27,7 @@ EXCEL_DAYS = "32874 AND 54789"  # 1990 to 2050
 COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 CLOCKS = (" %H:%M", " %H:%M:%S", "", " %H:%M:%S/%f", " %I:%M %p", " %I:%M:%S %p")
 DAY_FIRST, MONTH_FIRST = "day first ('%d/%m/%Y %H:%M')", "month first ('%m/%d/%Y %H:%M')"
+YEAR_FIRST = "year first ('%y-%m-%d %H:%M')"
 NAMED_MONTHS = ("%d/%b/%y", "%d/%b/%Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
 
 
@@ -50,15 +51,15 @@ def time_parsers(engine: Engine, column: str, dtype: DType, time_format: str | N
         parsers = [numbers.get(time_format) or _parsed(engine.parse_time(trimmed(text), time_format))]
     else:
         parsers = [*_compact(engine, number), *numbers.values()]
-        parsers += [] if dtype.is_numeric() else _dates(engine, trimmed(text))
+        parsers += [] if dtype.is_numeric() else [_plain_iso(engine, text), *_dates(engine, trimmed(text))]
     # The quick test comes first, so that the pattern of empty cells is tried on few.
     fitting = [f"CASE WHEN {parser.fits} THEN true ELSE {empty} END" for parser in parsers]
-    doubt = "these times could be {0.name} or {0.rival}; set `read.time_format`"
+    doubt = "these times could be {0.name} or {{}}; set `read.time_format`"
     return [replace(r, fits=fits, doubt=doubt.format(r)) for r, fits in zip(parsers, fitting, strict=True)]
 
 
-def _parsed(value: str, name: str = "", rival: str | None = None) -> Parser:
-    return Parser(value, f"{value} IS NOT NULL", name, rival)
+def _parsed(value: str, name: str = "", *rivals: str) -> Parser:
+    return Parser(value, f"{value} IS NOT NULL", name, rivals, rare=name == YEAR_FIRST)
 
 
 def _epoch(number: str, unit: str, *, stated: bool, whole: bool) -> Parser:
@@ -70,8 +71,8 @@ def _epoch(number: str, unit: str, *, stated: bool, whole: bool) -> Parser:
         micros = f"cast(floor({number} * {scale / 1000:e} + 5e-1) AS bigint)"
     else:
         micros = f"{number} * {scale // 1000}" if scale > 1 else f"div({number}, 1000)"
-    rival = EXCEL if unit == "s" else None
-    return Parser(f"CASE WHEN {fits} THEN {micros} END", fits, f"since the epoch ('{unit}')", rival)
+    rivals = (EXCEL,) if unit == "s" else ()
+    return Parser(f"CASE WHEN {fits} THEN {micros} END", fits, f"since the epoch ('{unit}')", rivals)
 
 
 def _excel(number: str) -> Parser:
@@ -89,6 +90,11 @@ def _compact(engine: Engine, number: str) -> list[Parser]:
     ]
 
 
+def _plain_iso(engine: Engine, text: str) -> Parser:
+    """Return the quick parser for the commonest form, `2017-05-02 16:13:45` without padding."""
+    return _parsed(f"if({text} LIKE '____-__-__ __:__:__', {engine.call('iso_time', text)}, NULL)")
+
+
 def _dates(engine: Engine, text: str) -> list[Parser]:
     day = "[0-9]{4}-[0-9][0-9]?-[0-9][0-9]?"
     slashed = f"replace(translate({text}, '.-', '//'), ',', '')"
@@ -102,13 +108,15 @@ def _dates(engine: Engine, text: str) -> list[Parser]:
     def year_last(order: str) -> str:
         return where("[0-9]+[-/.][0-9]+[-/.][0-9]{4}", parsed(f"{order}/%Y"), parsed(f"{order}/%y"))
 
-    # ISO 8601 lets a zone follow the minutes; the engines want seconds first.
-    full = where(".{13}:[0-9][0-9] ?[-+Z]", f"substr({text}, 1, 16) || ':00' || substr({text}, 17)", text)
+    # ISO 8601 lets a zone follow the minutes; the engines want seconds first, and DuckDB no space.
+    zoned = f"replace(replace({text}, ' +', '+'), ' -', '-')"
+    full = where(".{13}:[0-9][0-9] ?[-+Z]", f"substr({zoned}, 1, 16) || ':00' || substr({zoned}, 17)", zoned)
     return [
         _parsed(where(f"{day}([ T][0-9:.]+Z?)?$", engine.call("iso_time", text))),
         _parsed(where(day, engine.call("iso_time_with_zone", full))),
         _parsed(where("[0-9]{4}[^0-9]", parsed("%Y/%m/%d"))),
-        _parsed(year_last("%d/%m"), DAY_FIRST, MONTH_FIRST),
-        _parsed(year_last("%m/%d"), MONTH_FIRST),
+        _parsed(year_last("%d/%m"), DAY_FIRST, MONTH_FIRST, YEAR_FIRST),
+        _parsed(year_last("%m/%d"), MONTH_FIRST, YEAR_FIRST),
+        _parsed(where("[0-9]{2}[-/.][0-9]{2}[-/.][0-9]{2}( |$)", parsed("%y/%m/%d")), YEAR_FIRST),
         _parsed(where(".*[A-Za-z]{3}", parsed(*NAMED_MONTHS))),
     ]

@@ -85,7 +85,10 @@ def test_numbers(saved, text, numbers):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("a;b\n7;1\n1.234;2\n", "f.csv:3: column 'a': .* two ways"),
+        ("a;b\n7;1\n1.234;2\n", "f.csv:3: column 'a' .* two ways"),
+        ("a\tb\n21.800\t1\n39.400\t2\n", "f.csv:2: column 'a' .* two ways"),
+        ("a,b\n21.800,1\n39.400,2\n", "f.csv:2: column 'a' .* two ways"),
+        ("a,b\n850,0.5\n5.100,0.25\n", "f.csv:3: column 'a' .* two ways"),
         ("a,b\n1,1\nsecret,2\n", "f.csv:3: column 'a' holds text, not a number$"),
         ("a,b\n1,1\n1e99,2\n", "f.csv:3: .* too large"),
         ("a,b\n1,1\n2,2\n3", "f.csv:4: .* cut off"),
@@ -124,7 +127,8 @@ def test_labels_with_gaps_and_full_stops():
 
 def test_a_file_without_a_header_is_not_quoted(saved):
     message = refusal(by_age, holdout=saved(PEOPLE.to_csv(header=False, index=False)), label="y")
-    assert message.endswith("f.csv: no line names the features of the statistics; add a header")
+    assert "f.csv:1: the file has no header" in message
+    assert PEOPLE.city[0] not in message
 
 
 @pytest.mark.parametrize("shares", [("0.25", "0.75"), ("25", "75"), ("25%", "75%"), ("0.25", "")])

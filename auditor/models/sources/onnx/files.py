@@ -9,6 +9,7 @@ from onnx import external_data_helper
 
 from auditor.core.errors import InputError, Problem
 from auditor.core.files import accessing
+from auditor.tables.formats import refuse_foreign
 
 MAX_BYTES = 2_000_000_000
 """Protocol Buffers cannot serialise more, and onnxruntime gets the model as one message."""
@@ -25,6 +26,7 @@ def read_proto(path: Path | bytes) -> tuple[onnx.ModelProto, tuple[Path, ...]]:
     except DecodeError:
         proto = onnx.ModelProto()
     if not proto.graph.node:
+        refuse_foreign(path)
         raise InputError(Problem("not an ONNX model: it is empty, cut off or in another format", path))
     external = filter(external_data_helper.uses_external_data, _weights(proto.graph))
     locations = {e.value for tensor in external for e in tensor.external_data if e.key == "location"}

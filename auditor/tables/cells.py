@@ -1,0 +1,84 @@
+"""Splitting text into cells, so that a stray quotation mark never swallows rows.
+
+A cell is quoted only if its quotes are well formed (RFC 4180); any other quotation mark is part of the text.
+Two stray marks can also enclose a well-formed cell, which is known by the rows that it would hold.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+NUMBER = re.compile(r"[-+]?\d[\d.,:/ T+Z-]*")
+"""A number, date or time."""
+SURE_EVIDENCE = 4
+"""The `row_evidence` at which lines are surely rows: four lines of text, or one with three numbers."""
+
+_INSIDE_QUOTES = '(?:[^"]++|"")*+'
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    """The stripped cells of one record, which quoted line breaks can spread over several lines."""
+
+    number: int
+    cells: list[str]
+    start: int
+    """Its offset in the text."""
+    doubtful: bool = False
+    """A quoted cell holds lines that may be rows."""
+
+
+def split_lines(text: str, delimiter: str, first: int = 1) -> Iterator[Line]:
+    """Yield the records that have any content, numbering lines from `first`."""
+    cell, at = _cell_pattern(delimiter), 0
+    while at < len(text):
+        end = text.find("\n", at) + 1 or len(text)
+        own, doubtful = text[at:end], False
+        if '"' not in own:
+            cells = [part.strip() for part in own.split(delimiter)]
+        else:
+            cells, whole_end = _record(text, at, cell)
+            if whole_end > end:
+                alone = _record(own, 0, cell)[0]
+                enclosed = [
+                    _record(line, 0, cell)[0] for line in text[end:whole_end].split("\n") if line.strip()
+                ]
+                evidence = row_evidence(enclosed, alone)
+                if evidence >= SURE_EVIDENCE and all(len(row) == len(alone) for row in enclosed):
+                    cells = alone
+                else:
+                    end, doubtful = whole_end, evidence > 0 and len(alone) == len(cells)
+        if any(cells):
+            yield Line(first, cells, at, doubtful)
+        first, at = first + text.count("\n", at, end), end
+
+
+def row_evidence(lines: Sequence[Sequence[str]], row: Sequence[str]) -> int:
+    """Count the lines with this row's width and numbers in its places, times 1 + the count of numbers."""
+    numbers = [place for place, cell in enumerate(row) if NUMBER.fullmatch(cell)]
+    alike = (
+        len(cells) == len(row) and all(not cells[at] or NUMBER.fullmatch(cells[at]) for at in numbers)
+        for cells in lines
+    )
+    return sum(alike) * (1 + len(numbers))
+
+
+def open_quote(text: str, delimiter: str) -> bool:
+    """Tell whether the text may end within a quoted cell."""
+    last_lone_quote = text.replace('""', "  ").rfind('"')
+    before = text[text.rfind("\n", 0, max(last_lone_quote, 0)) + 1 : last_lone_quote].rstrip(' "')
+    return last_lone_quote >= 0 and (not before or before.endswith(delimiter.strip(" ")))
+
+
+def _cell_pattern(delimiter: str) -> re.Pattern[str]:
+    glue, pad = re.escape(delimiter), "" if delimiter == " " else " *"
+    return re.compile(f'(?:{pad}"({_INSIDE_QUOTES})"{pad}|(.*?))(?:({glue})|\\n|\\Z)')
+
+
+def _record(text: str, at: int, cell: re.Pattern[str]) -> tuple[list[str], int]:
+    cells = []
+    for match in cell.finditer(text, at):
+        cells.append((match[2] if match[1] is None else match[1].replace('""', '"')).strip())
+        if not match[3]:
+            break
+    return cells, match.end()

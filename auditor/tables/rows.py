@@ -1,0 +1,154 @@
+"""The rows of delimited text. Every line is a row, a heading, a total or empty, or else an error.
+
+Regular blocks, in which each line is one whole row, go to Arrow's CSV parser. Others are split line by line.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from auditor.core.errors import InputError, Problem
+from auditor.tables.cells import Line, open_quote, split_lines
+from auditor.tables.layout import Layout
+from auditor.tables.text import MAX_LINE, Block, Text
+from auditor.tables.totals import is_total
+
+MAX_REPEAT = 1000
+"""RE2 repeats a pattern at most this often."""
+
+
+def read_rows(text: Text, layout: Layout, *, totals: bool = True) -> Iterator[pa.Table]:
+    """Yield batches of stripped cells in the columns c0, c1 and so on, and each row's `line`.
+
+    With `totals`, a last row that adds up the others is no row.
+    """
+    held = None
+    for batch in _batches(text, layout):
+        if held:
+            yield held
+        held = batch
+    if held:
+        *cells, line = held.slice(len(held) - 1).to_pylist()[0].values()
+        dropped = totals and is_total(cells, _batches(text, layout), text.path, line)
+        yield held.slice(0, len(held) - dropped)
+
+
+def count_plain_rows(text: Text, layout: Layout) -> int | None:
+    """Count the rows of a file that any CSV parser reads rightly as it lies; None for any other."""
+    rows, last = 0, None
+    if text.content is not None or layout.skip > 1 or len(layout.columns) == 1:
+        return None
+    for block in _body(text, layout):
+        if not block.verbatim or (block.text.strip("\n") and not _is_regular(block, layout)):
+            return None
+        if body := block.text.rstrip("\n"):
+            count = block.breaks - (len(block.text) - len(body)) + 1
+            rows, last = rows + count, (body[body.rfind("\n") + 1 :], block.line + count - 1)
+    for line in split_lines(last[0], layout.delimiter, last[1]) if last else ():
+        if is_total(line.cells, _batches(text, layout), text.path, line.number):
+            return None
+    return rows
+
+
+def _body(text: Text, layout: Layout) -> Iterator[Block]:
+    """Yield the blocks below the header, joined where a quoted cell may run from one into the next."""
+    held = None
+    for block in text.blocks():
+        if above := min(max(layout.skip + 1 - block.line, 0), block.breaks + 1):
+            rest = "".join(block.text.split("\n", above)[above:])
+            block = replace(block, text=rest, line=block.line + above, breaks=rest.count("\n"))
+        if held:
+            block = replace(
+                block, text=held.text + block.text, line=held.line, breaks=held.breaks + block.breaks
+            )
+        is_open = (
+            '"' in block.text and len(block.text) < MAX_LINE and open_quote(block.text, layout.delimiter)
+        )
+        held = block if is_open else None
+        if not held:
+            yield block
+    if held:
+        yield held
+
+
+def _batches(text: Text, layout: Layout) -> Iterator[pa.Table]:
+    names = [f"c{place}" for place in range(len(layout.columns))]
+    for block in _body(text, layout):
+        if _is_regular(block, layout):
+            data = block.text.rstrip("\n").encode() + b"\n"
+            table = csv.read_csv(
+                pa.BufferReader(data),
+                csv.ReadOptions(column_names=names, block_size=len(data), use_threads=False),
+                csv.ParseOptions(delimiter=layout.delimiter),
+                csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+            )
+            columns = [*map(pc.utf8_trim_whitespace, table.columns), block.line + np.arange(len(table))]
+        elif rows := list(_irregular_rows(block, layout, text.path)):
+            columns = [pa.array(cells) for cells in zip(*rows, strict=True)]
+        else:
+            continue
+        yield pa.table(columns, names=[*names, "line"])
+
+
+def _is_regular(block: Block, layout: Layout) -> bool:
+    """Tell whether each line, but for empty ones at the end, is one row with plain or well-quoted cells."""
+    delimiter, width, body = layout.delimiter, len(layout.columns), block.text.rstrip("\n") + "\n"
+    if len(delimiter.encode()) > 1 or delimiter == " " or len(body) > MAX_LINE // 10 or "\ufeff" in body:
+        return False
+    glue = re.escape(delimiter)
+    name = "|".join(re.escape(cell) for cells in layout.headings[-1:] for cell in cells[:20]) or "$^"
+    if re.search(f'(?i)\\n(?:[ "{glue}]*+\\n|[ "]*+(?:{name})[ "]*+[{glue}\\n])', "\n" + body):
+        return False  # an empty row, or what may be the header again
+    data = body.encode()
+    if '"' not in body:
+        skeleton = data.translate(None, bytes(set(range(256)) - set(f"{delimiter}\n".encode())))
+        return skeleton == (delimiter * (width - 1) + "\n").encode() * (len(skeleton) // width)
+    glue = f"\\x{ord(delimiter):02x}"
+    cell = f'(?:"(?:[^"\\n]|"")*"| *(?:[^" \\n{glue}][^\\n{glue}]*)?)'
+    rows = f"\\A(?:{cell}(?:{glue}{cell}){{{width - 1}}}\\n)*\\z"
+    return width <= MAX_REPEAT and bool(pc.match_substring_regex(pa.scalar(data), rows).as_py())
+
+
+def _irregular_rows(block: Block, layout: Layout, path: Path) -> Iterator[list[str | int]]:
+    width = len(layout.columns)
+    named = max((place for place, name in enumerate(layout.columns, 1) if name), default=0)
+    headings = [_comparable(list(cells)) for cells in layout.headings]
+    starts = {cell for cells in headings for cell in cells}
+    for line in split_lines(block.text, layout.delimiter, block.line):
+        cells = line.cells
+        if cells[0].lstrip("\ufeff").strip('"').lower() in starts:
+            if (own := _comparable(cells)) in headings:
+                continue
+            if sorted(own) == sorted(headings[-1]):
+                raise InputError(
+                    Problem("a second header has the columns in another order", path, line.number)
+                )
+        if cause := _fault(line, block, named, width):
+            raise InputError(Problem(cause, path, line.number))
+        yield [*cells[:width], *[""] * (width - len(cells)), line.number]
+
+
+def _comparable(cells: list[str]) -> list[str]:
+    return [cell.lstrip("\ufeff").strip('"').lower() for cell in cells]
+
+
+def _fault(line: Line, block: Block, named: int, width: int) -> str | None:
+    cells = line.cells
+    if line.doubtful:
+        return "a quoted cell runs on over lines that look like rows; mend the quotation mark, or use Parquet"
+    if len(cells) < named or any(cells[width:]):
+        hint = "is it cut off, or a note?" if len(cells) < named else "is a quotation mark missing?"
+        return f"this line has {len(cells)} cells, and the table has {named} columns; {hint}"
+    if (
+        line.number == block.line + block.breaks
+        and cells[-1].startswith('"')
+        and block.text.count('"', line.start) % 2
+    ):
+        return "a quotation mark is not closed; is the file cut off?"
+    return None
