@@ -14,11 +14,13 @@ from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
 from auditor.core.errors import InputError
-from auditor.core.report import WORST_FIRST, Report, TargetReport
+from auditor.core.report import Report
 from auditor.report import Written
+from auditor.report.ordering import worst_first
+from auditor.report.standing import Standing, standings
 from auditor.report.wording import Wording, printable
 
-COLOURS = {"fail": "red", "inconclusive": "yellow", "known": "yellow", "pass": "green"}
+COLOURS = {"fail": "red", "inconclusive": "yellow", "known": "yellow", "advisory": "yellow", "pass": "green"}
 
 
 class _Console(Console):
@@ -82,22 +84,31 @@ def progress() -> Iterator[Callable[[str], None]]:
 def summarise(report: Report) -> None:
     """Print each target's findings and plan, then the verdict."""
     wording = Wording()
-    for target in report.targets:
-        _summarise_target(target, wording)
+    for stands in standings(report):
+        _summarise_target(stands, wording)
     for use in report.waivers:
         if use.status != "applied":
             about = " ".join(filter(None, (use.waiver.attack, use.waiver.subject)))
             say(("warning: ", "yellow"), f"the waiver for {about} is {use.status}")
+    for attested in report.attestations:
+        if attested.status != "applied":
+            say(
+                ("warning: ", "yellow"),
+                f"the attestation for {attested.attestation.control} is {attested.status}",
+            )
     say((f"{report.verdict.upper()}: ", f"bold {COLOURS[report.verdict]}"), wording.say("verdict", report))
 
 
-def _summarise_target(target: TargetReport, wording: Wording) -> None:
-    say((target.name, "bold"))
+def _summarise_target(stands: Standing, wording: Wording) -> None:
+    target = stands.target
+    say((target.name, "bold"), f" - {wording.say('concerns', stands)}")
     for warning in target.overview.warnings:
         say("  ", ("warning: ", "yellow"), warning)
-    for finding in sorted(target.findings, key=lambda finding: WORST_FIRST.index(finding.status)):
+    for finding in (each for section in worst_first(stands.sections) for each in section.findings):
         label = finding.status.replace("_", " ").upper()
         say("  ", (f"{label:<13}", COLOURS.get(finding.status, "dim")), wording.say("headline", finding))
+    if rests_on := wording.say("rests_on", stands):
+        say("  ", (" " * 13 + rests_on, "dim"))
     if target.plan:
         steps = "; ".join(step.label for step in target.plan.steps)
         say(

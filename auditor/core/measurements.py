@@ -9,6 +9,7 @@ from auditor.core.records import Record
 
 Fact = str | bool | int | float | None
 Facts = dict[str, Fact]
+Basis = Literal["measured", "by_construction", "verified"]
 
 
 class Metric(Record):
@@ -79,7 +80,7 @@ class Measurement(Record):
     """Why these figures cannot decide a rule, and what would help."""
     incomplete: str | None = None
     """What the attack could not see or do, and what would mend that. A breach stands, but nothing passes."""
-    basis: Literal["measured", "by_construction", "verified"] = "measured"
+    basis: Basis = "measured"
     """`by_construction`: the figures follow from a definition. `verified`: a protection passed its test."""
     advisory: bool = False
     """The target says that nobody can mount this attack, so its rules are reported and never block."""

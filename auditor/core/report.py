@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, JsonValue, PlainSerializer, StringConstraints, model_validator
 
 from auditor.core.context import Context
-from auditor.core.measurements import Facts, Measurement, Metric, Metrics, Point
+from auditor.core.measurements import Basis, Facts, Measurement, Metric, Metrics, Point
 from auditor.core.records import Record
 
 Number = Annotated[
@@ -154,6 +154,8 @@ class Effect(Record):
     after: Metric
     status_before: Status
     status_after: Status
+    basis: Basis = "measured"
+    """How the figure afterwards came about."""
 
 
 class Trial(Record):
@@ -203,6 +205,8 @@ class Plan(Record):
 class Overview(Record):
     """What a target turned out to hold, before any attack."""
 
+    period: tuple[date, date] | None = None
+    """The first and last day of a trace whose times are dates."""
     facts: Facts = {}
     tables: dict[str, tuple[Facts, ...]] = {}
     notes: tuple[str, ...] = ()

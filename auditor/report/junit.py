@@ -3,13 +3,14 @@
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from auditor.core.report import Check, Finding, Report, TargetReport
+from auditor.report.standing import Standing, standings
 from auditor.report.wording import Wording, printable
 
 
 def to_junit(report: Report, wording: Wording) -> str:
     """Return the report as JUnit XML."""
     root = Element("testsuites", name="privacy-auditor")
-    root.extend(_suite(report, target, wording) for target in report.targets)
+    root.extend(_suite(report, stands, wording) for stands in standings(report))
     if report.exit_code and not root.findall(".//failure") + root.findall(".//error"):
         suite = SubElement(root, "testsuite", name="Policy")  # no rule was tested
         case = SubElement(suite, "testcase", classname="Policy", name="verdict")
@@ -23,13 +24,15 @@ def to_junit(report: Report, wording: Wording) -> str:
     return printable(tostring(root, encoding="unicode", xml_declaration=True)) + "\n"
 
 
-def _suite(report: Report, target: TargetReport, wording: Wording) -> Element:
+def _suite(report: Report, stands: Standing, wording: Wording) -> Element:
+    target = stands.target
     suite = Element("testsuite", name=target.name, timestamp=f"{report.provenance.created:%Y-%m-%dT%H:%M:%S}")
     for finding in target.findings:
         for check in finding.checks:
             name = wording.say("check_title", finding, check)
             case = SubElement(suite, "testcase", classname=target.name, name=name)
             case.append(_outcome(report, target, finding, check, wording))
+    SubElement(suite, "system-out").text = wording.say("concerns", stands)
     return suite
 
 

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 
 from auditor.core.report import Report, TargetReport
-from auditor.report.ordering import Section, sections, worst_first
+from auditor.report.ordering import Section, worst_first
+from auditor.report.standing import standings
 from auditor.report.wording import Wording, printable
 
 MAX_BYTES = 1_000_000  # GitHub drops a step summary of more than 1 MiB
@@ -17,11 +18,12 @@ _ACTIVE = re.compile(r"[\\`*_\[\]<>|&~#$!{}]|:(?=\S)|(?<=www)\.|^[-+=]|(?<=^\d)[
 def to_markdown(report: Report, wording: Wording) -> str:
     """Return the report's findings, plans and waivers as Markdown."""
     blocks = [f"# {_text(wording.say('title', report))}", _text(wording.say("verdict", report))]
-    found = worst_first(sections(report))
-    for target in report.targets:
-        rows = [row for section in found if section.target is target for row in _rows(section, wording)]
+    for stands in standings(report):
+        target = stands.target
+        rows = [row for section in worst_first(stands.sections) for row in _rows(section, wording)]
         blocks += [
             f"## {_text(target.name)}",
+            f"**{_text(wording.say('concerns', stands))}.** {_text(wording.say('rests_on', stands))}".strip(),
             "\n".join(["| Status | Test | Result | Against the policy |", "|---|---|---|---|", *rows]),
             *(f"**Warning:** {_text(warning)}" for warning in target.overview.warnings),
             *_plan(target, wording),
@@ -31,6 +33,9 @@ def to_markdown(report: Report, wording: Wording) -> str:
             "## Waivers",
             "\n".join(f"- {_text(wording.say('waiver_use', w))}" for w in report.waivers),
         ]
+    if report.attestations:
+        uses = (f"- {_text(wording.say('attestation_use', use))}" for use in report.attestations)
+        blocks += ["## Attestations", "\n".join(uses)]
     blocks.append(_text(wording.say("caveat")))
     return _within_limit(printable("\n\n".join(blocks)) + "\n")
 

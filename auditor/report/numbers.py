@@ -43,6 +43,11 @@ def is_one_sided(metric: Metric) -> bool:
     return len(ends) == 1 and metric.value in (None, *ends)
 
 
+def holds(metric: Metric, limit: float | None) -> bool:
+    """Tell whether the limit lies inside the metric's interval."""
+    return limit is not None and metric.low is not None and metric.low < limit < (metric.high or 0)
+
+
 def counted(count: Fact, singular: str, plural: str | None = None) -> str:
     """Format a count with its noun, as in "3 rules"."""
     return f"{number(count)} {singular if count == 1 else plural or singular + 's'}"

@@ -1,17 +1,21 @@
-"""What comes first: the worst status, then the highest severity, then the furthest beyond its limit."""
+"""What the report shows of the findings, and in which order.
+
+The worst status comes first. Then come special categories of data, harm to people before harm to the owner,
+the highest severity, and the figure furthest beyond its limit.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from auditor.core.report import (
-    SEVEREST_FIRST,
-    WORST_FIRST,
-    Effect,
-    Finding,
-    Report,
-    TargetReport,
-    Trial,
-)
+from auditor.core.names import fold
+from auditor.core.report import CONCERNS, SEVEREST_FIRST, WORST_FIRST, Check, Finding, Report, TargetReport
+from auditor.targets import concern_of
+
+MAX_HEADLINES = 3
+"""For one attack on one target."""
+MAX_ROWS = 40
+MAX_HARMS = 5
+"""As many as fit on page one."""
 
 
 @dataclass(frozen=True)
@@ -23,67 +27,68 @@ class Section:
     findings: tuple[Finding, ...]
     number: str
 
+    @property
+    def worst(self) -> Finding:
+        """The finding that stands for the section."""
+        return self.findings[0]
 
-@dataclass(frozen=True)
-class Remedy:
-    """What one setting of a mitigation did to one finding."""
+    @property
+    def ran(self) -> list[Finding]:
+        """The findings for which the attack ran."""
+        return [finding for finding in self.findings if not finding.missing]
 
-    mitigation: str
-    trial: Trial
-    effect: Effect
+    @property
+    def open(self) -> list[Finding]:
+        """The findings with a rule that was not met, whether or not it blocks."""
+        return [finding for finding in self.findings if finding.status not in ("pass", "not_tested")]
+
+    @property
+    def headlined(self) -> list[Finding]:
+        """The findings that get a sentence: the worst open one of each strategy, or else the worst pass."""
+        worst_by_strategy: dict[str | None, Finding] = {}
+        for finding in self.open:
+            if not finding.missing:
+                worst_by_strategy.setdefault(finding.strongest, finding)
+        return list(worst_by_strategy.values())[:MAX_HEADLINES] or self.ran[:1]
+
+    @property
+    def rows(self) -> list[tuple[Finding, Check | None]]:
+        """The table's rows: every rule of a single finding, or the worst rule of each of several."""
+        most = None if len(self.findings) == 1 else 1
+        return [(f, check) for f in self.findings[:MAX_ROWS] for check in f.checks[:most] or [None]]
+
+    @property
+    def left_out(self) -> tuple[Finding, ...]:
+        """The findings for which the table has no room."""
+        return self.findings[MAX_ROWS:]
 
 
 def sections(report: Report) -> list[Section]:
-    """Return a numbered section for each attack on each target, in the order of the report."""
-    return [
-        Section(
-            target,
-            attack,
-            tuple(sorted((f for f in target.findings if f.attack == attack), key=_rank)),
-            f"{t}.{a}",
-        )
-        for t, target in enumerate(report.targets, 1)
-        for a, attack in enumerate(dict.fromkeys(f.attack for f in target.findings), 1)
-    ]
+    """Return a numbered section for each attack on each target, leaving out attacks that do not apply."""
+    found = []
+    for number, target in enumerate(report.targets, 1):
+        relevant = [finding for finding in target.findings if finding.applies or finding.relies_on]
+        for place, attack in enumerate(dict.fromkeys(finding.attack for finding in relevant), 1):
+            own = sorted((f for f in relevant if f.attack == attack), key=lambda f: _rank(target, f))
+            found.append(Section(target, attack, tuple(own), f"{number}.{place}"))
+    return found
 
 
 def worst_first(found: Iterable[Section]) -> list[Section]:
     """Sort sections by their worst finding."""
-    return sorted(found, key=lambda section: _rank(section.findings[0]))
+    return sorted(found, key=lambda section: _rank(section.target, section.worst))
 
 
-def by_status(effects: Iterable[Effect]) -> list[Effect]:
-    """Sort effects: first what a mitigation leaves open, then what it closes."""
-    return sorted(
-        effects,
-        key=lambda e: (
-            WORST_FIRST.index(e.status_after),
-            WORST_FIRST.index(e.status_before),
-            -(e.after.value or 0),
-        ),
-    )
+def worst_harms(found: Iterable[Section]) -> list[Section]:
+    """Return the open sections for page one: the worst of each target, then the worst of the rest."""
+    ranked = [section for section in worst_first(found) if section.open]
+    leading = {section.target.name: section.number for section in reversed(ranked)}.values()
+    return worst_first(sorted(ranked, key=lambda section: section.number not in leading)[:MAX_HARMS])
 
 
-def changed(effects: Iterable[Effect]) -> list[Effect]:
-    """Return the effects whose figure moved."""
-    return [effect for effect in effects if effect.after != effect.before]
-
-
-def remedies_for(target: TargetReport, finding: Finding) -> list[Remedy]:
-    """Return, for each mitigation of this attack, its cheapest setting that passes, or else its last."""
-    remedies = []
-    for result in target.mitigations:
-        tried = [
-            Remedy(result.name, trial, effect)
-            for trial in result.trials
-            if finding.attack in result.attacks and not trial.reference
-            for effect in by_status(
-                e for e in trial.effects if (e.attack, e.subject) == (finding.attack, finding.subject)
-            )[:1]
-            if changed([effect])
-        ]
-        remedies += [r for r in tried if r.effect.status_after == "pass"][:1] or tried[-1:]
-    return remedies
+def is_special(target: TargetReport, finding: Finding) -> bool:
+    """Tell whether a finding is about an attribute that the target calls a special category."""
+    return fold(finding.subject or "") in map(fold, target.context.special_categories or ())
 
 
 def grouped(remarks: Iterable[tuple[str, str | None]]) -> dict[tuple[str | None, ...], list[str]]:
@@ -97,12 +102,16 @@ def grouped(remarks: Iterable[tuple[str, str | None]]) -> dict[tuple[str | None,
     return groups
 
 
-def _rank(finding: Finding) -> tuple[int, int, float]:
-    status = WORST_FIRST.index(finding.status)
+def _rank(target: TargetReport, finding: Finding) -> tuple[int, bool, int, int, float]:
+    harm = (
+        WORST_FIRST.index(finding.status),
+        not is_special(target, finding),
+        CONCERNS.index(concern_of()[finding.attack]),
+    )
     if not finding.checks:
-        return status, len(SEVEREST_FIRST), 0
+        return *harm, len(SEVEREST_FIRST), 0
     rule, measured = finding.checks[0].rule, finding.checks[0].measured
     excess = 0.0
     if measured and measured.value is not None:
         excess = rule.worse_by(measured.value, rule.limit) / (abs(rule.limit) or 1)
-    return status, SEVEREST_FIRST.index(rule.severity), -excess
+    return *harm, SEVEREST_FIRST.index(rule.severity), -excess

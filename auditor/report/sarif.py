@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import quote
 
 from auditor.core.report import Check, Finding, Location, Report, Rule, TargetReport
+from auditor.report.standing import standings
 from auditor.report.wording import Wording
 
 SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
@@ -47,7 +48,12 @@ def to_sarif(report: Report, wording: Wording, stamp: str) -> str:
         "invocations": [{"executionSuccessful": True, "exitCode": report.exit_code}],
         "columnKind": "unicodeCodePoints",
         "results": results,
-        "properties": {"verdict": report.verdict, "summary": wording.say("verdict", report), "audit": stamp},
+        "properties": {
+            "verdict": report.verdict,
+            "summary": wording.say("verdict", report),
+            "concerns": {s.target.name: wording.say("concerns", s) for s in standings(report)},
+            "audit": stamp,
+        },
     }
     log = {"$schema": SCHEMA, "version": "2.1.0", "runs": [run]}
     return json.dumps(log, indent=1, ensure_ascii=False) + "\n"

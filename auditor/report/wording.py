@@ -20,7 +20,7 @@ from auditor.core.errors import InputError, Problem
 from auditor.core.files import read_text
 from auditor.core.measurements import Metric
 from auditor.core.report import OPEN, WORST_FIRST, Report
-from auditor.report import charts, declarations, numbers, ordering
+from auditor.report import charts, declarations, effects, numbers, ordering, standing
 
 BUILT_IN = Path(str(files("auditor.templates")))
 SUFFIXES = (".html", ".j2", ".css")
@@ -132,7 +132,11 @@ def _environment(folder: Path | None) -> Environment:
     def attack_wording(attack: str) -> object:
         return environment.select_template([f"attacks/{attack}.j2", "attacks/other.j2"]).module
 
-    environment.tests["one_sided"] = numbers.is_one_sided
+    environment.tests |= {
+        "one_sided": numbers.is_one_sided,
+        "holding": numbers.holds,
+        "special": ordering.is_special,
+    }
     environment.filters |= {
         "number": numbers.number,
         "bound": numbers.bound,
@@ -141,11 +145,11 @@ def _environment(folder: Path | None) -> Environment:
         "day": numbers.day,
         "limit": attrgetter("limit"),
         "grouped": ordering.grouped,
-        "changed": ordering.changed,
         "quoted": _quoted,
         "position": charts.position,
         "worst_first": ordering.worst_first,
-        "by_status": ordering.by_status,
+        "worst_harms": ordering.worst_harms,
+        "by_attack": effects.by_attack,
     }
     environment.globals |= {
         "words": _words(folder),
@@ -156,7 +160,8 @@ def _environment(folder: Path | None) -> Environment:
         "METRICS": declarations.metric_specs(),
         "MITIGATIONS": declarations.mitigations_by_attack(),
         "STATUSES": WORST_FIRST,
-        "remedies_for": ordering.remedies_for,
+        "standings": standing.standings,
+        "cures": effects.cures,
         "OPEN": OPEN,
         "BREACHES": ("fail", "known", "waived", "advisory"),
         "UNDEFINED": Metric(),

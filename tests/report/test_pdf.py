@@ -78,3 +78,15 @@ def test_a_missing_harfbuzz_subsetter_prints_no_warning(monkeypatch, caplog):
 def test_a_character_that_no_font_has_is_printed_as_its_code_point():
     printed = to_pdf('<html lang="en"><title>A</title>Text \U000f0041')
     assert words(PdfReader(io.BytesIO(printed)).pages[0]) == "Text [U+F0041]"
+
+
+def test_lists_and_links_are_tagged_as_pdf_ua_asks(pdf):
+    pairs, waiting = set(), list(pdf.root_object["/StructTreeRoot"]["/K"])
+    while waiting:
+        element = waiting.pop().get_object()
+        children = [child.get_object() for child in element["/K"] if not isinstance(child, int)]
+        pairs |= {(element["/S"], child.get("/S", child["/Type"])) for child in children}
+        waiting += [child for child in children if "/S" in child]
+    assert {child for parent, child in pairs if parent == "/L"} == {"/LI"}
+    assert {child for parent, child in pairs if parent == "/LI"} == {"/LBody"}
+    assert {parent for parent, child in pairs if child == "/OBJR"} == {"/Link"}

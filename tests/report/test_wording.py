@@ -98,10 +98,11 @@ def test_every_attack_and_mitigation_has_its_words():
 
 
 def test_a_finding_quotes_its_cure_and_never_privacy_against_copying(text_of):
-    copying, membership = re.findall(r"Measured mitigation\. (.*?) 1\.\d ", text_of(report(mended_model())))
-    assert copying.startswith("Limit each account to 20 queries. Kappa goes from 0.93 to 0.50")
-    assert "priva" not in copying
-    assert "Cost: accuracy falls by 3.1 points" in membership
+    text = text_of(report(mended_model()))
+    copying, membership, _ = re.findall(r"Measured mitigation\. (.*?) See the plan", text)
+    assert copying == "Enough by itself: query limit."
+    assert membership == "Enough by itself: differentially private training."
+    assert text.count("Cost: accuracy falls by 3.1 points") == 1
     assert "priva" not in Wording().say("advice", "extraction")
 
 
@@ -113,7 +114,9 @@ def test_a_best_case_is_not_quoted_as_a_cure(text_of):
         reference=True,
     )
     rotation = MitigationResult(name="key_rotation", attacks=["hash_inversion"], trials=[trial])
-    assert "which passes" not in text_of(report(target(example("hash_inversion"), mitigations=[rotation])))
+    assert "Enough by itself" not in text_of(
+        report(target(example("hash_inversion"), mitigations=[rotation]))
+    )
 
 
 def test_a_partial_plan_names_what_stays_open(text_of):

@@ -1,0 +1,86 @@
+"""Where each target stands: its verdicts, what they rest on, and the risks that someone has to sign for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+
+from auditor.core.report import Attestation, Concerns, Finding, Report, TargetReport
+from auditor.policy.verdict import concerns
+from auditor.report.ordering import Section, sections, worst_first
+from auditor.targets import concern_of
+
+OLD_TRACE_DAYS = 90
+"""A quarter, in which a recommender and its users' habits usually change. The figure is this tool's own."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Standing:
+    """One target, as page one, its own section and its sign-off show it."""
+
+    target: TargetReport
+    number: int
+    sections: tuple[Section, ...]
+    concerns: Concerns
+    can_be_copied: bool
+    """Copying is a question for this target at all."""
+    copying_is_advisory: bool
+    excused: int
+    """Findings about people that do not block only because they are known, or waived."""
+    untested: tuple[str, ...]
+    """Attacks that the policy has a rule for, and that lacked their input."""
+    verified: tuple[str, ...]
+    """Subjects whose protection was tested on a physical trace."""
+    attested: tuple[Attestation, ...]
+    declared: tuple[str, ...]
+    """Controls that a pass relies on, and that nobody has vouched for."""
+    days_old: int | None
+    """Set where the trace ended more than `OLD_TRACE_DAYS` before the audit."""
+    residual: tuple[Section, ...]
+    """The sections that hold anything but passes, worst first."""
+
+
+def standings(report: Report) -> list[Standing]:
+    """Return the standing of each target, in the order of the report."""
+    found, today = sections(report), report.provenance.created.date()
+    return [
+        _standing(target, number, [section for section in found if section.target is target], today)
+        for number, target in enumerate(report.targets, 1)
+    ]
+
+
+def _standing(target: TargetReport, number: int, own: Sequence[Section], today: date) -> Standing:
+    concern, findings = concern_of(), target.findings
+    copying = [f for f in findings if concern[f.attack] == "model"]
+    attested = tuple(dict.fromkeys(each for f in findings for each in f.attestations))
+    declared = [name for f in findings for name in f.relies_on if not f.incomplete]
+    declared += ["access"] * any(f.advisory and f.status == "advisory" for f in findings)
+    return Standing(
+        target=target,
+        number=number,
+        sections=tuple(own),
+        concerns=concerns(findings, concern),  # worked out again, since reports of version 1 lack them
+        can_be_copied=any(f.applies for f in copying),
+        copying_is_advisory=any(f.status == "advisory" for f in copying),
+        excused=sum(f.status in ("known", "waived") for f in findings if concern[f.attack] == "people"),
+        untested=tuple(section.attack for section in own if _lacks_input(section.findings)),
+        verified=tuple(dict.fromkeys(f.subject for f in findings if _is_verified(f) and f.subject)),
+        attested=attested,
+        declared=tuple(n for n in dict.fromkeys(declared) if all(n != each.control for each in attested)),
+        days_old=_days_old(target, today),
+        residual=tuple(section for section in worst_first(own) if section.open),
+    )
+
+
+def _lacks_input(findings: Sequence[Finding]) -> bool:
+    return all(f.missing for f in findings) and any(f.applies and f.checks for f in findings)
+
+
+def _is_verified(finding: Finding) -> bool:
+    return finding.basis == "verified" and finding.status == "pass"
+
+
+def _days_old(target: TargetReport, today: date) -> int | None:
+    if target.overview.period is None:
+        return None
+    days = (today - target.overview.period[1]).days
+    return days if days > OLD_TRACE_DAYS else None
