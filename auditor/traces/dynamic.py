@@ -87,7 +87,7 @@ def _periods(recorded: Recorded, mapping: RowMapping) -> int:
 
 def _cells(engine: Engine, recorded: Recorded, mapping: RowMapping) -> Frame:
     """Return one line for each access, with its `period` if the secret rotates."""
-    cells = accesses_of(engine, recorded.lines, recorded.columns[mapping.name])
+    cells = accesses_of(engine, recorded.frames[mapping.name], recorded.columns[mapping.name])
     if _periods(recorded, mapping) == 1 or not recorded.span:
         return cells
     return engine.compute(

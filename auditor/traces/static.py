@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from auditor.traces.dynamic import typed_prior
+from auditor.traces.engines import literal
 from auditor.traces.io.ids import is_whole
 from auditor.traces.io.lines import spelled
 from auditor.traces.io.people import GLUE, flattened
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 
 EMPTY_ROW = -(2**62)
 """The row of an empty cell."""
+FEW_CELLS = 12
+"""Up to this many distinct cells, comparing with each is quicker than a join."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,11 +47,11 @@ def observe_static(engine: Engine, recorded: Recorded, mapping: RowMapping, *, b
         rows = reads["row"]
     column = recorded.columns[mapping.name]
     if by_user:
-        lines = recorded.people.frame.select("user", column).drop_nulls()
+        lines = recorded.frames[mapping.name].select("user", column).drop_nulls()
         lines = lines if recorded.people.unchanging else lines.unique()
         lines = lines.with_columns(time=nw.lit(None, nw.Int64), query=nw.lit(0, nw.Int64))
     else:
-        lines = flattened(engine, recorded.lines, [column])
+        lines = flattened(engine, recorded.frames[mapping.name], [column])
     lines = lines.select("user", "time", "query", cell=nw.col(column).cast(nw.String))
     accesses = lines.join(engine.from_arrow(reads.drop_null()), on="cell")
     table = TableAccesses(
@@ -66,7 +69,7 @@ def observe_profiles(
     engine: Engine, recorded: Recorded, tables: tuple[tuple[RowMapping, StaticRows], ...]
 ) -> Frame:
     """Return user, events and the observed row of each static table, for each distinct combination."""
-    frame, computed = recorded.people.frame, {}
+    frame, computed, copy = recorded.people.frame, {}, False
     columns = [recorded.columns[mapping.name] for mapping, _ in tables]
     for (mapping, static), column in zip(tables, columns, strict=True):
         name = mapping.name
@@ -78,15 +81,21 @@ def observe_profiles(
             row, has_empty = mapping.observed_sql(table_row), recorded.static_values[name].null_count
             # Rows of a narrow range are grouped faster.
             computed[column] = f"coalesce({row}, {EMPTY_ROW})" if has_empty else row
+        elif len(static.cells) <= FEW_CELLS:
+            cases = (
+                f"WHEN {literal(engine, c['value'])} THEN {c['row']:d}" for c in static.cells.to_pylist()
+            )
+            cell = f"coalesce(cast({column} AS string), '')"
+            computed[column], copy = f"cast(CASE {cell} {' '.join(cases)} END AS bigint)", True
         else:
             rows = engine.from_arrow(static.cells.rename_columns([column, f"{column}_row"]))
             frame = frame.with_columns(nw.col(column).cast(nw.String).fill_null("")).join(rows, on=column)
-            computed[column] = f"{column}_row"
-    observed = engine.compute(frame, computed).select("user", "events", *columns)
+            computed[column], copy = f"{column}_row", True
+    observed = engine.compute(frame, computed, keep=["user", "events"])
     if not recorded.people.unchanging:
         summed = observed.group_by("user", *columns).agg(nw.col("events").sum().cast(nw.Int64))
         return engine.cache(summed.select("user", "events", *columns))
-    return observed if frame is recorded.people.frame else engine.cache(observed)
+    return engine.cache(observed) if copy else observed
 
 
 def _texts(values: pa.Array) -> pa.Array:

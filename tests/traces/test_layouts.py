@@ -9,7 +9,7 @@ import pytest
 
 from auditor.core.errors import InputError
 from auditor.core.kinds import Settings
-from auditor.traces.io import parsers
+from auditor.traces.io import parsers, people, recorded
 from auditor.traces.load import load
 from auditor.traces.overview import overview
 from tests.traces.builders import contents, lines, loaded, target_in
@@ -24,6 +24,7 @@ from tests.traces.layouts import (
     seen,
 )
 
+ROLES = ("static", "dynamic")
 ITEM = {"tables": {"item": {"role": "dynamic"}}}
 TIMED = {"user": "user", "time": "time", **ITEM}
 
@@ -197,3 +198,22 @@ def test_what_the_target_does_not_use_is_listed(name, tmp_path):
     WRITERS[name](events(), tmp_path / name)
     with load(target_in(tmp_path, {**TIMED, "trace": name}), Settings()) as trace:
         assert sorted(trace.recorded.unused) == ["age", "brand"]
+
+
+def test_a_trace_of_many_tables_is_read_in_parts_with_the_same_result(clean, tmp_path, monkeypatch):
+    monkeypatch.setattr(recorded, "TABLES_PER_FRAME", 1)
+    tables = {**TABLES, **{f"{role}{n}": {"role": role, "columns": "age"} for role in ROLES for n in (1, 2)}}
+    events().to_parquet(tmp_path / "a.parquet")
+    in_parts = seen(tmp_path, "a.parquet", {**TARGET, "tables": tables})
+    monkeypatch.undo()
+    assert in_parts == seen(tmp_path, "a.parquet", {**TARGET, "tables": tables})
+    assert in_parts["accesses item"] == clean["accesses item"]
+
+
+def test_a_user_or_a_spelling_that_comes_late_is_seen(monkeypatch):
+    for module in (parsers, people):
+        monkeypatch.setattr(module, "SAMPLE_LINES", 2)
+    columns = {"user": [1, 2, 3, 1], "city": ["Bonn", "Graz", " Graz", "Bonn"]}
+    with loaded(columns, {"user": "user", "tables": {"city": {"role": "static"}}}) as trace:
+        assert lines(trace, trace.profiles, "user", "events") == [(1, 2), (2, 1), (3, 1)]
+        assert trace.static_values["city"]["value"].to_pylist() == ["Bonn", "Graz"]

@@ -58,8 +58,11 @@ class Engine(Protocol):
     def scope(self) -> AbstractContextManager[None]:
         """Free on exit what was cached inside. Frames made from those caches must not outlive it."""
 
-    def compute(self, frame: Frame, columns: Columns) -> Frame:
-        """Add or replace columns. Beside common SQL there are the functions of `duck.MACROS`."""
+    def compute(self, frame: Frame, columns: Columns, *, keep: Sequence[str] | None = None) -> Frame:
+        """Add or replace columns. Beside common SQL there are the functions of `duck.MACROS`.
+
+        `keep` names the only other columns to keep. Unlike Narwhals' `select`, it is quick for thousands.
+        """
 
     def aggregate(self, frame: Frame, by: Sequence[str], columns: Columns) -> Frame:
         """Group by some columns, or by none, and compute SQL aggregates."""
@@ -105,6 +108,11 @@ def only_line(engine: Engine, frame: Frame) -> dict[str, Any]:
 def count_lines(engine: Engine, frame: Frame) -> int:
     """Count a frame's rows."""
     return int(only_line(engine, engine.aggregate(frame, [], {"lines": "count(*)"}))["lines"])
+
+
+def distinct(engine: Engine, frame: Frame, columns: Sequence[str]) -> Frame:
+    """Return the distinct rows of some columns. Narwhals' `unique` numbers all rows, which is slower."""
+    return engine.aggregate(frame, columns, {"rows": "count(*)"}).drop("rows")
 
 
 def seeded_hash(engine: Engine, frame: Frame, column: str, seed: int, name: str = "hash") -> Frame:

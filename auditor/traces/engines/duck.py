@@ -23,6 +23,7 @@ from auditor.traces.engines import DISK_FULL, OUT_OF_MEMORY
 if TYPE_CHECKING:
     from auditor.traces.engines import Columns, Frame, Function
 
+SMALL_TABLE = 100
 BYTES_PER_THREAD = 200_000_000
 """Each thread holds buffers that cannot spill, so many cores and little memory would fail."""
 
@@ -66,8 +67,9 @@ class _DuckEngine:
         self._cached: list[str] = []
 
     def from_arrow(self, table: pa.Table) -> Frame:
+        frame: Frame = nw.from_native(self._connection.from_arrow(table))
         # As a table of its own it has statistics, by which the smaller side of a join is chosen.
-        return self.cache(nw.from_native(self._connection.from_arrow(table)))
+        return self.cache(frame) if len(table) > SMALL_TABLE else frame
 
     def collect(self, frame: Frame) -> pa.Table:
         with _translating_errors(self.folder):
@@ -92,8 +94,8 @@ class _DuckEngine:
             self._connection.execute(f"DROP TABLE IF EXISTS {name}")
             (self.folder / name).unlink(missing_ok=True)
 
-    def compute(self, frame: Frame, columns: Columns) -> Frame:
-        kept = {name: f"`{name}`" for name in frame.columns}
+    def compute(self, frame: Frame, columns: Columns, *, keep: Sequence[str] | None = None) -> Frame:
+        kept = {name: f"`{name}`" for name in (frame.columns if keep is None else keep)}
         lines: duckdb.DuckDBPyRelation = frame.to_native()
         return nw.from_native(lines.project(_select({**kept, **columns})))
 

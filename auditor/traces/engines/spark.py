@@ -70,8 +70,8 @@ class _SparkEngine:
                 if handle := vars(self._cached.pop()).get("_jdf"):
                     handle.logicalPlan().rdd().unpersist(False)
 
-    def compute(self, frame: Frame, columns: Columns) -> Frame:
-        kept = {name: f"`{name}`" for name in frame.columns}
+    def compute(self, frame: Frame, columns: Columns, *, keep: Sequence[str] | None = None) -> Frame:
+        kept = {name: f"`{name}`" for name in (frame.columns if keep is None else keep)}
         return _frame(frame.to_native().selectExpr(*_select({**kept, **columns})))
 
     def aggregate(self, frame: Frame, by: Sequence[str], columns: Columns) -> Frame:

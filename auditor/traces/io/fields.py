@@ -11,9 +11,11 @@ from auditor.traces.io.lines import Field
 from auditor.traces.target import TableSpec, TraceTarget
 
 
-def table_column(target: TraceTarget, name: str) -> str:
-    """Return a table's column in the frames. It is a number, so that no name of the user's reaches SQL."""
-    return f"table{list(target.tables).index(name)}"
+def table_columns(target: TraceTarget) -> dict[str, str]:
+    """Return each table's column in the frames. They are numbered, so that no user's name reaches SQL."""
+    return {
+        name: f"table{number}" for number, (name, spec) in enumerate(target.tables.items()) if not spec.drop
+    }
 
 
 def fields_of(target: TraceTarget) -> dict[str, Field]:
@@ -21,9 +23,9 @@ def fields_of(target: TraceTarget) -> dict[str, Field]:
     fields = {
         name: Field((column,), (name,)) for name in ("user", "time") if (column := getattr(target, name))
     }
-    for name, spec in target.tables.items():
-        if not spec.drop:
-            fields[table_column(target, name)] = Field(spec.columns or (name,), ("tables", name), spec)
+    for name, column in table_columns(target).items():
+        spec = target.tables[name]
+        fields[column] = Field(spec.columns or (name,), ("tables", name), spec)
     for number, name in enumerate(target.sensitive):
         table = target.tables.get(name, TableSpec(role="static"))
         plain = TableSpec(role="static", padding=table.padding)

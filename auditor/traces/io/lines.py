@@ -12,7 +12,7 @@ from narwhals.dtypes import DType
 
 from auditor.core.errors import InputError, Key, Problem, Problems
 from auditor.tables.totals import TOTALS
-from auditor.traces.engines import literal, only_line
+from auditor.traces.engines import distinct, literal, only_line
 from auditor.traces.io.ids import as_text, canonical, id_parsers, trimmed
 from auditor.traces.io.parsers import SAMPLE_LINES, Candidates, parse_columns
 from auditor.traces.io.sources import Source, open_source
@@ -71,7 +71,12 @@ def read_lines(source: Source, fields: Mapping[str, Field], *, long: bool = Fals
 def table_names(source: Source) -> list[str]:
     """List the tables of a file with one line for each access."""
     names = source.read({"name": source.request.spec.table or "table"})
-    names = names.select(nw.col("name").cast(nw.String).str.strip_chars()).drop_nulls().unique()
+    names = (
+        distinct(source.engine, names, ["name"])
+        .select(nw.col("name").cast(nw.String).str.strip_chars())
+        .drop_nulls()
+        .unique()
+    )
     return sorted(
         filter(None, source.engine.collect(names.sort("name").head(MAX_TABLES))["name"].to_pylist())
     )
@@ -108,7 +113,7 @@ def _read_lines(source: Source, fields: Mapping[str, Field], *, long: bool) -> F
     frame = parse_columns(engine, raw, columns, keep=source.is_text or parsed, large=large)
     schema = frame.collect_schema()
     values = {name: _value(engine, name, field, schema) for name, field in fields.items()}
-    return engine.compute(frame, values).select(list(values))
+    return engine.compute(frame, values, keep=())
 
 
 def _column(engine: Engine, name: str, dtype: DType, title: str, field: Field, spec: ReadSpec) -> Candidates:
@@ -123,7 +128,8 @@ def _column(engine: Engine, name: str, dtype: DType, title: str, field: Field, s
             "plain values in full: no nested lists, no thousands separators, and not rounded as 1.2E+11 is"
         )
     cause = f"must hold {wanted}" if parsers else f"is of the type {dtype}, which cannot be used here"
-    return Candidates(parsers, Problem(f"'{title}' {cause}", key=field.key))
+    is_trait = bool(field.spec and field.spec.role == "static") and not dtype.is_nested()
+    return Candidates(parsers, Problem(f"'{title}' {cause}", key=field.key), is_trait)
 
 
 def _read(source: Source, wanted: Mapping[str, tuple[str, Key]]) -> Frame:
@@ -160,9 +166,8 @@ def _by_query(source: Source, cells: Mapping[str, tuple[str, Field]]) -> Frame:
     for name, column in tables.items():
         entries = f"array_sort(array_agg({entry}) FILTER (WHERE `table` = {names[column]}))"
         lists[name] = engine.call("each", entries, "x.entry") if layout["position"] else entries
-    return engine.aggregate(raw, [*wanted, *(["query"] if layout["query"] else [])], lists).select(
-        list(cells)
-    )
+    queries = engine.aggregate(raw, [*wanted, *(["query"] if layout["query"] else [])], lists)
+    return engine.compute(queries, {}, keep=list(cells))
 
 
 def _split(engine: Engine, raw: Frame, tables: Mapping[str, TableSpec]) -> Frame:

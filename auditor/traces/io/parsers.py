@@ -11,12 +11,14 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from auditor.core.errors import Problem, Problems
-from auditor.traces.engines import only_line
+from auditor.traces.engines import distinct, only_line
 
 if TYPE_CHECKING:
     from auditor.traces.engines import Engine, Frame
 
 SAMPLE_LINES = 2000
+CHECKS_PER_QUERY = 500
+"""Planning a query takes time that grows with the square of its expressions."""
 RARE_SPAN = 5
 """Taking days for years stretches a log of weeks to decades."""
 
@@ -45,6 +47,8 @@ class Candidates:
     parsers: Sequence[Parser]
     failure: Problem
     """What to say if no parser fits; for an ambiguous column, where to say so."""
+    repetitive: bool = False
+    """It has few distinct values, which are quicker to check than all cells."""
 
 
 def parse_columns(
@@ -53,11 +57,18 @@ def parse_columns(
     """Parse the columns. With `keep` they are computed once, and else each time that they are scanned."""
     columns = _fitting_parsers(engine, raw.head(SAMPLE_LINES), columns)
     if not any(map(_rivals, columns.values())):
-        checks = [column.parsers[0].fits for column in columns.values() if column.parsers[0].fits != "true"]
-        frame = _read(engine, raw, columns, " AND ".join(checks) or "true")
+        checks = {
+            name: column.parsers[0].fits
+            for name, column in columns.items()
+            if column.parsers[0].fits != "true"
+        }
+        few = [name for name in checks if columns[name].repetitive and not keep]
+        of_few = " AND ".join(map(checks.pop, few))
+        frame = _read(engine, raw, columns, {"fits": " AND ".join(checks.values()) or "true"})
         frame = engine.cache(frame, large=large) if keep else frame
-        if not checks or not _count_misfits(engine, frame, ["fits"])["fits"]:
-            return frame.drop("fits")
+        misfits = checks and _count_misfits(engine, frame, ["fits"])["fits"]
+        if not (misfits or (few and _count_misfits(engine, distinct(engine, raw, few), [of_few])[of_few])):
+            return engine.compute(frame, {}, keep=list(columns))
     columns, problems = _fitting_parsers(engine, raw, columns), Problems()
     for column in columns.values():
         first = column.parsers[0]
@@ -66,7 +77,7 @@ def parse_columns(
                 problems.add(replace(column.failure, message=first.doubt.format(rival.name)))
                 break
     problems.raise_any()
-    frame = _read(engine, raw, columns, "true").drop("fits")
+    frame = _read(engine, raw, columns, {})
     return engine.cache(frame, large=large) if keep else frame
 
 
@@ -79,20 +90,24 @@ def _span(engine: Engine, frame: Frame, parser: Parser) -> int:
     return int(only_line(engine, engine.aggregate(frame, [], span))["span"] or 0)
 
 
-def _read(engine: Engine, raw: Frame, columns: Mapping[str, Candidates], fits: str) -> Frame:
+def _read(engine: Engine, raw: Frame, columns: Mapping[str, Candidates], more: Mapping[str, str]) -> Frame:
     values = {name: column.parsers[0].value for name, column in columns.items()}
-    return engine.compute(raw, {**values, "fits": fits}).select(*values, "fits")
+    return engine.compute(raw, {**values, **more}, keep=())
 
 
 def _fitting_parsers(
     engine: Engine, frame: Frame, columns: Mapping[str, Candidates]
 ) -> dict[str, Candidates]:
-    """Keep only those parsers of each column that fit all of the frame."""
-    checks = {parser.fits for column in columns.values() for parser in column.parsers}
-    misfits = _count_misfits(engine, frame, sorted(checks - {"true"})) | {"true": 0}
+    """Drop the parsers that do not fit all of the frame, so that the first of each column fits."""
+    firsts = {name: column.parsers[0] for name, column in columns.items() if column.parsers}
+    misfits = _count_misfits(engine, frame, [parser.fits for parser in firsts.values()])
+    # Where the first parser fits, as for most ids, the others need not be tried.
+    settled = {name for name, first in firsts.items() if not (misfits[first.fits] or first.rivals)}
+    others = [p.fits for name, column in columns.items() if name not in settled for p in column.parsers[1:]]
+    misfits |= _count_misfits(engine, frame, others)
     narrowed, problems = {}, Problems()
     for name, column in columns.items():
-        narrowed[name] = replace(column, parsers=[r for r in column.parsers if not misfits[r.fits]])
+        narrowed[name] = replace(column, parsers=[r for r in column.parsers if not misfits.get(r.fits)])
         if not column.parsers:
             problems.add(column.failure)
         elif not narrowed[name].parsers:
@@ -112,8 +127,12 @@ def _first_place(engine: Engine, frame: Frame, fits: str) -> int | None:
 
 
 def _count_misfits(engine: Engine, frame: Frame, checks: Sequence[str]) -> dict[str, int]:
-    if not checks:
-        return {}
-    counts = {f"n{i}": f"count(CASE WHEN {check} THEN NULL ELSE 1 END)" for i, check in enumerate(checks)}
-    found = only_line(engine, engine.aggregate(frame, [], counts))
-    return dict(zip(checks, found.values(), strict=True))
+    misfits = dict.fromkeys(checks, 0)
+    asked = [check for check in misfits if check != "true"]
+    for first in range(0, len(asked), CHECKS_PER_QUERY):
+        batch = asked[first : first + CHECKS_PER_QUERY]
+        counts = {f"n{i}": f"count(CASE WHEN {check} THEN NULL ELSE 1 END)" for i, check in enumerate(batch)}
+        misfits.update(
+            zip(batch, only_line(engine, engine.aggregate(frame, [], counts)).values(), strict=True)
+        )
+    return misfits

@@ -7,16 +7,20 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import narwhals as nw
+import pyarrow as pa
 
 from auditor.core.errors import InputError, Problem
 from auditor.traces.engines import only_line
 from auditor.traces.io.ids import as_text
+from auditor.traces.io.parsers import SAMPLE_LINES
 
 if TYPE_CHECKING:
     from auditor.traces.engines import Engine, Frame
 
 GLUE = "\x1f"
 """Joins the values of a static table that one query reads several times."""
+COLUMNS_PER_QUERY = 20
+"""Each needs a hash table of its own."""
 
 
 @dataclass(frozen=True)
@@ -34,9 +38,16 @@ class Users:
 def find_users(engine: Engine, lines: Frame, profiles: Frame | None, traits: Sequence[str]) -> Users:
     """Collect each user's traits from the events, and from the profiles where the events lack them."""
     own = [name for name in traits if name in lines.columns]
-    frame = flattened(engine, lines, own).group_by("user", *own).agg(events=nw.len().cast(nw.Int64))
+    frame = engine.compute(flattened(engine, lines, own), {}, keep=["user", *own])
+    # A table of users, in which the first rows repeat nobody, may need neither grouping nor a copy.
+    if profiles is None and _count_if_distinct(engine, frame.head(SAMPLE_LINES)):
+        users = _count_if_distinct(engine, frame)
+        if users:
+            frame = engine.compute(frame, {"events": "cast(1 AS bigint)", "has_profile": "true"})
+            return Users(frame, users, 0, unchanging=True)
+    frame = engine.aggregate(frame, ["user", *own], {"events": "count(*)"})
     if profiles is None:
-        frame = frame.with_columns(has_profile=nw.lit(True))
+        frame = engine.compute(frame, {"has_profile": "true"})
     else:
         frame = _joined(frame, flattened(engine, profiles, [name for name in traits if name not in own]))
     frame = engine.cache(frame)
@@ -71,6 +82,27 @@ def flattened(engine: Engine, frame: Frame, traits: Sequence[str]) -> Frame:
         if schema[name] == nw.List
     }
     return engine.compute(frame, joined)
+
+
+def distinct_values(engine: Engine, frame: Frame, columns: Sequence[str]) -> dict[str, pa.Array]:
+    """Return the sorted, distinct values of each column, null among them."""
+    values = {}
+    for first in range(0, len(columns), COLUMNS_PER_QUERY):
+        chosen = columns[first : first + COLUMNS_PER_QUERY]
+        lists = {name: f"array_agg(DISTINCT {name})" for name in chosen}
+        gaps = {f"gaps_{name}": f"count(*) - count({name})" for name in chosen}  # Spark's lists lack null
+        found = engine.collect(engine.aggregate(frame, [], lists | gaps))
+        for name in chosen:
+            filled = found[name].combine_chunks().flatten().drop_null().sort()
+            gap = pa.nulls(min(found[f"gaps_{name}"][0].as_py(), 1), filled.type)
+            values[name] = pa.concat_arrays([filled, gap])
+    return values
+
+
+def _count_if_distinct(engine: Engine, frame: Frame) -> int:
+    """Count the rows if each has a user of its own; else return 0."""
+    count = {"users": "if(count(DISTINCT `user`) = count(*), count(*), 0)"}
+    return int(only_line(engine, engine.aggregate(frame, [], count))["users"])
 
 
 def _joined(people: Frame, profiles: Frame) -> Frame:

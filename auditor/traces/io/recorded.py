@@ -12,21 +12,20 @@ import pyarrow as pa
 
 from auditor.core.errors import InputError, Problem, Problems
 from auditor.tables.files import FileRead
-from auditor.tables.names import column_key, is_index
 from auditor.traces.engines import hash_of, literal, only_line
-from auditor.traces.io.fields import contradictions, fields_of, side_files, table_column
+from auditor.traces.io.fields import contradictions, fields_of, table_columns
 from auditor.traces.io.ids import as_text, canonical
-from auditor.traces.io.lines import Field, is_large, is_long, layout_columns, read_lines, table_names
-from auditor.traces.io.paths import find_files
-from auditor.traces.io.people import Users, find_users, groups_of
-from auditor.traces.io.side_files import open_side_file, read_lookup, read_prior
-from auditor.traces.io.sources import Source, open_source
+from auditor.traces.io.inputs import open_trace, read_events, read_side_files, unused_names
+from auditor.traces.io.lines import Field, is_large, is_long
+from auditor.traces.io.people import Users, distinct_values, find_users, groups_of
+from auditor.traces.io.sources import Source
 from auditor.traces.io.spellings import check_spellings
-from auditor.traces.io.staging import Request
 
 if TYPE_CHECKING:
     from auditor.traces.engines import Engine, Frame
     from auditor.traces.target import TraceTarget
+
+TABLES_PER_FRAME = 50
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -38,6 +37,8 @@ class Recorded:
     people: Users
     columns: Mapping[str, str]
     """Each table's column in `lines` or in `people`."""
+    frames: Mapping[str, Frame]
+    """For each table, the part of `lines` that holds it; for a static table of users, that of `people`."""
     counts: Mapping[str, Frame]
     """For each dynamic table: value, count."""
     accesses: Mapping[str, int]
@@ -72,33 +73,36 @@ def read_target(engine: Engine, target: TraceTarget) -> Recorded:
     problems, fields = Problems(), fields_of(target)
     for problem in contradictions(target):
         problems.add(problem)
-    priors, lookups, sides = _read_side_files(engine, target, problems)
+    priors, lookups, sides = read_side_files(engine, target, problems)
     with problems.gather():
-        source, of_profiles, passed_over = _open(engine, target, fields)
-        lines, profiles = _read(target, fields, source, of_profiles)
+        source, of_profiles, passed_over = open_trace(engine, target, fields)
+        lines, profiles = read_events(target, fields, source, of_profiles)
         lines, totals = _survey(engine, _with_joins(engine, target, lines), fields)
         profiles, profile_totals = (None, {}) if profiles is None else _survey(engine, profiles, fields)
         _refuse_empty(target, fields, source, profile_totals | totals)
     problems.raise_any()
     totals = profile_totals | totals
-    lines = _with_query(engine, target, lines, large=is_large(source))
-    columns = {name: table_column(target, name) for name, spec in target.tables.items() if not spec.drop}
+    large = is_large(source)
+    lines = _with_query(engine, target, lines, large=large)
+    columns = table_columns(target)
     groups = {name: f"group{number}" for number, name in enumerate(target.sensitive) if target.user}
     static = {name: columns[name] for name in target.in_use("static")}
     people = find_users(engine, lines, profiles, [*static.values(), *groups.values()])
     known = people.frame if set(static.values()) <= set(lines.columns) else people.frame.filter("has_profile")
+    values = distinct_values(engine, known, list(static.values()))
+    of_users = static if target.user else {}
+    of_lines = {name: column for name, column in columns.items() if name not in of_users}
+    frames = _narrowed(engine, known, of_users, large=large) | _narrowed(engine, lines, of_lines, large=large)
     several = frozenset(name for name, column in columns.items() if totals.get(f"longest_{column}", 1) > 1)
     sources = [source, *filter(None, [of_profiles]), *sides]
     recorded = Recorded(
         lines=lines,
         people=replace(people, frame=known),
         columns=columns,
-        counts={name: _counts(engine, lines, columns[name]) for name in target.in_use("dynamic")},
+        frames=frames,
+        counts={name: _counts(engine, frames[name], columns[name]) for name in target.in_use("dynamic")},
         accesses={name: int(totals[f"filled_{columns[name]}"]) for name in target.in_use("dynamic")},
-        static_values={
-            name: engine.collect(known.select(column).unique())[0].combine_chunks().sort()
-            for name, column in static.items()
-        },
+        static_values={name: values[column] for name, column in static.items()},
         several=several,
         whole_histories=frozenset(name for name in several if _holds_histories(target, name, source)),
         groups={name: groups_of(engine, people, column) for name, column in groups.items()},
@@ -112,7 +116,7 @@ def read_target(engine: Engine, target: TraceTarget) -> Recorded:
             *dict.fromkeys(each.file for own in sources for each in own.staged),
             *(FileRead(path, None) for path in passed_over),
         ),
-        unused=_unused(target, source),
+        unused=unused_names(target, source),
     )
     return replace(recorded, warnings=tuple(check_spellings(engine, target, recorded)))
 
@@ -123,75 +127,6 @@ def accesses_of(engine: Engine, lines: Frame, column: str) -> Frame:
     if cells.collect_schema()["value"] == nw.List:
         return engine.explode(cells, "value")
     return cells.with_columns(age=nw.lit(0, nw.Int64))
-
-
-def _read_side_files(
-    engine: Engine, target: TraceTarget, problems: Problems
-) -> tuple[dict[str, pa.Table], dict[str, pa.Table], list[Source]]:
-    priors, lookups, sources = dict[str, pa.Table](), dict[str, pa.Table](), []
-    for name, spec in target.tables.items():
-        for path, read, tables in (
-            (spec.prior, read_prior, priors),
-            (spec.hash and spec.hash.file, read_lookup, lookups),
-        ):
-            with problems.gather():
-                if path and not spec.drop:
-                    sources.append(open_side_file(engine, path, name, spec))
-                    tables[name] = read(sources[-1], name, spec)
-    return priors, lookups, sources
-
-
-def _open(
-    engine: Engine, target: TraceTarget, fields: Mapping[str, Field]
-) -> tuple[Source, Source | None, list[Path]]:
-    """Open the trace and the profiles, and list the files that their folders pass over."""
-    expected = [column for field in fields.values() for column in field.columns]
-    expected += [target.read.table or "table", target.read.value or "row", "value", "query"]
-    problems, others, profiles, passed_over = Problems(), side_files(target), None, list[Path]()
-    if spec := target.profiles:
-        with problems.gather():
-            files, passed_over = find_files([spec.file], ("profiles", "file"))
-            others += files
-            profiles = open_source(engine, files, Request(spec.read, [*expected, *filter(None, [spec.user])]))
-    with problems.gather():
-        files, passed = find_files(target.trace, ("trace",), others)
-        source = open_source(engine, files, Request(target.read, expected))
-    problems.raise_any()
-    return source, profiles, [*passed, *passed_over]
-
-
-def _unused(target: TraceTarget, source: Source) -> tuple[str, ...]:
-    names = [name for shape in dict.fromkeys(each.shape for each in source.staged) for name in shape.columns]
-    used = [column for name, spec in target.tables.items() for column in spec.columns or (name,)]
-    used += [*filter(None, [target.user, target.time]), *target.history.when]
-    if is_long(source) and not all(map(source.has, used)):
-        names += table_names(source)
-        used += filter(None, layout_columns(source, timed=bool(target.time)).values())
-    known = set(map(column_key, used))
-    return tuple(
-        name for name in dict.fromkeys(names) if column_key(name) not in known and not is_index(name)
-    )
-
-
-def _read(
-    target: TraceTarget, fields: Mapping[str, Field], source: Source, profiles: Source | None
-) -> tuple[Frame, Frame | None]:
-    """Read the events and the profiles. A column that both have comes from the trace: the model read that."""
-    long, problems, joined, traits = is_long(source), Problems(), None, {}
-    if profiles and target.profiles and target.user:
-        static = {name: f for name, f in fields.items() if f.spec and f.spec.role == "static"}
-        traits = {
-            name: field
-            for name, field in static.items()
-            if not source.has(field.columns[0]) and (profiles.has(field.columns[0]) or not long)
-        }
-        user = Field((target.profiles.user or target.user,), ("profiles", "user"))
-        with problems.gather():
-            joined = read_lines(profiles, {"user": user, **traits})
-    with problems.gather():
-        lines = read_lines(source, {n: f for n, f in fields.items() if n not in traits}, long=long)
-    problems.raise_any()
-    return lines, joined
 
 
 def _with_joins(engine: Engine, target: TraceTarget, lines: Frame) -> Frame:
@@ -248,12 +183,13 @@ def _with_query(engine: Engine, target: TraceTarget, lines: Frame, *, large: boo
     )
     if target.user and target.time:
         # Each step of a query plans all the steps before it again, which outweighs scanning a small trace.
-        return lines.with_columns(query="time") if large else engine.cache(lines.with_columns(query="time"))
+        lines = engine.compute(lines, {"query": "`time`"})
+        return lines if large else engine.cache(lines)
     if target.user and not target.in_use("dynamic"):
-        return lines.with_columns(query=nw.lit(None, nw.Int64))
+        return engine.compute(lines, {"query": "cast(NULL AS bigint)"})
     # A query is known by what it read, and numbered among its equals: the same in any layout and order.
     cells = []
-    tables = [table_column(target, name) for name in sorted(target.tables)]
+    tables = [column for _, column in sorted(table_columns(target).items())]
     for name in ("user", "time", *(column for column in tables if column in schema)):
         text = as_text(engine, f"`{name}`", schema.get(name, nw.Int64))
         cells.append(f"array_join(array_sort({text}), ',')" if schema.get(name) == nw.List else text)
@@ -263,6 +199,19 @@ def _with_query(engine: Engine, target: TraceTarget, lines: Frame, *, large: boo
         lines, {"query": "`query` + row_number() OVER (PARTITION BY `query` ORDER BY joins)"}
     )
     return engine.cache(numbered, large=large)
+
+
+def _narrowed(engine: Engine, frame: Frame, columns: Mapping[str, str], *, large: bool) -> dict[str, Frame]:
+    """Give each table a copy of few columns, since planning a query takes time for all that a frame has."""
+    if large or len(columns) <= 2 * TABLES_PER_FRAME:
+        return dict.fromkeys(columns, frame)
+    shared, names = [name for name in frame.columns if not name.startswith("table")], list(columns)
+    frames: dict[str, Frame] = {}
+    for first in range(0, len(names), TABLES_PER_FRAME):
+        chosen = names[first : first + TABLES_PER_FRAME]
+        part = engine.compute(frame, {}, keep=[*shared, *(columns[name] for name in chosen)])
+        frames |= dict.fromkeys(chosen, engine.cache(part))
+    return frames
 
 
 def _counts(engine: Engine, lines: Frame, column: str) -> Frame:

@@ -10,6 +10,7 @@ import narwhals as nw
 
 from auditor.core.errors import InputError, Problem
 from auditor.tables.names import two_spellings
+from auditor.traces.engines import distinct
 
 if TYPE_CHECKING:
     from auditor.traces.engines import Engine, Frame
@@ -33,20 +34,22 @@ def check_spellings(engine: Engine, target: TraceTarget, recorded: Recorded) -> 
         )
     for name, groups in recorded.groups.items():
         if name not in recorded.static_values:
-            found["sensitive", name] = _clash(_distinct(engine, groups, "group"))
+            found["sensitive", name] = _clash(_first_values(engine, groups, "group"))
     advice = "spell them alike, or set `read: {case_sensitive: true}` if the model keeps them apart"
     if problems := [Problem(f"holds {both}; {advice}", key=key) for key, both in found.items() if both]:
         raise InputError(*problems)
-    dynamic = {name: _clash(_distinct(engine, counts, "value")) for name, counts in recorded.counts.items()}
+    dynamic = {
+        name: _clash(_first_values(engine, counts, "value")) for name, counts in recorded.counts.items()
+    }
     return [
         f"The table {name} holds {both}. They count as two values." for name, both in dynamic.items() if both
     ]
 
 
-def _distinct(engine: Engine, frame: Frame, column: str) -> list[object]:
+def _first_values(engine: Engine, frame: Frame, column: str) -> list[object]:
     if frame.collect_schema()[column] != nw.String:
         return []
-    return list(engine.collect(frame.select(column).unique().head(MAX_CATEGORIES + 1))[0].to_pylist())
+    return list(engine.collect(distinct(engine, frame, [column]).head(MAX_CATEGORIES + 1))[0].to_pylist())
 
 
 def _clash(values: Iterable[object]) -> str | None:
