@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
+from pathlib import Path
 from typing import Any
 
 from auditor.core.files import shown_path
@@ -10,12 +11,23 @@ from auditor.core.kinds import Attack, Control, Settings
 from auditor.core.measurements import Measurement
 from auditor.core.report import Finding, Location
 from auditor.policy.attestations import in_force, relying
-from auditor.policy.policy import Policy
+from auditor.policy.policy import Policy, PolicySource
 from auditor.policy.rules import absent_subjects, judge, match_subjects
 from auditor.policy.waivers import waive
 from auditor.targets import Target, attacks
 
 LEFT_OUT = "This attack was left out of the run with --only."
+
+
+def settings_for(policy: Policy, source: PolicySource, **options: Any) -> Settings:
+    """Return the settings that a policy lays down, with other fields of `Settings` as options."""
+    return Settings(
+        queries=policy.attacker.queries,
+        accounts=policy.attacker.accounts,
+        constraints=policy.constraints,
+        policy=str(source) if isinstance(source, str | Path) else "POLICY",
+        **options,
+    )
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
-from auditor.assessment import LEFT_OUT, Assessment
+from auditor.assessment import LEFT_OUT, Assessment, settings_for
 from auditor.core.cache import Cache
 from auditor.core.documents import suggestion
 from auditor.core.errors import InputError, Problem, Problems
@@ -57,14 +57,8 @@ def audit(
     if earlier:
         require_same_attacker(earlier, rules.attacker, baseline_file)
 
-    settings = Settings(
-        seed=seed,
-        queries=rules.attacker.queries,
-        accounts=rules.attacker.accounts,
-        compare=frozenset(compare_with),
-        constraints=rules.constraints,
-        engine=engine,
-        memory_limit=memory_limit,
+    settings = settings_for(
+        rules, policy, seed=seed, compare=frozenset(compare_with), engine=engine, memory_limit=memory_limit
     )
     reports, files = [], []
     for target in parsed:
@@ -127,7 +121,7 @@ def _audit_target(
             metrics = known_names().metrics
             findings = [compare(f, target.name, baseline, metrics[f.attack]) for f in findings]
         results, plan = (
-            remediate(loaded, findings, target.kind.mitigations, assessment.rerun, settings)
+            remediate(loaded, findings, target.kind.mitigations, assessment.rerun, settings, concern_of())
             if mitigations
             else ((), None)
         )

@@ -40,6 +40,8 @@ class Settings:
     """
     constraints: Constraints = field(default_factory=Constraints)
     """What a mitigation may cost, if a plan is to hold it."""
+    policy: str = field(default="default", compare=False)
+    """The policy's name or path as the user gave it, for the commands that a plan prints."""
     engine: Literal["duckdb", "spark"] = "duckdb"
     memory_limit: int | None = None
     """In bytes."""
@@ -108,7 +110,13 @@ class Candidate(Generic[Loaded]):
     setting: Hashable = None
     """Tells apart a mitigation's candidates whose `lines` are the same. The two together key the reruns."""
     command: str | None = None
+    option: str | None = None
+    """What to add to the command of a later step, so that its result has this step in it too."""
+    recipe: str | None = None
+    """Code that does the step in the user's own library."""
     cost: Metrics = field(default_factory=dict)
+    quality_loss: float = 0
+    """Its share of `Constraints.max_quality_loss`, which holds for all steps of a plan together."""
     facts: Facts = field(default_factory=dict)
     reference: bool = False
     """Shown for comparison, and never part of a plan."""
@@ -126,9 +134,12 @@ class Mitigation(Generic[Loaded]):
     """Why it cannot be measured on this target, and what would enable it."""
     side_effects: tuple[str, ...] = ()
     """Attacks that it changes, for better or worse, and is no cure for."""
-    search: Literal["first", "bisect", "all"] = "first"
-    """first: try settings until one passes. bisect: each is stronger than the last. all: the report compares
-    every one, and they depend on neither findings nor earlier steps."""
+    search: Literal["first", "bisect"] = "first"
+    """first: try settings in turn until one passes. bisect: each is stronger than the last."""
+    retrains: bool = False
+    """It replaces the model. So its settings depend on no earlier step, and a plan holds at most one such."""
+    when_not_enough: Callable[[Loaded, Sequence[Finding], Settings], str | None] = lambda *_: None
+    """Given today's findings of its attacks that the plan leaves open, says what the user can still do."""
 
 
 @dataclass(frozen=True, kw_only=True)

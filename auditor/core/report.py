@@ -169,6 +169,8 @@ class Trial(Record):
     """Every rule that the mitigation was tried against then passes."""
     reference: bool = False
     """Shown for comparison, and never recommended."""
+    ruled_out: str | None = None
+    """The constraint of the policy that it breaks."""
 
 
 class MitigationResult(Record):
@@ -190,6 +192,8 @@ class Step(Record):
     cost: Metrics = {}
     facts: Facts = {}
     command: str | None = None
+    recipe: str | None = None
+    """Code that does the step in the user's own library."""
 
 
 class Plan(Record):
@@ -200,6 +204,10 @@ class Plan(Record):
     lines: str
     """YAML to merge into the target file once the steps are deployed."""
     effects: tuple[Effect, ...]
+    concerns: Concerns = {}
+    """The verdicts for people and for copying once the steps are deployed."""
+    left_open: tuple[str, ...] = ()
+    """For what no step within the constraints mends: why, and which choices are left."""
 
 
 class Overview(Record):

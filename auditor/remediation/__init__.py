@@ -6,9 +6,11 @@ from typing import Any
 
 from auditor.core.documents import to_yaml
 from auditor.core.kinds import Candidate, Loaded, Mitigation, Settings
-from auditor.core.report import OPEN, Effect, Finding, MitigationResult, Plan, Step, Trial
-from auditor.remediation.plan import cheapest_chain
-from auditor.remediation.search import Chain, Link, Rerun, Search, Topic, open_topics
+from auditor.core.report import OPEN, Concern, Effect, Finding, MitigationResult, Plan, Step, Trial
+from auditor.policy.verdict import concerns
+from auditor.remediation.plan import Planner
+from auditor.remediation.search import Chain, Link, Rerun, Search
+from auditor.remediation.standing import Standing, Topic, topic_of
 
 
 def remediate(
@@ -17,65 +19,88 @@ def remediate(
     mitigations: Sequence[Mitigation[Loaded]],
     rerun: Rerun[Loaded],
     settings: Settings,
+    concern_of: Mapping[str, Concern],
 ) -> tuple[tuple[MitigationResult, ...], Plan | None]:
-    """Return the trials of each mitigation, and the plan. `mitigations` must be listed cheapest first."""
+    """Return the trials of each mitigation, and the plan. `mitigations` are listed in order of preference."""
     search = Search(loaded, findings, rerun, settings)
-    # Where the figures themselves are in doubt, the input needs mending and no mitigation will help.
-    topics = open_topics(finding for finding in findings if not finding.doubt)
+    topics = _curable(search, ())
     if not topics:
         return (), None
-    results, closes = [], {}
+    wanted = {each.name: [topic for topic in topics if topic.attack in each.attacks] for each in mitigations}
+    tried = {m.name: list(search.attempts(m, (), wanted[m.name], deployable_only=False)) for m in mitigations}
+    closes = {name: {topic for _, closed in own for topic in closed} for name, own in tried.items()}
+    chain = Planner(search, mitigations, closes, concern_of).cheapest_chain()
+    results = []
     for mitigation in mitigations:
-        wanted = [topic for topic in topics if topic.attack in mitigation.attacks]
-        tried = list(search.attempts(mitigation, (), wanted))
-        closes[mitigation.name] = {topic for c, closed in tried if not c.reference for topic in closed}
-        advice = mitigation.unmeasurable(loaded) if wanted else None
-        if tried or advice:
-            trials = tuple(_trial(search, mitigation, candidate, wanted) for candidate, _ in tried)
+        name = mitigation.name
+        trials = tuple(_trial(search, Link(mitigation, each), wanted[name]) for each, _ in tried[name])
+        advice = mitigation.unmeasurable(loaded) if wanted[name] else None
+        if trials or advice:
             results.append(
-                MitigationResult(
-                    name=mitigation.name, attacks=mitigation.attacks, trials=trials, advice=advice
-                )
+                MitigationResult(name=name, attacks=mitigation.attacks, trials=trials, advice=advice)
             )
-    return tuple(results), _plan(search, cheapest_chain(search, mitigations, closes))
+    return tuple(results), _plan(search, chain, mitigations, concern_of)
 
 
-def _trial(
-    search: Search[Loaded],
-    mitigation: Mitigation[Loaded],
-    candidate: Candidate[Loaded],
-    wanted: Sequence[Topic],
-) -> Trial:
+def _curable(search: Search[Loaded], chain: Chain[Loaded]) -> list[Topic]:
+    """Return the open topics, but for those whose input needs mending before a mitigation can help."""
+    standings = search.standings(chain)
+    return [topic for topic, own in standings.items() if Standing.CLOSED < own < Standing.DOUBTFUL]
+
+
+def _trial(search: Search[Loaded], link: Link[Loaded], wanted: Sequence[Topic]) -> Trial:
     """Describe one setting by itself. An attack that already passes is rerun only for a side effect."""
-    chain, attacks = (Link(mitigation, candidate),), [topic.attack for topic in wanted]
+    (mitigation, candidate), attacks = link, [topic.attack for topic in wanted]
+    passes, deployable = not search.open_topics((link,), attacks), search.is_deployable((link,))
+    # A retraining that is no use needs no costly look at what else it changes.
+    side_effects = mitigation.side_effects if (passes and deployable) or not mitigation.retrains else ()
+    allowed = search.settings.constraints.max_quality_loss
+    too_costly = f"It loses {candidate.quality_loss:.3f} of quality, and the policy allows {allowed:g}."
     return Trial(
         label=candidate.label,
-        effects=_effects(search.findings, search.findings_after(chain, [*attacks, *mitigation.side_effects])),
+        effects=_effects(search.findings, search.findings_after((link,), [*attacks, *side_effects])),
         cost=candidate.cost,
         facts=candidate.facts,
-        reference=candidate.reference,
-        passes=not open_topics(search.findings_after(chain, attacks)),
+        reference=not deployable,
+        ruled_out=too_costly if candidate.quality_loss > allowed else None,
+        passes=passes,
     )
 
 
-def _plan(search: Search[Loaded], chain: Chain[Loaded]) -> Plan:
-    after = search.findings_after(chain)
+def _plan(
+    search: Search[Loaded],
+    chain: Chain[Loaded],
+    mitigations: Sequence[Mitigation[Loaded]],
+    concern_of: Mapping[str, Concern],
+) -> Plan:
+    after, left = search.findings_after(chain), _curable(search, chain)
     lines = reduce(merged, (link.candidate.lines for link in chain), dict[str, Any]())
+    explanations = (
+        mitigation.when_not_enough(search.loaded, unmended, search.settings)
+        for mitigation in mitigations
+        if (
+            unmended := [f for f in search.findings if topic_of(f) in left and f.attack in mitigation.attacks]
+        )
+    )
     return Plan(
         passes=not any(finding.status in OPEN for finding in after),
-        steps=tuple(_step(*link) for link in chain),
+        concerns=concerns(after, concern_of),
+        steps=tuple(_step(link, [each.candidate for each in chain[:at]]) for at, link in enumerate(chain)),
         lines=to_yaml(lines) if lines else "",
         effects=_effects(search.findings, after),
+        left_open=tuple(filter(None, explanations)),
     )
 
 
-def _step(mitigation: Mitigation[Loaded], chosen: Candidate[Loaded]) -> Step:
+def _step(link: Link[Loaded], earlier: Sequence[Candidate[Loaded]]) -> Step:
+    chosen = link.candidate
     return Step(
-        mitigation=mitigation.name,
+        mitigation=link.mitigation.name,
         label=chosen.label,
         cost=chosen.cost,
         facts=chosen.facts,
-        command=chosen.command,
+        recipe=chosen.recipe,
+        command=chosen.command and " ".join([chosen.command, *filter(None, (c.option for c in earlier))]),
     )
 
 
@@ -90,6 +115,7 @@ def _effects(before: Sequence[Finding], after: Sequence[Finding]) -> tuple[Effec
             after=check.measured,
             status_before=old.status,
             status_after=check.status,
+            basis=finding.basis,
         )
         for finding in after
         for check in finding.checks

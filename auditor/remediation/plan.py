@@ -1,75 +1,114 @@
-"""The search for the cheapest chain of mitigations that passes."""
+"""Search for the cheapest chain of mitigations that passes, within the policy's constraints."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import islice
+from typing import Generic
 
 from auditor.core.kinds import Loaded, Mitigation
-from auditor.remediation.search import Chain, Link, Search, Topic, open_topics, topic_of
+from auditor.core.report import CONCERNS, Concern
+from auditor.remediation.search import Chain, Link, Search
+from auditor.remediation.standing import Standing, Topic
 
 Way = tuple[int, ...]
 """One mitigation, or two in a row, by their places in the list that runs from cheap to costly."""
 
 
-def cheapest_chain(
-    search: Search[Loaded], mitigations: Sequence[Mitigation[Loaded]], closes: Mapping[str, Collection[Topic]]
-) -> Chain[Loaded]:
-    """Return the chain to recommend. `closes` names the topics that each mitigation closed by itself."""
-    chain = _build(search, mitigations, closes)
-    while not search.confirm(chain):
-        chain = _build(search, mitigations, closes)
-    return chain
+@dataclass(frozen=True)
+class Planner(Generic[Loaded]):
+    """Builds chains greedily from the results of a `Search`."""
 
+    search: Search[Loaded]
+    mitigations: Sequence[Mitigation[Loaded]]
+    closes: Mapping[str, Collection[Topic]]
+    """The topics that each mitigation closed by itself."""
+    concern_of: Mapping[str, Concern]
 
-def _build(
-    search: Search[Loaded], mitigations: Sequence[Mitigation[Loaded]], closes: Mapping[str, Collection[Topic]]
-) -> Chain[Loaded]:
-    """Build a chain greedily. The costliest unavoidable step goes first, as it may make others needless."""
-    chain: Chain[Loaded] = ()
-    tried: set[tuple[Way, Topic]] = set()
-    while True:
-        hopeless = [topic_of(f) for f in search.findings_after(chain) if f.doubt]
-        untried = {
-            topic: next(
-                (way for way in _ways(search, topic, mitigations, closes) if (way, topic) not in tried), ()
-            )
-            for topic in open_topics(search.findings_after(chain))
-            if topic not in hopeless
-        }
-        way = max(untried.values(), key=lambda way: way[-1:], default=())
-        if not way:
+    def cheapest_chain(self) -> Chain[Loaded]:
+        """Return the chain to recommend. People come first, so their steps stand even if copying goes on."""
+        while True:
+            chain: Chain[Loaded] = ()
+            for concern in CONCERNS:
+                chain = self._closing(chain, concern)
+                if concern == "people":
+                    chain = self._easing(chain)
+            chain = self._pruned(chain)
+            if self.search.confirm(chain):
+                return chain
+
+    def _open(self, chain: Chain[Loaded], concern: Concern, at_least: Standing) -> list[Topic]:
+        attacks = [attack for attack, own in self.concern_of.items() if own == concern]
+        standings = self.search.standings(chain, attacks)
+        return [topic for topic, own in standings.items() if Standing.DOUBTFUL > own >= at_least]
+
+    def _closing(self, chain: Chain[Loaded], concern: Concern) -> Chain[Loaded]:
+        """Add steps that close topics. The costliest unavoidable one goes first, as it may spare others."""
+        tried: set[tuple[Way, Topic]] = set()
+        while True:
+            untried = {
+                topic: next((way for way in self._ways(topic) if (way, topic) not in tried), ())
+                for topic in self._open(chain, concern, Standing.UNDECIDED)
+            }
+            way = max(untried.values(), key=lambda way: way[-1:], default=())
+            if not way:
+                return chain
+            wanted = [topic for topic, own in untried.items() if own == way]
+            tried.update((way, topic) for topic in wanted)
+            chain = self._extended(chain, [self.mitigations[at] for at in way], wanted)
+
+    def _ways(self, topic: Topic) -> Iterator[Way]:
+        """Yield the mitigations that closed the topic alone, cheapest first, then pairs.
+
+        A pair is a lesser mitigation with a retraining, or with the strongest where none retrains.
+        """
+        fitting = {at: each for at, each in enumerate(self.mitigations) if topic.attack in each.attacks}
+        was_open = topic in self.search.open_topics(())
+        yield from ((at,) for at in fitting if not was_open or topic in self.closes[fitting[at].name])
+        mains = [at for at in fitting if fitting[at].retrains] or list(fitting)[-1:]
+        yield from ((at, main) for main in mains for at in fitting if at not in mains)
+
+    def _extended(
+        self, chain: Chain[Loaded], way: Sequence[Mitigation[Loaded]], wanted: Sequence[Topic]
+    ) -> Chain[Loaded]:
+        """Return the chain with the cheapest setting that closes the most topics, if any closes one."""
+        *helpers, last = way
+        helped = chain + tuple(
+            Link(m, first) for m in helpers for first in islice(self.search.candidates(m, chain, wanted), 1)
+        )
+        if len(helped) < len(chain) + len(helpers):
             return chain
-        wanted = [topic for topic, own in untried.items() if own == way]
-        tried.update((way, topic) for topic in wanted)
-        chain = _extended(search, chain, [mitigations[at] for at in way], wanted)
+        best, most = chain, 0
+        for candidate, closed in self.search.attempts(last, helped, wanted, deployable_only=True):
+            if len(closed) > most:
+                best, most = (*helped, Link(last, candidate)), len(closed)
+        return best
 
-
-def _ways(
-    search: Search[Loaded],
-    topic: Topic,
-    mitigations: Sequence[Mitigation[Loaded]],
-    closes: Mapping[str, Collection[Topic]],
-) -> Iterator[Way]:
-    """Yield the mitigations that closed the topic alone, cheapest first, then pairs with the strongest."""
-    fitting = [at for at, mitigation in enumerate(mitigations) if topic.attack in mitigation.attacks]
-    was_open = topic in open_topics(search.findings)
-    yield from ((at,) for at in fitting if not was_open or topic in closes.get(mitigations[at].name, ()))
-    yield from ((at, fitting[-1]) for at in fitting[:-1])
-
-
-def _extended(
-    search: Search[Loaded], chain: Chain[Loaded], way: Sequence[Mitigation[Loaded]], wanted: Sequence[Topic]
-) -> Chain[Loaded]:
-    """Return the chain with the cheapest setting that closes the most topics, if any closes one."""
-    *helpers, last = way
-    helped = chain + tuple(
-        Link(m, first) for m in helpers for first in islice(search.candidates(m, chain, wanted), 1)
-    )
-    if len(helped) < len(chain) + len(helpers):
+    def _easing(self, chain: Chain[Loaded]) -> Chain[Loaded]:
+        """Add steps that end a breach though they give no pass, as where too few rows can prove one."""
+        for mitigation in self.mitigations:
+            breached = self._open(chain, "people", Standing.BREACHED)
+            wanted = [topic for topic in breached if topic.attack in mitigation.attacks]
+            for candidate, _ in self.search.attempts(mitigation, chain, wanted, deployable_only=True):
+                longer = (*chain, Link(mitigation, candidate))
+                if set(self._open(longer, "people", Standing.BREACHED)) < set(breached):
+                    chain = longer
+                    break
         return chain
-    best, most = chain, 0
-    for candidate, closed in search.attempts(last, helped, wanted):
-        if len(closed) > most and not candidate.reference:
-            best, most = (*helped, Link(last, candidate)), len(closed)
-        if most == len(wanted):
-            break
-    return best
+
+    def _pruned(self, chain: Chain[Loaded]) -> Chain[Loaded]:
+        """Drop each step without which no finding is worse, costliest first."""
+        for link in sorted(chain, key=lambda link: -self.mitigations.index(link.mitigation)):
+            shorter = tuple(other for other in chain if other is not link)
+            attacks = (*link.mitigation.attacks, *link.mitigation.side_effects)
+            if self.search.is_deployable(shorter) and all(
+                self._no_worse(shorter, chain, attack) for attack in attacks
+            ):
+                chain = shorter
+        return chain
+
+    def _no_worse(self, shorter: Chain[Loaded], chain: Chain[Loaded], attack: str) -> bool:
+        standings = self.search.standings(chain, [attack])
+        return all(
+            standing <= standings.get(topic, Standing.CLOSED)
+            for topic, standing in self.search.standings(shorter, [attack]).items()
+        )

@@ -2,25 +2,18 @@
 
 import json
 from bisect import bisect_left
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import tee
 from typing import Generic, NamedTuple
 
 from auditor.core.kinds import Candidate, Loaded, Mitigation, Settings
-from auditor.core.report import OPEN, WORST_FIRST, Check, Finding
-from auditor.policy.rules import excess
+from auditor.core.report import WORST_FIRST, Finding
+from auditor.remediation.standing import Standing, Topic, passes_narrowly, standing_of, topic_of
 
 Rerun = Callable[[Loaded, str, Settings], list[Finding]]
 """Runs the named attack on a changed target, and judges it by the policy."""
-
-
-class Topic(NamedTuple):
-    """What a finding is about, which identifies it across reruns."""
-
-    attack: str
-    subject: str | None
 
 
 class Link(NamedTuple, Generic[Loaded]):
@@ -51,37 +44,65 @@ class Search(Generic[Loaded]):
     _confirmed: set[Hashable] = field(default_factory=set)
     _offers: dict[Hashable, Iterator[Candidate[Loaded]]] = field(default_factory=dict)
 
-    def findings_after(self, chain: Chain[Loaded], attacks: Iterable[str] | None = None) -> list[Finding]:
+    def findings_after(self, chain: Chain[Loaded], attacks: Collection[str] | None = None) -> list[Finding]:
         """Return the findings of these attacks, or of all, once the chain is applied."""
-        names = dict.fromkeys(attacks or (finding.attack for finding in self.findings))
+        names = dict.fromkeys(f.attack for f in self.findings if attacks is None or f.attack in attacks)
         return [finding for attack in names for finding in self._result(chain, attack)]
+
+    def standings(
+        self, chain: Chain[Loaded], attacks: Collection[str] | None = None
+    ) -> dict[Topic, Standing]:
+        """Return how each topic of these attacks stands once the chain is applied."""
+        # What the audit could not see before, such as an unlisted column, no mitigation shows to it.
+        incurable = {finding.incomplete for finding in self.findings if finding.incomplete}
+        return {topic_of(f): standing_of(f, incurable) for f in self.findings_after(chain, attacks)}
+
+    def open_topics(self, chain: Chain[Loaded], attacks: Collection[str] | None = None) -> list[Topic]:
+        """Return the topics that are not closed once the chain is applied."""
+        return [topic for topic, own in self.standings(chain, attacks).items() if own > Standing.CLOSED]
+
+    def is_deployable(self, chain: Chain[Loaded]) -> bool:
+        """Tell whether a plan may hold these steps together."""
+        return (
+            not any(link.candidate.reference for link in chain)
+            and sum(link.mitigation.retrains for link in chain) <= 1
+            and sum(link.candidate.quality_loss for link in chain)
+            <= self.settings.constraints.max_quality_loss
+        )
 
     def confirm(self, chain: Chain[Loaded]) -> bool:
         """Rerun the chain's narrow passes with a second seed, and tell whether all of them held.
 
         The user's next audit may draw other samples. The worse of the two results is the one remembered.
         """
-        held = True
+        before = self.standings(chain)
         for attack in dict.fromkeys(finding.attack for finding in self.findings):
             key, first = _result_key(chain, attack), self._result(chain, attack)
-            if key in self._results and key not in self._confirmed and any(map(_passes_narrowly, first)):
+            if key in self._results and key not in self._confirmed and any(map(passes_narrowly, first)):
                 self._confirmed.add(key)
                 second = self._attack(chain, attack, replace(self.settings, seed=self.settings.seed + 1))
                 pairs = zip(first, second, strict=True)
                 self._results[key] = [min(pair, key=lambda f: WORST_FIRST.index(f.status)) for pair in pairs]
-                held &= open_topics(self._results[key]) == open_topics(first)
-        return held
+        return self.standings(chain) == before
 
     def attempts(
-        self, mitigation: Mitigation[Loaded], chain: Chain[Loaded], wanted: Sequence[Topic]
+        self,
+        mitigation: Mitigation[Loaded],
+        chain: Chain[Loaded],
+        wanted: Sequence[Topic],
+        *,
+        deployable_only: bool,
     ) -> Iterator[tuple[Candidate[Loaded], set[Topic]]]:
-        """Try a mitigation's settings after the chain, cheapest first; yield each with what it closes."""
+        """Try a mitigation's settings after the chain, cheapest first, and yield each with what it closes.
+
+        It stops at the first that closes all of `wanted`, or that costs more than the constraints allow.
+        """
 
         def closed(candidate: Candidate[Loaded]) -> set[Topic]:
             attacks = [topic.attack for topic in wanted]
-            before = set(open_topics(self.findings_after(chain, attacks)))
-            after = set(open_topics(self.findings_after((*chain, Link(mitigation, candidate)), attacks)))
-            moved = {topic.attack for topic in after - before}  # the attacker turned to another table
+            after = set(self.open_topics((*chain, Link(mitigation, candidate)), attacks))
+            # The attacker may have turned to another table.
+            moved = {topic.attack for topic in after - set(self.open_topics(chain, attacks))}
             return {topic for topic in wanted if topic not in after and topic.attack not in moved}
 
         offered: Iterable[Candidate[Loaded]] = self.candidates(mitigation, chain, wanted)
@@ -94,8 +115,10 @@ class Search(Generic[Loaded]):
             else:
                 offered = ladder[first:]
         for candidate in offered:
-            yield candidate, closed(candidate)
-            if len(closed(candidate)) == len(wanted) and mitigation.search != "all":
+            deployable = self.is_deployable((*chain, Link(mitigation, candidate)))
+            if deployable or not deployable_only:
+                yield candidate, closed(candidate)
+            if not candidate.reference and (not deployable or len(closed(candidate)) == len(wanted)):
                 return
 
     def candidates(
@@ -104,12 +127,20 @@ class Search(Generic[Loaded]):
         """Return the settings that a mitigation offers after the chain. Each is built only once."""
         if not wanted or mitigation.unmeasurable(self.loaded):
             return iter(())
-        key = (mitigation.name,) if mitigation.search == "all" else (mitigation.name, *wanted, *_keys(chain))
+        if mitigation.retrains:
+            chain, wanted = (), self.open_topics((), mitigation.attacks)
+        key = (mitigation.name, *wanted, *_keys(chain))
         if key not in self._offers:
-            findings = [f for f in self.findings_after(chain, mitigation.attacks) if topic_of(f) in wanted]
-            self._offers[key] = iter(mitigation.candidates(self._target(chain), findings, self.settings))
+            findings = [
+                f for f in self.findings_after(chain, [t.attack for t in wanted]) if topic_of(f) in wanted
+            ]
+            self._offers[key] = iter(mitigation.candidates(self.target(chain), findings, self.settings))
         self._offers[key], offer = tee(self._offers[key])
         return offer
+
+    def target(self, chain: Chain[Loaded]) -> Loaded:
+        """Return the target with the chain applied."""
+        return reduce(lambda loaded, link: link.candidate.apply(loaded), chain, self.loaded)
 
     def _result(self, chain: Chain[Loaded], attack: str) -> list[Finding]:
         before = [finding for finding in self.findings if finding.attack == attack]
@@ -123,20 +154,7 @@ class Search(Generic[Loaded]):
     def _attack(self, chain: Chain[Loaded], attack: str, settings: Settings) -> list[Finding]:
         links = _affecting(chain, attack)
         settings.progress(f"{attack.replace('_', ' ')} again: {links[-1].candidate.label}")
-        return self.rerun(self._target(links), attack, replace(settings, progress=lambda _step: None))
-
-    def _target(self, chain: Chain[Loaded]) -> Loaded:
-        return reduce(lambda loaded, link: link.candidate.apply(loaded), chain, self.loaded)
-
-
-def topic_of(finding: Finding) -> Topic:
-    """Return the finding's attack and subject."""
-    return Topic(finding.attack, finding.subject)
-
-
-def open_topics(findings: Iterable[Finding]) -> list[Topic]:
-    """Return the topics that were measured, and neither pass nor are waived."""
-    return [topic_of(finding) for finding in findings if finding.status in OPEN and not finding.missing]
+        return self.rerun(self.target(links), attack, replace(settings, progress=lambda _step: None))
 
 
 def _affecting(chain: Chain[Loaded], attack: str) -> Chain[Loaded]:
@@ -150,13 +168,3 @@ def _keys(chain: Chain[Loaded]) -> list[Hashable]:
 
 def _result_key(chain: Chain[Loaded], attack: str) -> Hashable:
     return attack, *_keys(_affecting(chain, attack))
-
-
-def _passes_narrowly(finding: Finding) -> bool:
-    """Tell whether a finding passes by less than the width of one of its intervals."""
-
-    def near(check: Check) -> bool:
-        least, most = excess(check.rule, check.measured) if check.measured else (0, 0)
-        return -most < most - least
-
-    return finding.status == "pass" and any(map(near, finding.checks))

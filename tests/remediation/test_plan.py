@@ -7,32 +7,33 @@ from auditor.policy.rules import judge
 from auditor.remediation import remediate
 
 RULES = [Rule(attack=attack, metric="risk", max=0.2) for attack in ("copy", "member")]
+CONCERNS = {"member": "people", "copy": "model"}
 
 
-def mitigation(name, *settings, attacks=None, **keys):
+def mitigation(name, *settings, attacks=None, loss=0, **keys):
     """Each setting gives the factor by which it scales each risk."""
 
     def candidate(at, factors):
         def apply(risks):
             return {attack: risk * factors.get(attack, 1) for attack, risk in risks.items()}
 
-        return Candidate(label=f"{name} {at}", apply=apply, lines={"exposure": {name: at}})
+        return Candidate(label=f"{name} {at}", apply=apply, lines={"exposure": {name: at}}, quality_loss=loss)
 
     offered = [candidate(at, factors) for at, factors in enumerate(settings)]
     return Mitigation(name, attacks or tuple(settings[0]), lambda *_: offered, **keys)
 
 
-def planned(risks, *mitigations, luck=0.0):
+def planned(risks, *mitigations, luck=0.0, incomplete=None):
     runs = []
 
     def rerun(target, attack, settings):
         runs.append(attack)
         value = target[attack] + luck * settings.seed
         metric = Metric(value=value, low=value - 0.02, high=value + 0.02)
-        return [judge(Measurement(attack=attack, metrics={"risk": metric}), RULES)]
+        return [judge(Measurement(attack=attack, metrics={"risk": metric}, incomplete=incomplete), RULES)]
 
     findings = [finding for attack in risks for finding in rerun(risks, attack, Settings())]
-    results, plan = remediate(risks, findings, mitigations, rerun, Settings())
+    results, plan = remediate(risks, findings, mitigations, rerun, Settings(), CONCERNS)
     return results, plan, runs[len(risks) :]
 
 
@@ -86,3 +87,61 @@ def test_a_ladder_is_bisected():
     _, plan, runs = planned({"copy": 1}, ladder)
     assert labels(plan) == ["limit 14"]
     assert len(runs) <= 6
+
+
+def test_people_are_protected_even_where_copying_goes_on():
+    refit = mitigation("refit", {"member": 0, "copy": 2}, attacks=("member",), side_effects=("copy",))
+    limit = mitigation(
+        "limit", {"copy": 0.9}, when_not_enough=lambda _, left, __: f"{left[0].attack} goes on"
+    )
+    _, plan, _ = planned({"copy": 1, "member": 1}, refit, limit)
+    assert (plan.passes, labels(plan), plan.left_open) == (False, ["refit 0"], ("copy goes on",))
+    assert plan.concerns == {"people": "pass", "model": "fail"}
+
+
+def test_a_step_that_a_later_one_makes_needless_is_dropped():
+    rounding = mitigation("round", {"member": 0})
+    _, plan, _ = planned({"copy": 1, "member": 1}, rounding, mitigation("labels", {"copy": 0, "member": 0}))
+    assert (plan.passes, labels(plan)) == (True, ["labels 0"])
+
+
+def test_a_step_that_costs_too_much_is_shown_and_ruled_out():
+    results, plan, _ = planned({"member": 1}, mitigation("dp", {"member": 0}, {"member": 0}, loss=0.05))
+    (trial,) = results[0].trials
+    assert (trial.passes, trial.reference, plan.passes, plan.steps) == (True, True, False, ())
+    assert trial.ruled_out == "It loses 0.050 of quality, and the policy allows 0.02."
+
+
+def test_the_limit_on_quality_holds_for_all_steps_together():
+    refit, rounding = (
+        mitigation("refit", {"member": 0}, loss=0.015),
+        mitigation("round", {"copy": 0}, loss=0.01),
+    )
+    _, plan, _ = planned({"copy": 1, "member": 1}, refit, rounding, mitigation("limit", {"copy": 0}))
+    assert (plan.passes, labels(plan)) == (True, ["refit 0", "limit 0"])
+
+
+def test_two_retrainings_are_never_combined():
+    halving = [mitigation(name, {"member": 0.3}, retrains=True) for name in ("refit", "dp")]
+    assert not planned({"member": 1}, *halving)[1].passes
+
+
+def test_a_command_takes_in_the_steps_before_it():
+    def only(name, **keys):
+        candidate = Candidate(label=name, apply=lambda risks: {"member": risks["member"] * 0.3}, **keys)
+        return Mitigation(name, ("member",), lambda *_: [candidate], retrains="command" in keys)
+
+    _, plan, _ = planned({"member": 1}, only("refit", command="harden"), only("labels", option="--labels"))
+    assert [step.command for step in plan.steps] == [None, "harden --labels"]
+
+
+def test_a_breach_is_ended_even_where_too_few_rows_can_prove_a_pass():
+    _, plan, _ = planned({"member": 1}, mitigation("refit", {"member": 0.5}, {"member": 0.19}))
+    assert (labels(plan), plan.concerns["people"]) == (["refit 1"], "inconclusive")
+
+
+def test_what_the_audit_could_not_see_keeps_no_step_out_and_no_plan_passing():
+    limit = mitigation("limit", {"copy": 0})
+    assert planned({"copy": 0.1}, limit, incomplete="A column is unlisted.")[1] is None
+    _, plan, _ = planned({"copy": 1}, limit, incomplete="A column is unlisted.")
+    assert (plan.passes, labels(plan)) == (False, ["limit 0"])

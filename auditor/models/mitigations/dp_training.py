@@ -68,5 +68,5 @@ DP_TRAINING = Mitigation(
     _candidates,
     unmeasurable=why_not_private,
     side_effects=("extraction",),
-    search="all",
+    retrains=True,
 )

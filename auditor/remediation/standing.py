@@ -1,0 +1,51 @@
+"""How far a finding is from a pass, as the plan search sees it."""
+
+from collections.abc import Collection
+from enum import IntEnum
+from typing import NamedTuple
+
+from auditor.core.report import OPEN, Check, Finding
+from auditor.policy.rules import excess
+
+
+class Topic(NamedTuple):
+    """What a finding is about, which identifies it across reruns."""
+
+    attack: str
+    subject: str | None
+
+
+class Standing(IntEnum):
+    """From best to worst."""
+
+    CLOSED = 0
+    """It passes, is waived or advisory, or is held back only by something that no mitigation mends."""
+    UNDECIDED = 1
+    BREACHED = 2
+    DOUBTFUL = 3
+    """The figures themselves are in doubt, so the input needs mending first."""
+
+
+def topic_of(finding: Finding) -> Topic:
+    """Return the finding's attack and subject."""
+    return Topic(finding.attack, finding.subject)
+
+
+def standing_of(finding: Finding, incurable: Collection[str]) -> Standing:
+    """Return a finding's standing, disregarding rules that are undecided for an `incurable` reason."""
+    checks = [check for check in finding.checks if check.status in OPEN and check.reason not in incurable]
+    if finding.missing or not checks:
+        return Standing.CLOSED
+    if finding.doubt:
+        return Standing.DOUBTFUL
+    return Standing.BREACHED if any(_margins(check)[0] > 0 for check in checks) else Standing.UNDECIDED
+
+
+def passes_narrowly(finding: Finding) -> bool:
+    """Tell whether a finding passes by less than the width of one of its intervals."""
+    margins = map(_margins, finding.checks)
+    return finding.status == "pass" and any(-most < most - least for least, most in margins)
+
+
+def _margins(check: Check) -> tuple[float, float]:
+    return excess(check.rule, check.measured) if check.measured else (0, 0)
