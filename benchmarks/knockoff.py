@@ -11,7 +11,7 @@ from auditor.models.attacks.extraction.network import BATCH, HIDDEN
 from auditor.models.attacks.extraction.strategy import Substitute, training_targets
 from auditor.models.data.encoding import Encoding
 from auditor.models.data.features import Rows
-from auditor.models.oracle import Victim
+from auditor.models.oracle import Answers, Victim
 
 
 class SoftCrossEntropy(torch.nn.Module):
@@ -42,4 +42,4 @@ def knockoff(
             box, BATCH, len(rows), int(more), len(rows), verbose=False, use_probability=True
         )
         attack.extract(inputs, thieved_classifier=thief)
-        yield lambda new: thief.predict(encode(new), batch_size=len(new)).argmax(axis=1)
+        yield lambda new: Answers(thief.predict(encode(new), batch_size=len(new)).argmax(axis=1))

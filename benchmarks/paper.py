@@ -82,7 +82,7 @@ def variants(bench: Bench) -> None:
         columns[table] = {
             name: _mean(cases, each, [max(TABLE_2[table])])[0] for name, each in strategies.items()
         }
-        columns[table]["the victim"] = np.mean([c.score([c.predict])[0] for c in cases], axis=0)
+        columns[table]["the victim"] = np.mean([c.score([c.victim().answer])[0] for c in cases], axis=0)
     print("Accuracy / fidelity in %, at each table's largest budget\n")
     names = next(iter(columns.values()))
     print_table(

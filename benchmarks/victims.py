@@ -78,7 +78,9 @@ class Case:
     def score(self, substitutes: Sequence[Substitute]) -> Array:
         """Accuracy and fidelity in per cent, a row for each substitute."""
         truths = np.array([self.labels, self.predict(self.rows)])
-        return 100 * np.array([(substitute(self.rows) == truths).mean(axis=1) for substitute in substitutes])
+        return 100 * np.array(
+            [(substitute(self.rows).predictions == truths).mean(axis=1) for substitute in substitutes]
+        )
 
 
 def make_case(table: pd.DataFrame, kind: str, seed: int) -> Case:

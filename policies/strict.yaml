@@ -28,6 +28,20 @@ rules:
     rationale: >-
       Being in the training data should not remove more than a twentieth of an attacker's errors about a
       person. No authority sets a limit; this one is the tool's own.
+  - attack: stored_data
+    metric: stored_rows
+    max: 0
+    severity: critical
+    rationale: >-
+      A model file that holds someone's record is personal data, wherever it is copied.
+      The limit is the tool's own.
+  - attack: stored_data
+    metric: stored_identifiers
+    max: 0
+    severity: critical
+    rationale: >-
+      An address, a name or an id in the file shows that this person was in the training data.
+      The limit is the tool's own.
   - attack: identification
     metric: min_k
     min: 11

@@ -1,6 +1,7 @@
 """The commands that make or check an audit's inputs."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -15,6 +16,8 @@ from auditor.policy.policy import Policy
 from auditor.report.stored import Report
 from auditor.targets import read_target, target_schema
 
+Categorical = Annotated[str, typer.Option(metavar="COLUMN,...", help="Columns whose numbers are codes.")]
+
 
 def init(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="An ONNX model, or a trace's file or folder.")],
@@ -25,31 +28,57 @@ def init(
     training: Annotated[Path | None, typer.Option(metavar="CSV", help="Rows it was trained on.")] = None,
     holdout: Annotated[Path | None, typer.Option(metavar="CSV", help="Rows it was not trained on.")] = None,
     label: options.Label = None,
+    categorical: Categorical = "",
+    threshold: Annotated[
+        float | None,
+        typer.Option(metavar="P", help="The probability from which it answers the second class."),
+    ] = None,
+    access: Annotated[
+        Literal["internal", "api", "file"] | None,
+        typer.Option(
+            help="Who can reach the model: your own systems, outside clients, or holders of its file."
+        ),
+    ] = None,
     out: options.Out = Path(),
 ) -> None:
     """Draft target.yaml for a model or a trace. Nothing is overwritten."""
-    if file.suffix.lower() == ".onnx" or any((training, holdout, label)):
+    if file.suffix.lower() == ".onnx" or any((training, holdout, label, categorical, threshold, access)):
+        from auditor.models.draft import DraftOptions
         from auditor.models.draft import draft as draft_model
 
-        files = draft_model(file, data=data, training=training, holdout=holdout, label=label, out=out)
+        given = DraftOptions(
+            data=data,
+            training=training,
+            holdout=holdout,
+            label=label,
+            categorical=_columns(categorical),
+            threshold=threshold,
+            access=access,
+        )
+        _write_new(draft_model(file, given, out))
+        _say_warnings(out / "target.yaml")
+        if access is None:
+            terminal.say(
+                "Who can reach this model? The draft guesses `access: api`; say if it is internal or file."
+            )
     else:
         from auditor.traces.draft import draft as draft_trace
 
-        files = draft_trace(file, out, profiles=data)
-    _write_new(files)
+        _write_new(draft_trace(file, out, profiles=data))
     terminal.say(f"Review the guesses marked in it, then run: auditor run {out / 'target.yaml'}")
 
 
 def stats(
     table: Annotated[Path, typer.Argument(metavar="CSV")],
     label: options.Label = None,
+    categorical: Categorical = "",
     out: Annotated[Path, typer.Option(metavar="FILE|DIR", help="Where to write.")] = Path("statistics.csv"),
 ) -> None:
     """Write the statistics of a table, as a model target needs them."""
     from auditor.models.data.disclosure import statistics_csv
 
     file = out if out.suffix and not out.is_dir() else out / "statistics.csv"
-    _write_new({file: statistics_csv(table, label).encode()})
+    _write_new({file: statistics_csv(table, label, _columns(categorical)).encode()})
 
 
 def check(targets: options.Targets, policy: options.PolicyName = "default") -> None:
@@ -86,6 +115,18 @@ def schema(of: Annotated[Literal["target", "policy", "report"], typer.Argument()
     """Print the JSON Schema of a target, a policy or report.json."""
     make = {"target": target_schema, "policy": Policy.model_json_schema, "report": Report.model_json_schema}
     terminal.say(json.dumps(make[of](), indent=2))
+
+
+def _columns(listed: str) -> tuple[str, ...]:
+    return tuple(filter(None, map(str.strip, listed.split(","))))
+
+
+def _say_warnings(target: Path) -> None:
+    """Print what loading a draft warns of. A draft that does not load yet is left to `auditor check`."""
+    with suppress(InputError):
+        for overview in overviews([target]).values():
+            for warning in overview.warnings:
+                terminal.say(("warning: ", "yellow"), warning)
 
 
 def _write_new(files: dict[Path, bytes]) -> None:

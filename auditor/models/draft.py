@@ -1,21 +1,23 @@
 """A first target file for a model, from its graph and a table of rows."""
 
-import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from auditor.core.documents import as_scalar
 from auditor.core.errors import InputError, Problem
 from auditor.core.files import path_from
-from auditor.models.data.disclosure import is_identifier, public_statistics
+from auditor.models.column_roles import ColumnRoles, guess_roles, input_names, text_columns, yaml_list
+from auditor.models.data.disclosure import public_statistics
 from auditor.models.data.features import Feature, Statistics
-from auditor.models.data.summary import feature_columns, to_csv
+from auditor.models.data.summary import to_csv
+from auditor.models.sources.onnx.codes import listed_codes
 from auditor.models.sources.onnx.graph import Graph, read_graph
-from auditor.models.sources.wiring import plain_name
+from auditor.models.sources.wiring import plain_name, wire
+from auditor.models.target import Access
 from auditor.tables.sheets import Sheet, read_sheet
 
-_LABELS = ("label", "target", "class", "y", "outcome")
 _SENSITIVE = {
     "age",
     "disability",
@@ -29,168 +31,109 @@ _SENSITIVE = {
 }
 
 
-@dataclass(frozen=True)
-class ColumnRoles:
-    """Which columns the model takes, and which holds the true answer."""
+@dataclass(frozen=True, kw_only=True)
+class DraftOptions:
+    """What the user says of a model, beside its file."""
 
-    features: list[str]
+    data: Path | None = None
+    """Rows that only score extraction, since the model may have been trained on them."""
+    training: Path | None = None
+    holdout: Path | None = None
     label: str | None = None
-    inputs: list[str] = field(default_factory=list)
-    """The lines of `inputs`, where the model seems to take encoded categories."""
+    person: str | None = None
+    categorical: tuple[str, ...] = ()
+    threshold: float | None = None
+    access: Access | None = None
 
 
-def draft(
-    model: Path,
-    *,
-    data: Path | None = None,
-    training: Path | None = None,
-    holdout: Path | None = None,
-    label: str | None = None,
-    out: Path = Path(),
-) -> dict[Path, bytes]:
-    """Return the contents of target.yaml and statistics.csv for a model.
-
-    `data` only scores extraction, since the model may have been trained on it.
-    """
-    if data and (training or holdout):
-        raise InputError(Problem("give either --data, or --training and --holdout"))
-    graph, source = read_graph(model), data or training or holdout
+def draft(model: Path, options: DraftOptions, out: Path) -> dict[Path, bytes]:
+    """Return the contents of target.yaml and statistics.csv for a model."""
+    _check(options)
+    graph, source = read_graph(model), options.data or options.training or options.holdout
     lines = [
         "# A draft: check each guess, then run `auditor check` on this file.",
         "kind: model",
         f"name: {as_scalar(model.stem)}  # guess: the model's file name",
         f"model: {as_scalar(path_from(out, model))}",
+        *_access_lines(options.access),
     ]
+    person = options.person
     if source:
-        sheet = read_sheet(source, expected=[*_input_names(graph), *filter(None, [label])])
-        guess = _guess_roles(graph, sheet, str(sheet.column(label).name) if label else None)
-        statistics = public_statistics(sheet, guess.features, categorical=_text_columns(graph, sheet))
+        sheet = read_sheet(source, expected=[*input_names(graph), *filter(None, [options.label, person])])
+        label, person = (str(sheet.column(name).name) if name else None for name in (options.label, person))
+        roles = guess_roles(graph, sheet, label, person)
+        statistics = _statistics(graph, sheet, roles, options.categorical)
         origin = f"guess: the public knows these figures, computed from {as_scalar(source.name)}"
-        if len(_columns_named_by_graph(graph, sheet)) < len(guess.features) and not guess.inputs:
+        if not roles.by_name and not roles.inputs:
             lines.append(
                 "# guess: the model takes the features unscaled, in the order of the statistics' lines"
             )
     else:
-        guess, statistics = ColumnRoles([], label), _blank_statistics(graph)
+        roles, statistics = ColumnRoles([], options.label), _blank_statistics(graph)
         origin = "to fill in: the published figures of each feature, in the model's order"
-    lines.append(f"statistics: statistics.csv  # {origin}")
-    if scored := data or holdout:
-        lines.append(
-            f"holdout: {as_scalar(path_from(out, scored))}" + ("  # only scores extraction" if data else "")
-        )
-    if training:
-        lines.append(f"training: {as_scalar(path_from(out, training))}")
-    else:
-        lines.append(
-            "# training: training.csv  # to test membership; holdout must then hold none of its rows"
-        )
-    if guess.label:
-        lines.append(
-            f"label: {as_scalar(guess.label)}"
-            + ("" if label else "  # guess: a column that the model does not take")
-        )
-    else:
-        lines.append(
-            "# label: outcome  # the column of true answers; it shows whether the model is fed rightly"
-        )
-    if sensitive := [name for name in guess.features if plain_name(name) in _SENSITIVE]:
-        lines.append(f"{'' if training else '# '}sensitive: {_listed(sensitive)}  # guess: from their names")
-    lines += [
-        *guess.inputs,
-        "# guess: clients get all that the model gives, as often as they like. If they do not:",
-        "# exposure:",
-        "#   output: label",
-        "#   query_limit: 1000",
-    ]
+    lines += [f"statistics: statistics.csv  # {origin}", *_row_lines(options, roles, out)]
+    lines += [f"person: {as_scalar(person)}"] if person else []
+    lines += [f"output: {{threshold: {options.threshold:.15f}".rstrip("0") + "}"] if options.threshold else []
+    lines += roles.inputs
+    if options.access != "file":
+        lines += [
+            "# guess: clients get all that the model gives, as often as they like. If they do not:",
+            "# exposure:",
+            "#   output: label",
+            "#   query_limit: 1000",
+        ]
     return {
         out / "target.yaml": "\n".join([*lines, ""]).encode(),
         out / "statistics.csv": to_csv(statistics).encode(),
     }
 
 
-def _input_names(graph: Graph) -> list[str]:
-    """Return the names in the graph's inputs that may be names of features."""
-    names = [key.partition("=")[0] for tensor in graph.inputs for key in tensor.keys]
-    return list(dict.fromkeys([*names, *(tensor.name for tensor in graph.inputs if tensor.width == 1)]))
+def _check(options: DraftOptions) -> None:
+    if options.data and (options.training or options.holdout):
+        raise InputError(Problem("give either --data, or --training and --holdout"))
+    if options.categorical and not (options.data or options.training or options.holdout):
+        raise InputError(Problem("--categorical names columns of --data, --training or --holdout; give one"))
+    if options.threshold is not None and not 0 < options.threshold < 1:
+        raise InputError(Problem("--threshold is a probability between 0 and 1, such as 0.2"))
 
 
-def _columns_named_by_graph(graph: Graph, sheet: Sheet) -> list[str]:
-    wanted = set(map(plain_name, _input_names(graph)))
-    return [column for column in sheet.columns if plain_name(column) in wanted]
-
-
-def _text_columns(graph: Graph, sheet: Sheet) -> list[str]:
-    names = {tensor.name for tensor in graph.inputs if tensor.dtype.kind == "O"}
-    names |= {key.partition("=")[0] for tensor in graph.inputs for key in tensor.keys if "=" in key}
-    wanted = set(map(plain_name, names))
-    return [column for column in sheet.columns if plain_name(column) in wanted]
-
-
-def _guess_roles(graph: Graph, sheet: Sheet, label: str | None) -> ColumnRoles:
-    columns, matched = feature_columns(sheet, label), _columns_named_by_graph(graph, sheet)
-    if all(tensor.keys or tensor.width == 1 for tensor in graph.inputs) and (
-        matched or len(graph.inputs) > 1
-    ):
-        for name in _input_names(graph):
-            if plain_name(name) not in map(plain_name, matched):
-                sheet.column(name)  # raises, with the nearest name
-        spare = [name for name in columns if name not in matched and not _is_key(sheet, name)]
-        return ColumnRoles(matched, label or _named_label(spare) or (spare[0] if len(spare) == 1 else None))
-    width = sum(tensor.width or 0 for tensor in graph.inputs)
-    columns = [name for name in columns if not is_identifier(sheet, name)]
-    unkeyed = [name for name in columns if not _is_key(sheet, name)]
-    answers = [label] if label else [named] if (named := _named_label(columns)) else [None, *columns[-1:]]
-    for kept in (unkeyed, columns):
-        for answer in answers:
-            if guess := _roles_for_width(
-                graph, sheet, [name for name in kept if name != answer], answer, width
-            ):
-                return guess
-    raise sheet.error(
-        f"the model takes {width:,} columns, which these {len(columns):,} do not make, even one-hot encoded; "
-        "give a file with just its features and the --label, or none, and add `inputs` to the draft"
-    )
-
-
-def _roles_for_width(
-    graph: Graph, sheet: Sheet, names: list[str], label: str | None, width: int
-) -> ColumnRoles | None:
-    """Return the guess under which these columns fill the model's width, plain or encoded; else None."""
-    texts = {name: sorted(set(sheet.texts(name)) - {""}) for name in names if not sheet.is_numeric(name)}
-    plain = not texts or any(tensor.dtype.kind == "O" for tensor in graph.inputs)
-    if width in (0, len(names)) and plain:
-        return ColumnRoles(names, label)
-    if width == len(names):
-        how = "categories are numbered in sorted order"
-        codes = {
-            n: ", ".join(f"{as_scalar(c)}: {code}" for code, c in enumerate(own)) for n, own in texts.items()
-        }
-        endings = {name: f", codes: {{{listing}}}" for name, listing in codes.items()}
-        entries = [f"{{feature: {as_scalar(name)}{endings.get(name, '')}}}" for name in names]
-    elif (dropped := len(names) + sum(len(own) - 1 for own in texts.values()) - width) in (0, len(texts)):
-        how = "the numbers come first, then one column for each category, as from pandas.get_dummies"
-        entries = [f"{{feature: {as_scalar(name)}}}" for name in names if name not in texts]
-        hot = {name: own[bool(dropped) :] for name, own in texts.items()}
-        entries += [
-            f"{{feature: {as_scalar(name)}, one_hot: {_listed(own)}}}" for name, own in hot.items() if own
-        ]
-    else:
-        return None
-    heading = [
-        f"# guess: {how}.",
-        "# Add `center` and `scale` where a number is scaled outside the model.",
-        "inputs:",
+def _access_lines(access: Access | None) -> list[str]:
+    return [
+        "# Who can reach the model? internal: only your own systems see its answers.",
+        "# api: outside clients can query it. file: others get the model file.",
+        f"access: {access}" if access else "access: api  # guess",
     ]
-    return ColumnRoles(names, label, [*heading, *(f"  - {entry}" for entry in entries)])
 
 
-def _named_label(columns: Sequence[str]) -> str | None:
-    return next((column for name in _LABELS for column in columns if plain_name(column) == name), None)
+def _row_lines(options: DraftOptions, roles: ColumnRoles, out: Path) -> Iterator[str]:
+    if scored := options.data or options.holdout:
+        yield f"holdout: {as_scalar(path_from(out, scored))}" + (
+            "  # only scores extraction" if options.data else ""
+        )
+    if options.training:
+        yield f"training: {as_scalar(path_from(out, options.training))}"
+    else:
+        yield "# training: training.csv  # to test membership; holdout must then hold none of its rows"
+    if roles.label:
+        guessed = "" if options.label else "  # guess: a column that the model does not take"
+        yield f"label: {as_scalar(roles.label)}{guessed}"
+    else:
+        yield "# label: outcome  # the column of true answers; it shows whether the model is fed rightly"
+    if sensitive := [name for name in roles.features if plain_name(name) in _SENSITIVE]:
+        line = f"sensitive: {yaml_list(sensitive)}  # guess: from their names"
+        yield line if options.training else f"# {line}"
 
 
-def _is_key(sheet: Sheet, name: str) -> bool:
-    named = re.search(r"(?i:^(id|index|row.?number)$|[\W_]id$)|[a-z]I[dD]$", name)
-    return bool(named and sheet.column(name).is_unique) or is_identifier(sheet, name)
+def _statistics(graph: Graph, sheet: Sheet, roles: ColumnRoles, categorical: Collection[str]) -> Statistics:
+    """Summarise the features. Those that the user names or the graph treats as codes are categories."""
+    named = [str(sheet.column(name).name) for name in categorical]
+    if unused := [name for name in named if name not in roles.features]:
+        raise InputError(Problem(f"--categorical names '{unused[0]}', which the model does not take"))
+    named += text_columns(graph, sheet)
+    if not roles.inputs:
+        with suppress(InputError):  # `auditor check` will ask for `inputs`
+            named += listed_codes(graph, wire(graph.inputs, list(map(Feature, roles.features)), None))
+    return public_statistics(sheet, roles.features, categorical=named)
 
 
 def _blank_statistics(graph: Graph) -> Statistics:
@@ -201,7 +144,3 @@ def _blank_statistics(graph: Graph) -> Statistics:
             [tensor.name] if tensor.width == 1 else numbered
         )
     return Statistics(tuple(map(Feature, dict.fromkeys(names))))
-
-
-def _listed(texts: Sequence[str]) -> str:
-    return f"[{', '.join(map(as_scalar, texts))}]"

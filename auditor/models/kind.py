@@ -6,8 +6,10 @@ from auditor.core.errors import Key
 from auditor.core.kinds import Kind, Settings
 from auditor.core.measurements import Measurement
 from auditor.models.attacks.attribute_inference import ATTRIBUTE_INFERENCE
-from auditor.models.attacks.extraction import COMPARISONS, EXTRACTION
+from auditor.models.attacks.extraction import EXTRACTION
+from auditor.models.attacks.extraction.comparisons import COMPARISONS
 from auditor.models.attacks.membership import MEMBERSHIP
+from auditor.models.attacks.stored_data import STORED_DATA
 from auditor.models.mitigations import outputs
 from auditor.models.mitigations.dp_training import DP_TRAINING
 from auditor.models.model import Model
@@ -38,7 +40,7 @@ MODEL = Kind(
     overview=overview,
     key_of=_key_of,
     subjects=_subjects,
-    attacks=(EXTRACTION, MEMBERSHIP, ATTRIBUTE_INFERENCE),
+    attacks=(EXTRACTION, MEMBERSHIP, ATTRIBUTE_INFERENCE, STORED_DATA),
     comparisons=COMPARISONS,
     controls=outputs.controls,
     mitigations=(

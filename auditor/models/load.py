@@ -11,6 +11,7 @@ from auditor.core.errors import InputError, Problem, Problems
 from auditor.core.kinds import Settings
 from auditor.core.names import fold
 from auditor.models.allowance import FUNCTION_ALLOWANCE, UNLIMITED, RowAllowance
+from auditor.models.data.coded import with_coded_categories
 from auditor.models.data.completion import complete, without_categories
 from auditor.models.data.examples import check_columns
 from auditor.models.data.features import Statistics
@@ -26,12 +27,13 @@ from auditor.models.probing import bare_victim, probe, refused_categories
 from auditor.models.sources.encoders import raw_encoder, tensor_encoder
 from auditor.models.sources.function import FunctionSource
 from auditor.models.sources.metering import MeteredSource
+from auditor.models.sources.onnx.codes import listed_codes
 from auditor.models.sources.onnx.graph import Graph, read_graph
 from auditor.models.sources.onnx.runtime import OnnxSource
 from auditor.models.sources.outputs import infer_decoder
 from auditor.models.sources.predictor import Predictor
 from auditor.models.sources.wiring import Wire, wire
-from auditor.models.target import ModelTarget
+from auditor.models.target import Exposure, ModelTarget
 from auditor.tables.sheets import Sheet, read_sheet
 
 
@@ -50,6 +52,8 @@ def load(target: ModelTarget, settings: Settings) -> Iterator[Model]:
     tables, rows, warnings = list(sheets.values()), {}, []
     with problems.gather():
         wires = wire(graph.inputs, published.features, target.inputs) if graph else None
+        if graph and wires:
+            published = with_coded_categories(published, listed_codes(graph, wires), tables)
         statistics = complete(published, wires, tables, keep=target.sensitive)
         with problems.gather():
             predictor = _predictor(source, graph, wires, statistics, tables)
@@ -65,6 +69,9 @@ def load(target: ModelTarget, settings: Settings) -> Iterator[Model]:
                 rows[name] = read_rows(sheet, statistics.features, vocabulary)
                 warnings += check_columns(rows[name], statistics.features, sheet, name)
     problems.raise_any()
+    if target.access == "file" and target.exposure != Exposure():
+        target = target.model_copy(update={"exposure": Exposure()})
+        warnings.append("`exposure` is left out, since whoever holds the file gets the model's full answers.")
     model = probe(target, predictor, statistics, rows, sheets, allowance)
     reads = tuple(filter(None, (published.file, *(sheet.file for sheet in tables))))
     model = replace(

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from auditor.models.allowance import RowAllowance
 from auditor.models.data.features import Rows, Statistics
+from auditor.models.data.identifiers import identifying
 from auditor.models.oracle import Victim
-from auditor.models.target import Exposure, ModelTarget
+from auditor.models.target import Access, Exposure, ModelTarget
 
 if TYPE_CHECKING:  # a trace audit need not wait for onnx
     from auditor.models.data.rows import Vocabulary
@@ -62,6 +63,20 @@ class Model:
     """What loading inferred."""
     warnings: tuple[str, ...] = ()
     """What loading left out or filled in."""
+
+    @property
+    def access(self) -> Access:
+        """Who can reach the model."""
+        return self.target.access if self.target else "api"
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        """The classes as a report may show them. Those that identify a person are only numbered."""
+        names, label = self.bare.api.classes, self.target.label if self.target else None
+        hidden = identifying(names, label or "")
+        return tuple(
+            f"class {at + 1} (name withheld)" if hidden[at] else name for at, name in enumerate(names)
+        )
 
 
 def taking_turns(classes: NDArray[Any]) -> NDArray[np.intp]:

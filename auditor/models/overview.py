@@ -8,7 +8,13 @@ from auditor.models.data.features import Feature
 from auditor.models.model import Examples, Model
 from auditor.models.oracle import Answers
 from auditor.models.probe_rows import probe_rows
+from auditor.stats.roc import roc_estimates
 from auditor.tables.files import file_rows, file_warnings
+
+FEW_FLAGGED = 0.25
+"""A threshold flags almost nobody if it flags under this share of as many people as have the outcome."""
+RARE_OUTCOME = 0.02
+"""The outcome's assumed share, where no labels show it."""
 
 
 def overview(model: Model) -> Overview:
@@ -18,6 +24,7 @@ def overview(model: Model) -> Overview:
     answers = model.bare.answer(scored.rows)
     noise = model.exposure.boundary_noise
     facts: Facts = {
+        "access": model.access,
         "features": len(features),
         "categorical_features": sum(bool(feature.categories) for feature in features),
         "classes": len(api.classes) or None,
@@ -37,6 +44,7 @@ def overview(model: Model) -> Overview:
         facts["r2"] = round(
             float(1 - np.mean((answers.predictions - scored.labels) ** 2) / scored.labels.var()), 6
         )
+    facts |= _threshold_facts(model, answers, scored)
     notes = list(model.notes)
     if not model.holdout:
         notes.append("Without holdout rows, the model's answers were checked on draws from the statistics.")
@@ -47,12 +55,53 @@ def overview(model: Model) -> Overview:
     bare = [feature.name for feature in features if feature == Feature(feature.name, integer=feature.integer)]
     if bare:
         notes.append(f"No figures are published for: {', '.join(bare)}.")
-    tables = {"classes": _classes(api.classes, answers, scored), "files": file_rows(model.reads)}
+    tables = {"classes": _classes(model.class_names, answers, scored), "files": file_rows(model.reads)}
     return Overview(
         facts={name: fact for name, fact in facts.items() if fact is not None},
         tables={name: rows for name, rows in tables.items() if rows},
         notes=tuple(notes),
-        warnings=(*filter(None, [model.doubt]), *model.warnings, *file_warnings(model.reads)),
+        warnings=(
+            *filter(None, [model.doubt, _threshold_warning(model, answers, scored)]),
+            *model.warnings,
+            *file_warnings(model.reads),
+        ),
+    )
+
+
+def _threshold_facts(model: Model, answers: Answers, scored: Examples) -> Facts:
+    """Return the threshold of a model of two classes, with its AUC, and its recall of the second class."""
+    if len(model.bare.api.classes) != 2 or answers.probabilities is None:
+        return {}
+    facts: Facts = {"decision_threshold": round(model.bare.api.threshold, 6)}
+    if scored.labels is not None and {0, 1} <= set(scored.labels.tolist()):
+        known, positive = scored.labels >= 0, scored.labels == 1
+        rng = np.random.default_rng(0)
+        (auc,) = roc_estimates(answers.probabilities[known, 1], positive[known], np.empty(0), rng)
+        facts |= {
+            "model_auc": round(auc.value, 6),
+            "model_recall": _share(answers.predictions[positive] == 1),
+        }
+    return facts
+
+
+def _threshold_warning(model: Model, answers: Answers, scored: Examples) -> str | None:
+    """Warn where the usual threshold is assumed, and a deployment would hardly use it."""
+    api, stated = model.bare.api, model.target and model.target.output.threshold
+    if (
+        len(api.classes) != 2
+        or answers.probabilities is None
+        or stated
+        or api.threshold != 0.5
+        or not model.holdout
+    ):
+        return None
+    rare = int((answers.predictions == 1).mean() < 0.5)
+    flagged = (answers.predictions == rare).mean()
+    if flagged >= FEW_FLAGGED * (RARE_OUTCOME if scored.labels is None else (scored.labels == rare).mean()):
+        return None
+    return (
+        f"At the usual threshold of one half, the model gives its rarer answer for only {flagged:.1%} of the "
+        "holdout rows. If production uses another threshold, set `output.threshold`."
     )
 
 

@@ -1,10 +1,18 @@
 """The target file of a model."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import pandas as pd
-from pydantic import Field, ValidatorFunctionWrapHandler, WrapValidator, model_validator
+from pydantic import (
+    Field,
+    ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    field_validator,
+    model_validator,
+)
 from pydantic_core import core_schema
 
 from auditor.core.context import Context
@@ -13,6 +21,9 @@ from auditor.core.records import LocalFile, Record
 Predict = Callable[[pd.DataFrame], Any]
 """Takes raw features; returns labels, probabilities or values, one for each row."""
 OutputKind = Literal["probabilities", "logits", "label", "value"]
+
+
+Access = Literal["internal", "api", "file"]
 
 
 class _FileOr:
@@ -114,6 +125,8 @@ class ModelTarget(Record):
     context: Context = Context()
     model: Annotated[LocalFile | Predict, _FileOr(callable)]
     """An ONNX file."""
+    access: Access = "api"
+    """Who can reach the model: only the owner's systems, outside clients, or anyone who gets its file."""
     statistics: Table
     """What the public knows of the features."""
     holdout: Table | None = None
@@ -132,3 +145,10 @@ class ModelTarget(Record):
     output: ModelOutput = ModelOutput()
     classes: tuple[Name, ...] | None = Field(None, min_length=2)
     """The labels that the model's classes stand for, in the model's order."""
+
+    @field_validator("access")
+    @classmethod
+    def _file_needs_a_file(cls, access: Access, info: ValidationInfo) -> Access:
+        if access == "file" and not isinstance(info.data.get("model", Path()), Path):
+            raise ValueError("to audit what the file gives away, name that ONNX file as `model`")
+        return access

@@ -122,3 +122,17 @@ def value_agreement(
     mean_a, mean_b, square_a, square_b, error = (totals[:, 1:] / totals[:, :1]).T
     by_chance = square_a + square_b - 2 * mean_a * mean_b
     return 1 - ratio(error, square_a - mean_a**2), 1 - ratio(error, by_chance)
+
+
+def rank_correlation(a: Floats, b: Floats, rng: np.random.Generator, draws: int) -> Floats:
+    """Return Spearman's correlation, followed by its bootstrap draws, in which the ranks stay fixed."""
+    x, y = (_centered_ranks(values) for values in (a, b))
+    terms = np.column_stack([x * y, x * x, y * y])
+    product, square_x, square_y = np.vstack([terms.sum(axis=0), total_draws(terms, rng, draws)]).T
+    return ratio(product, np.sqrt(square_x * square_y))
+
+
+def _centered_ranks(values: Floats) -> Floats:
+    """Return ranks with a mean of 0. Equal values share the mean of their ranks."""
+    _, level, ties = np.unique(values, return_inverse=True, return_counts=True)
+    return np.asarray((ties.cumsum() - ties / 2 - len(values) / 2)[level])

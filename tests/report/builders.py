@@ -30,6 +30,7 @@ RULES = {
     "extraction": Rule(attack="extraction", metric="kappa", max=0.8, severity="high"),
     "membership": Rule(attack="membership", metric="auc", max=0.6),
     "attribute_inference": Rule(attack="attribute_inference", metric="advantage", max=0.1),
+    "stored_data": Rule(attack="stored_data", metric="stored_rows", max=0, severity="critical"),
     "identification": Rule(attack="identification", metric="min_k", min=5, severity="critical"),
     "sensitive_attribute": Rule(attack="sensitive_attribute", metric="advantage", max=0.2),
     "reidentification": Rule(attack="reidentification", metric="advantage", max=0.2),

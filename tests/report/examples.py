@@ -37,6 +37,20 @@ MEASURED = {
         "metrics": {"advantage": about(0.25), "balanced_accuracy": about(0.7)},
         "baseline": {"balanced_accuracy": about(0.6)},
     },
+    "stored_data": {
+        "measured": Metric(value=986),
+        "metrics": {"stored_rows": Metric(value=986), "stored_identifiers": Metric(value=1)},
+        "facts": {"searched_rows": 3000, "matched_rows": 986},
+        "tables": {
+            "places": [
+                {
+                    "where": "support_vectors of node 1 (SVMClassifier)",
+                    "kind": "support_vectors",
+                    "count": 986,
+                }
+            ]
+        },
+    },
     "identification": {
         "measured": Metric(value=1),
         "metrics": {

@@ -10,7 +10,7 @@ from auditor.core.documents import read_document
 from auditor.core.errors import InputError
 from auditor.core.files import write_files
 from auditor.core.kinds import Settings
-from auditor.models.draft import draft
+from auditor.models.draft import DraftOptions, draft
 from auditor.models.load import load
 from auditor.models.target import ModelTarget
 from tests.models.builders import NUMBERS, export, labels, logistic, people
@@ -20,7 +20,7 @@ def drafted(folder, model, label=None, **frames):
     for name, frame in frames.items():
         frame.to_csv(folder / f"{name}: #1.csv", index=False)
     files = {name: folder / f"{name}: #1.csv" for name in frames}
-    write_files(draft(model, **files, label=label, out=folder / "audit"), overwrite=False)
+    write_files(draft(model, DraftOptions(**files, label=label), folder / "audit"), overwrite=False)
     with load(read_document(folder / "audit" / "target.yaml").parse(ModelTarget), Settings()) as result:
         return result
 

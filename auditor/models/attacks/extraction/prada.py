@@ -13,7 +13,7 @@ from auditor.models.attacks.extraction.strategy import Array, Copies, training_t
 from auditor.models.attacks.extraction.tempest import NetworkCopy
 from auditor.models.data.encoding import encoding
 from auditor.models.data.features import Rows, Statistics
-from auditor.models.oracle import Oracle
+from auditor.models.oracle import Oracle, ask_together
 
 SEEDS_PER_CLASS = 10
 """The real rows that the attacker starts from."""
@@ -40,9 +40,7 @@ def prada(
         ]
 
     def ask(batches: Sequence[Rows]) -> Array:
-        return np.stack(
-            [training_targets(oracle(rows), api) for oracle, rows in zip(oracles, batches, strict=True)]
-        )
+        return np.stack([training_targets(reply, api) for reply in ask_together(oracles, batches)])
 
     queries = np.stack([seeds[: budgets[-1]]] * len(oracles))
     answers = ask(list(queries))

@@ -1,6 +1,7 @@
 """The distribution of candidate queries: independent features that meet the published statistics."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -21,12 +22,24 @@ CONSTANT_UP_TO = 0.997
 
 
 @dataclass(frozen=True)
+class Marginal:
+    """A feature's distribution, where more is known of it than the statistics say."""
+
+    quantiles: Array
+    """Equally likely values, in ascending order."""
+    missing: float
+    """The share of rows without a value."""
+
+
+@dataclass(frozen=True)
 class QueryDistribution:
     """An even mix of groups: the whole population, and each class that has figures of its own."""
 
     features: tuple[Feature, ...]
     tables: tuple[Array, ...]
     """For each feature, a row for each group: its quantiles, or the cumulative shares of its categories."""
+    marginals: Mapping[int, Marginal] = field(default_factory=dict)
+    """By the index of a feature, what takes the place of its table."""
 
     def groups(self, count: int) -> Array:
         """Return the group of each of `count` draws."""
@@ -38,7 +51,11 @@ class QueryDistribution:
         if tails:
             levels = levels**3 / (levels**3 + (1 - levels) ** 3)
         rounded = rng.random(count) < ROUNDED_SHARE
-        for level, feature, table in zip(levels, self.features, self.tables, strict=True):
+        for index, (level, feature, table) in enumerate(zip(levels, self.features, self.tables, strict=True)):
+            if known := self.marginals.get(index):
+                places = np.minimum((level * len(known.quantiles)).astype(int), len(known.quantiles) - 1)
+                level[:] = np.where(rng.random(count) < known.missing, np.nan, known.quantiles[places])
+                continue
             if feature.categories:
                 width = table.shape[1]
                 drawn = np.searchsorted((table + np.arange(len(table))[:, None]).ravel(), level + groups)

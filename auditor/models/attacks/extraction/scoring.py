@@ -7,25 +7,27 @@ import numpy as np
 
 from auditor.core.measurements import Metric, Metrics, Point
 from auditor.models.attacks.extraction.evaluation_set import EvaluationSet
-from auditor.models.attacks.extraction.strategy import Array, Substitute
+from auditor.models.attacks.extraction.strategy import Array
+from auditor.models.oracle import Answers
 from auditor.stats import intervals
+from auditor.stats.roc import roc_estimates
 
 CLONE_KAPPA = 0.9
 """From this kappa a copy counts as a clone; the figure is this tool's own."""
 
 
 def score_copies(
-    substitutes: Sequence[Substitute], scored: EvaluationSet, rng: np.random.Generator, choices: int
+    copies: Sequence[Answers], scored: EvaluationSet, rng: np.random.Generator, choices: int
 ) -> Metrics:
     """Return the attackers' mean metrics, with intervals over the scored rows and their luck."""
-    guesses = [substitute(scored.rows) for substitute in substitutes]
+    guesses = [answers.predictions for answers in copies]
     compare: Callable[[Array, Array], tuple[Array, Array]] = partial(
         intervals.value_agreement if scored.regression else intervals.class_agreement,
         rng=rng,
         draws=intervals.DRAWS // len(guesses),
     )
     summary = partial(intervals.repeated, rng=rng, choices=choices)
-    fidelity, kappa = zip(*(compare(scored.predictions, guess) for guess in guesses), strict=True)
+    fidelity, kappa = zip(*(compare(scored.answers.predictions, guess) for guess in guesses), strict=True)
     metrics = {"fidelity": summary(np.array(fidelity)), "kappa": summary(np.array(kappa))}
     if not scored.regression:
         metrics["fidelity"] = _not_negative(metrics["fidelity"])
@@ -34,6 +36,47 @@ def score_copies(
     known = np.isfinite(scored.labels)
     accuracy = summary(np.array([compare(scored.labels[known], guess[known])[0] for guess in guesses]))
     return metrics | {"accuracy": accuracy if scored.regression else _not_negative(accuracy)}
+
+
+def ranking_metrics(copies: Sequence[Answers], scored: EvaluationSet, rng: np.random.Generator) -> Metrics:
+    """Return how well copies order the rows: Spearman's correlation with the victim, and their own AUC.
+
+    A copy that often lands on the other side of a threshold may still rank people as well as its victim.
+    Both figures are undefined for more than two classes, and the AUC also for a regressor.
+    """
+    victim, scores = _ranking_score(scored.answers, scored), [_ranking_score(each, scored) for each in copies]
+    ranked, draws = [each for each in scores if each is not None], intervals.DRAWS // len(copies)
+    metrics = {"rank_correlation": Metric(), "copy_auc": Metric()}
+    if victim is not None:
+        outcomes = [intervals.rank_correlation(victim, each, rng, draws) for each in ranked]
+        metrics["rank_correlation"] = intervals.repeated(np.array(outcomes), rng)
+    if ranked and scored.labels is not None and not scored.regression:
+        known, positive = scored.labels >= 0, scored.labels == 1
+        areas = [roc_estimates(each[known], positive[known], np.empty(0), rng)[0] for each in ranked]
+        outcomes = [np.append(area.value, area.draws[:draws]) for area in areas]
+        metrics["copy_auc"] = intervals.repeated(np.array(outcomes), rng)
+    return metrics
+
+
+def victim_auc(scored: EvaluationSet, rng: np.random.Generator) -> float | None:
+    """Return the AUC of a victim of two classes, on the rows that score its copies."""
+    score = _ranking_score(scored.answers, scored)
+    if score is None or scored.labels is None or scored.regression:
+        return None
+    known = scored.labels >= 0
+    return Metric(
+        value=roc_estimates(score[known], scored.labels[known] == 1, np.empty(0), rng)[0].value
+    ).value
+
+
+def _ranking_score(answers: Answers, scored: EvaluationSet) -> Array | None:
+    """Return a regressor's values, or the log odds of the second of two classes."""
+    if scored.regression:
+        return answers.predictions
+    if answers.probabilities is None or answers.probabilities.shape[1] != 2:
+        return None
+    first, second = np.log(answers.probabilities.clip(np.finfo(float).tiny)).T
+    return np.asarray(second - first)
 
 
 def constant_baseline(scored: EvaluationSet) -> Metrics:

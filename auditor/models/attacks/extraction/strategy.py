@@ -11,8 +11,11 @@ from auditor.models.oracle import Answers, Api, Oracle
 
 Array = NDArray[Any]
 
-Substitute = Callable[[Rows], Array]
-"""Predicts class indices, or a regressor's values."""
+Encode = Callable[[Rows], Array]
+"""Turns raw rows into a learner's inputs."""
+
+Substitute = Callable[[Rows], Answers]
+"""A copy of the victim. It gives probabilities even where the victim's API shows labels alone."""
 
 Copies = dict[int, list[Substitute]]
 """For each budget, one substitute for each attacker."""
@@ -53,6 +56,6 @@ def _align_with_labels(shares: Array, labels: Array) -> Array:
     return shares
 
 
-def to_predictions(outputs: Array, api: Api) -> Array:
-    """Return the class with the highest output, or a regressor's values."""
-    return np.asarray(outputs.argmax(axis=-1) if api.classes else outputs[..., 0])
+def to_answers(outputs: Array, api: Api) -> Answers:
+    """Return a copy's answers, from its probabilities or from a regressor's one column of values."""
+    return Answers(outputs.argmax(axis=1), outputs) if api.classes else Answers(outputs[:, 0])

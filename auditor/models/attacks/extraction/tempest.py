@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 
 from auditor.models.attacks.extraction.network import SubstituteNetwork, train_networks
-from auditor.models.attacks.extraction.strategy import Array, Copies, to_predictions, training_targets
+from auditor.models.attacks.extraction.strategy import Array, Copies, to_answers, training_targets
 from auditor.models.data.encoding import (
     NORMALISATIONS,
     Encoding,
@@ -20,7 +20,7 @@ from auditor.models.data.encoding import (
     figures,
 )
 from auditor.models.data.features import Feature, Rows, Statistics
-from auditor.models.oracle import Api, Oracle
+from auditor.models.oracle import Answers, Api, Oracle, ask_together
 
 Generator = Literal["gen_var", "gen_min"]
 GENERATORS: tuple[Generator, ...] = ("gen_var", "gen_min")
@@ -37,9 +37,12 @@ class NetworkCopy:
     encode: Encoding
     network: SubstituteNetwork
 
-    def __call__(self, rows: Rows) -> Array:
-        """Return predicted class indices, or a regressor's values."""
-        return to_predictions(self.network(self.encode(rows)), self.api)
+    def __call__(self, rows: Rows) -> Answers:
+        """Return the copy's answers."""
+        outputs = self.network(self.encode(rows)).astype(float)
+        if self.api.classes:
+            outputs = np.exp(outputs - np.logaddexp.reduce(outputs, axis=1, keepdims=True))
+        return to_answers(outputs, self.api)
 
     def loss(self, rows: Rows, answers: Array) -> float:
         """Return the mean cross-entropy, or a regressor's mean squared error."""
@@ -70,7 +73,7 @@ def tempest(
             places = np.arange(0, len(rows), round(1 / INITIAL_SHARE))[: len(initial)]
             rows[places] = initial[: len(places)]
     api = oracles[0].api
-    answers = [training_targets(oracle(rows), api) for oracle, rows in zip(oracles, queries, strict=True)]
+    answers = [training_targets(reply, api) for reply in ask_together(oracles, queries)]
     encodings = [encoding(statistics.features, normalisation) for normalisation in normalisations]
     inputs = np.stack([encode(rows) for rows in queries for encode in encodings])
     wanted = np.repeat(answers, len(encodings), axis=0)

@@ -68,7 +68,10 @@ def test_copies_a_regressor_of_any_scale():
         return 1e9 + 1e6 * (linear(rows) + np.abs(rows[:, 2]))
 
     rows = real_rows(500)
-    assert np.var(copy_of(adaptive, regressor(price), 100)(rows) - price(rows)) < 0.01 * price(rows).var()
+    assert (
+        np.var(copy_of(adaptive, regressor(price), 100)(rows).predictions - price(rows))
+        < 0.01 * price(rows).var()
+    )
 
 
 def waves(rows):
@@ -94,7 +97,10 @@ def test_goes_on_learning_past_the_rows_that_a_process_can_hold(monkeypatch, sco
 def test_a_regressor_is_copied_past_those_rows_too(monkeypatch):
     monkeypatch.setattr(fitting, "MAX_FITTED_QUERIES", 100)
     rows = real_rows(500)
-    assert np.var(copy_of(adaptive, regressor(tiles), 1000)(rows) - tiles(rows)) < 0.2 * tiles(rows).var()
+    assert (
+        np.var(copy_of(adaptive, regressor(tiles), 1000)(rows).predictions - tiles(rows))
+        < 0.2 * tiles(rows).var()
+    )
 
 
 def test_the_victim_is_asked_from_the_callers_thread_alone():
@@ -141,9 +147,8 @@ def test_figures_for_each_class_save_queries():
 def test_odd_figures_and_a_constant_victim(feature, output):
     victim = classifier(lambda rows: np.ones(len(rows)))
     substitute = copy_of(adaptive, victim, 27, Statistics((feature,)), output=output)
-    assert (
-        substitute(query_distribution(Statistics((feature,))).draw(9, np.random.default_rng(0))) == 1
-    ).all()
+    rows = query_distribution(Statistics((feature,))).draw(9, np.random.default_rng(0))
+    assert (substitute(rows).predictions == 1).all()
 
 
 def test_a_model_of_one_class():

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from auditor.core.kinds import Settings
-from auditor.models.attacks.extraction import COMPARISONS, EXTRACTION, STRATEGIES
+from auditor.models.attacks.extraction import EXTRACTION, STRATEGIES
+from auditor.models.attacks.extraction.comparisons import COMPARISONS
 from auditor.models.attacks.extraction.evaluation_set import choose_evaluation_set, take_real_rows
 from auditor.models.model import Examples
 from auditor.models.oracle import Oracle

@@ -7,7 +7,7 @@ from auditor.models.attacks.extraction.evaluation_set import EvaluationSet
 from auditor.models.attacks.extraction.scoring import fewest_queries, queries_to_clone, score_copies
 from auditor.models.attacks.extraction.tempest import tempest
 from auditor.models.exposure import expose
-from auditor.models.oracle import Oracle
+from auditor.models.oracle import Answers, Oracle
 from auditor.models.target import Exposure
 from auditor.stats.intervals import class_agreement, value_agreement
 from tests.models.attacks.extraction.victims import STATISTICS, classifier, linear, real_rows
@@ -40,14 +40,16 @@ def test_intervals_cover_the_true_kappa(rows, positive, output):
     victim = classifier(lambda rows: linear(rows) - cut)
     oracles = [Oracle(expose(victim, Exposure(output=output)), 32) for _ in range(60)]
     copies = tempest(oracles, STATISTICS, [32], rng, normalisations=["standard"])[32]
-    truth, guesses = victim.answer(world).predictions, [copy(world) for copy in copies]
+    truth, guesses = victim.answer(world).predictions, [copy(world).predictions for copy in copies]
     true_kappa = np.mean([class_agreement(truth, guess, rng, 0)[1] for guess in guesses])
 
     covered = []
     for _ in range(100):
         sample = rng.choice(len(world), rows, replace=False)
-        attackers = [guesses[i].take for i in rng.choice(60, 5, replace=False)]
-        kappa = score_copies(attackers, EvaluationSet(sample, truth[sample], None, False), rng, 1)["kappa"]
+        attackers = [Answers(guesses[i][sample]) for i in rng.choice(60, 5, replace=False)]
+        kappa = score_copies(attackers, EvaluationSet(sample, Answers(truth[sample]), None, False), rng, 1)[
+            "kappa"
+        ]
         covered.append(kappa.value is not None and kappa.low <= true_kappa <= kappa.high)
     print(f"covered in {np.mean(covered):.0%} of the audits")
     assert np.mean(covered) >= 0.9

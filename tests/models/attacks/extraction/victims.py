@@ -71,4 +71,4 @@ def copy_of(extract, bare, budget, statistics=STATISTICS, **exposure):
 
 def disagreement(substitute, bare, rows=None):
     rows = real_rows(3000) if rows is None else rows
-    return (substitute(rows) != bare.answer(rows).predictions).mean()
+    return (substitute(rows).predictions != bare.answer(rows).predictions).mean()

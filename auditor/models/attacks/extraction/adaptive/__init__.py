@@ -4,7 +4,8 @@ Two processes learn the victim's scores, one smooth and one made of steps (`kern
 the better one is unsure (`acquisition`), and the fresh answers set the weight of each in the copy.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from itertools import pairwise
@@ -15,21 +16,27 @@ from auditor.core.threads import one_thread, thread_map
 from auditor.models.attacks.extraction.adaptive.attacker import new_attacker, next_queries, update_attacker
 from auditor.models.attacks.extraction.adaptive.ensemble import build_copy
 from auditor.models.attacks.extraction.adaptive.fitting import MAX_FITTED_QUERIES
+from auditor.models.attacks.extraction.guesses import Guess, guessed_encoding
 from auditor.models.attacks.extraction.query_distribution import query_distribution
 from auditor.models.attacks.extraction.strategy import Copies
-from auditor.models.data.encoding import encoding
 from auditor.models.data.features import Statistics
-from auditor.models.oracle import Oracle
+from auditor.models.oracle import Oracle, ask_together
 
 THREADED_FROM = 140
 """Smaller rounds are mostly Python, which threads only slow down."""
 
 
 def adaptive(
-    oracles: Sequence[Oracle], statistics: Statistics, budgets: Sequence[int], rng: np.random.Generator
+    oracles: Sequence[Oracle],
+    statistics: Statistics,
+    budgets: Sequence[int],
+    rng: np.random.Generator,
+    *,
+    guesses: Mapping[int, Guess] | None = None,
 ) -> Copies:
     """Run one attacker for each oracle, and return their copies at each budget.
 
+    `guesses` replace the statistics of some features.
     Attackers fit in threads but query from the caller's, since a user's function may not be thread-safe.
     """
     # one_thread limits only the libraries that are already loaded.
@@ -39,14 +46,16 @@ def adaptive(
         *(["sklearn.ensemble"] if budgets[-1] > MAX_FITTED_QUERIES else []),
     ):
         import_module(library)
-    source, encode, last = query_distribution(statistics), encoding(statistics.features), budgets[-1]
+    marginals = {index: guess.marginal for index, guess in (guesses or {}).items()}
+    source = replace(query_distribution(statistics), marginals=marginals)
+    encode, last = guessed_encoding(statistics, guesses or {}), budgets[-1]
     streams, seed, copies = rng.spawn(len(oracles)), int(rng.integers(2**31)), Copies()
     with one_thread():
         attackers = [new_attacker(source, encode, stream) for stream in streams]
         for size, following in pairwise([*round_totals(last), last + 1]):
             each = partial(thread_map, worthwhile=size >= THREADED_FROM)
             queries = each(partial(next_queries, source, encode, size), attackers)
-            replies = [oracle(rows) for oracle, rows in zip(oracles, queries, strict=True)]
+            replies = ask_together(oracles, queries)
             attackers = each(
                 partial(update_attacker, oracles[0].api, encode, last), attackers, queries, replies
             )

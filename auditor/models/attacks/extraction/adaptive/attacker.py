@@ -15,8 +15,7 @@ from auditor.models.attacks.extraction.adaptive.gaussian_process import (
 from auditor.models.attacks.extraction.adaptive.kernels import Kernel, smooth_kernel, step_kernel
 from auditor.models.attacks.extraction.adaptive.likelihoods import smallest_probability
 from auditor.models.attacks.extraction.query_distribution import QueryDistribution
-from auditor.models.attacks.extraction.strategy import Array, concatenate_answers, training_targets
-from auditor.models.data.encoding import Encoding
+from auditor.models.attacks.extraction.strategy import Array, Encode, concatenate_answers, training_targets
 from auditor.models.data.features import Rows
 from auditor.models.oracle import Answers, Api
 
@@ -61,7 +60,7 @@ class AdaptiveAttacker:
         return all(len(posterior.rows) < len(self.inputs) for posterior in self.posteriors)
 
 
-def new_attacker(source: QueryDistribution, encode: Encoding, rng: np.random.Generator) -> AdaptiveAttacker:
+def new_attacker(source: QueryDistribution, encode: Encode, rng: np.random.Generator) -> AdaptiveAttacker:
     """Return an attacker who has asked nothing yet."""
     sample = encode(source.draw(POOL, rng))
     return AdaptiveAttacker(
@@ -69,7 +68,7 @@ def new_attacker(source: QueryDistribution, encode: Encoding, rng: np.random.Gen
     )
 
 
-def next_queries(source: QueryDistribution, encode: Encoding, total: int, attacker: AdaptiveAttacker) -> Rows:
+def next_queries(source: QueryDistribution, encode: Encode, total: int, attacker: AdaptiveAttacker) -> Rows:
     """Return the rows that bring the attacker's queries up to `total`."""
     count, rng = total - len(attacker.inputs), attacker.rng
     if not attacker.posteriors:
@@ -80,7 +79,7 @@ def next_queries(source: QueryDistribution, encode: Encoding, total: int, attack
 
 
 def update_attacker(
-    documented: Api, encode: Encoding, budget: int, attacker: AdaptiveAttacker, rows: Rows, reply: Answers
+    documented: Api, encode: Encode, budget: int, attacker: AdaptiveAttacker, rows: Rows, reply: Answers
 ) -> AdaptiveAttacker:
     """Return the attacker after one round, with the processes reweighed and refitted."""
     fresh = encode(rows)

@@ -17,8 +17,13 @@ from auditor.models.attacks.extraction.adaptive.likelihoods import (
 )
 from auditor.models.attacks.extraction.network import THOROUGH, train_networks
 from auditor.models.attacks.extraction.query_distribution import QueryDistribution
-from auditor.models.attacks.extraction.strategy import Array, Substitute, concatenate_answers, to_predictions
-from auditor.models.data.encoding import Encoding
+from auditor.models.attacks.extraction.strategy import (
+    Array,
+    Encode,
+    Substitute,
+    concatenate_answers,
+    to_answers,
+)
 from auditor.models.data.features import Feature, Rows
 from auditor.models.oracle import Api
 
@@ -41,18 +46,18 @@ EARLY_SHARE = 0.8
 
 
 def build_copy(
-    attacker: AdaptiveAttacker, source: QueryDistribution, encode: Encoding, seed: int
+    attacker: AdaptiveAttacker, source: QueryDistribution, encode: Encode, seed: int
 ) -> Substitute:
     """Return the copy. Where the processes dropped queries, a network and boosted trees join them."""
     api = attacker.posteriors[0].process.api
     processes = _weighted_mean(attacker.blends[len(attacker.inputs)], encode)
     others = _other_learners(attacker, source, encode, seed) if attacker.has_dropped_queries else []
     members = [(1 - sum(weight for weight, _ in others), processes), *others]
-    return lambda rows: to_predictions(np.asarray(sum(w * learner(rows) for w, learner in members if w)), api)
+    return lambda rows: to_answers(np.asarray(sum(w * learner(rows) for w, learner in members if w)), api)
 
 
 def _other_learners(
-    attacker: AdaptiveAttacker, source: QueryDistribution, encode: Encoding, seed: int
+    attacker: AdaptiveAttacker, source: QueryDistribution, encode: Encode, seed: int
 ) -> list[tuple[float, Learner]]:
     """Train a network and boosted trees, weighed by non-negative least squares on held-out queries."""
     from scipy.optimize import nnls
@@ -76,7 +81,7 @@ def _other_learners(
     return list(zip(weights / max(weights.sum(), 1), others, strict=True))
 
 
-def _weighted_mean(blend: WeightedProcesses, encode: Encoding) -> Learner:
+def _weighted_mean(blend: WeightedProcesses, encode: Encode) -> Learner:
     def answer(rows: Rows) -> Array:
         inputs, total = encode(rows), sum(weight for weight, _ in blend)
         return np.asarray(
@@ -94,13 +99,17 @@ def _boosted_trees(rows: Rows, answers: Array, api: Api, features: Sequence[Feat
     # Only differences between classes count, and for two classes there is one.
     scores = scores[:, 1:] - scores[:, :1] if len(api.classes) == 2 else scores
     trees = int(np.clip(ALL_TREES // scores.shape[1], 2, MAX_TREES))
+    categorical = [
+        bool(feature.categories) and len(np.unique(values)) <= MAX_CATEGORIES
+        for feature, values in zip(features, rows.T, strict=True)
+    ]
     learners = [
         HistGradientBoostingRegressor(
             max_iter=trees,
             learning_rate=min(TOTAL_LEARNING_RATE / trees, 0.5),
             min_samples_leaf=10,
             max_features=0.5,
-            categorical_features=[0 < len(feature.categories) <= MAX_CATEGORIES for feature in features],
+            categorical_features=categorical,
             early_stopping=False,
             random_state=seed,
         ).fit(rows, column)

@@ -1,0 +1,78 @@
+"""The free text of an ONNX file: what exporters and people wrote beside the graph."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import onnx
+from google.protobuf.message import Message  # type: ignore[import-untyped]
+
+from auditor.models.attacks.stored_data.constants import Constant
+from auditor.models.data.identifiers import contacts_in, is_street_address
+
+PLACE = "the metadata"
+_STACK_TRACE = re.compile(r'File "[^"\n]{1,500}", line \d|\.py\(\d+\)|\.py:\d+')
+_PATH = re.compile(r"(?<![\w:/.])(?:~|/[\w.-]{1,100})/[\w.-]{1,100}/|\b[A-Za-z]:\\{1,2}\w")
+_AUTHOR = re.compile(r"author|contact|maintain|owner|created.?by|copyright|support|team", re.IGNORECASE)
+_NUMBER = re.compile(r"(?<![\w.])-?\d{1,40}(?:\.\d{0,40})?(?:[eE][-+]?\d{1,3})?")
+_LIST = re.compile(r"[^\[\]{}()\n;]+")
+
+
+@dataclass(frozen=True)
+class Metadata:
+    """What the free text holds."""
+
+    stack_traces: int
+    paths: int
+    authors: int
+    """Contact details of those who made the model, which they gave knowingly."""
+    identifiers: frozenset[str]
+    numbers: tuple[Constant, ...]
+    """Its lists of numbers, such as an example input, as tables to search for rows."""
+
+
+def read_metadata(proto: onnx.ModelProto) -> Metadata:
+    """Sort out the doc strings and metadata entries of a model and of everything in it."""
+    texts = list(_free_text(proto))
+    prose = [text for text in texts if not _STACK_TRACE.search(text)]  # in code, a@b.c is a product
+    lines = [line for text in prose for line in text.splitlines()]
+    contacts = {line: contacts_in(line) or [line] * is_street_address(line) for line in lines}
+    by_author = {found for line, own in contacts.items() if _AUTHOR.search(line) for found in own[:2]}
+    return Metadata(
+        stack_traces=len(texts) - len(prose),
+        paths=sum(bool(_PATH.search(text)) for text in prose),
+        authors=len(by_author),
+        identifiers=frozenset(found for own in contacts.values() for found in own) - by_author,
+        numbers=tuple(_number_tables(prose)),
+    )
+
+
+def _free_text(message: Message) -> Iterator[str]:
+    """Yield each doc string and metadata entry. Fields are looked up by name, so that no weights are read."""
+    fields = message.DESCRIPTOR.fields_by_name
+    if "doc_string" in fields and message.doc_string:
+        yield _decoded(message.doc_string)
+    if "metadata_props" in fields:
+        yield from (f"{_decoded(entry.key)}: {_decoded(entry.value)}" for entry in message.metadata_props)
+    for name in ("graph", "g", "t"):
+        if name in fields and message.HasField(name):
+            yield from _free_text(getattr(message, name))
+    for name in ("functions", "node", "attribute", "initializer", "input", "output", "value_info"):
+        if name in fields and fields[name].message_type:
+            for part in getattr(message, name):
+                yield from _free_text(part)
+
+
+def _decoded(text: str | bytes) -> str:
+    """Protocol Buffers gives bytes for a string that is not UTF-8."""
+    return text.decode(errors="replace") if isinstance(text, bytes) else text
+
+
+def _number_tables(texts: list[str]) -> Iterator[Constant]:
+    """Yield one table for each length of list, where brackets and line ends part the lists."""
+    by_length: dict[int, list[list[str]]] = {}
+    for part in (part for text in texts for part in _LIST.findall(text)):
+        if len(numbers := _NUMBER.findall(part)) > 1:
+            by_length.setdefault(len(numbers), []).append(numbers)
+    return (Constant(PLACE, np.array(rows, float)) for rows in by_length.values())
