@@ -74,7 +74,7 @@ def json_objects(text: Text) -> Iterator[tuple[int, dict[str, Any]]]:
                 if line.strip():
                     yield number, {**json.loads(line)}
             except (ValueError, TypeError, RecursionError):
-                cause = "expected one JSON object on each line; is the file cut off?"
+                cause = "expected one JSON object on each line (JSON Lines); is this an array, or cut off?"
                 raise InputError(Problem(cause, text.path, number)) from None
 
 

@@ -15,6 +15,7 @@ from auditor.tables.text import Text
 DELIMITERS = (",", ";", "\t", "|", "\x01")
 LONG_DELIMITER = re.compile(r"[:|~^#@!*]{2,4}")
 SAMPLE_LINES = 200
+MIN_ROWS_BELOW_UNITS = 10
 
 
 class NoHeaderError(InputError):
@@ -72,7 +73,24 @@ def find_layout(
             Problem(cause if below else "the file has no rows below a header", text.path, lines[0].number),
             layout,
         )
+    if _holds_units(below):
+        cause = "this line has words above columns of numbers; if it holds units or more headings, remove it"
+        raise InputError(Problem(cause, text.path, lines[place + 1].number))
     return layout
+
+
+def _holds_units(rows: Sequence[Sequence[str]]) -> bool:
+    """Tell whether all that the first row holds is words, each above a column of numbers."""
+    return (
+        len(rows) > MIN_ROWS_BELOW_UNITS
+        and all(
+            not NUMBER.fullmatch(cell)
+            and all(place < len(row) and NUMBER.fullmatch(row[place]) for row in rows[1:])
+            for place, cell in enumerate(rows[0])
+            if cell
+        )
+        and len(rows[0]) > 1
+    )
 
 
 def _delimiters(sample: str) -> list[str]:

@@ -55,11 +55,13 @@ class Header(tuple[str, ...]):
 
 
 def two_spellings(values: Iterable[str]) -> str | None:
-    """Describe the first two of these distinct values that differ only in case or Unicode form."""
+    """Describe the first two of these distinct values that may be one value."""
     seen: dict[str, str] = {}
     for value in sorted(values):
-        first = seen.setdefault(unicodedata.normalize("NFC", value).casefold(), value)
+        first = seen.setdefault(unicodedata.normalize("NFKC", value).casefold().removesuffix("."), value)
         if first != value:
-            shown = repr if first.casefold() == value.casefold() else ascii
-            return f"both {shown(first)} and {shown(value)}, which differ only in case or Unicode form"
+            same_look = unicodedata.normalize("NFC", first) == unicodedata.normalize("NFC", value)
+            shown = ascii if same_look else repr
+            both = f"both {shown(first)} and {shown(value)}"
+            return f"{both}, which differ only in case, Unicode form or a full stop"
     return None

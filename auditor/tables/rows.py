@@ -144,7 +144,7 @@ def _fault(line: Line, block: Block, named: int, width: int) -> str | None:
         return "a quoted cell runs on over lines that look like rows; mend the quotation mark, or use Parquet"
     if len(cells) < named or any(cells[width:]):
         hint = "is it cut off, or a note?" if len(cells) < named else "is a quotation mark missing?"
-        return f"this line has {len(cells)} cells, and the table has {named} columns; {hint}"
+        return f"expected {named} cells and found {len(cells)}; {hint}"
     if (
         line.number == block.line + block.breaks
         and cells[-1].startswith('"')

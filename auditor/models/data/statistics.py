@@ -130,7 +130,9 @@ def _typed_table(sheet: Sheet) -> pd.DataFrame:
     )
     # One feature's categories may stand under differently cased names; two numbers 'k' and 'K' stay two.
     listed = table.loc[table["category"] != "", "feature"]
-    table.loc[listed.index, "feature"] = listed.groupby(listed.map(spelling)).transform("first")
+    table.loc[listed.index, "feature"] = listed.groupby(listed.map(spelling)).transform(
+        lambda names: names.value_counts().index[0]
+    )
     if (nameless := table["feature"] == "").any():
         raise sheet.error("this line names no feature", int(nameless.argmax()))
     table["share"] = table["share"].fillna(table["freq"] / table["count"])

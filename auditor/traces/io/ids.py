@@ -31,6 +31,7 @@ EXPONENT = "-?[0-9][.][0-9]+[eE][+][0-9][0-9]"
 MANGLED = (
     "[0-9]([.,][0-9]{1,9})?E[+](1[1-9]|[2-9][0-9])"
     "|-?[1-9][0-9]{0,2}((,[0-9]{3})+([.][0-9]+)?|([.][0-9]{3})+,[0-9]+|([\xa0\u202f][0-9]{3})+(,[0-9]+)?)"
+    "|[\uff10-\uff19]+"  # full-width digits
 )
 # JSON within a cell, and within an entry of a list, where `[PAD]` is still a value.
 NESTED = r'\[ *[\[{].*|\{ *".*'

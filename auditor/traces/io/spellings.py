@@ -38,12 +38,16 @@ def check_spellings(engine: Engine, target: TraceTarget, recorded: Recorded) -> 
     advice = "spell them alike, or set `read: {case_sensitive: true}` if the model keeps them apart"
     if problems := [Problem(f"holds {both}; {advice}", key=key) for key, both in found.items() if both]:
         raise InputError(*problems)
-    dynamic = {
-        name: _clash(_first_values(engine, counts, "value")) for name, counts in recorded.counts.items()
-    }
-    return [
-        f"The table {name} holds {both}. They count as two values." for name, both in dynamic.items() if both
-    ]
+    warnings = []
+    for name, counts in recorded.counts.items():
+        known = (
+            recorded.priors[name]["value"][: MAX_CATEGORIES + 1].to_pylist()
+            if name in recorded.priors
+            else []
+        )
+        if both := _clash({*_first_values(engine, counts, "value"), *known}):
+            warnings.append(f"The table {name} holds {both}. They count as two values.")
+    return warnings
 
 
 def _first_values(engine: Engine, frame: Frame, column: str) -> list[object]:
