@@ -205,7 +205,7 @@ def _translating_errors(folder: Path) -> Iterator[None]:
             "No space left": DISK_FULL.format(folder.parent),
             "OutOfMemoryError|maxResultSize": OUT_OF_MEMORY,
             "MALFORMED_RECORD|MALFORMED_CSV": "a line differs in form from the others; is a file cut off?",
-            "FAILED_READ_FILE|EOFException": "a file is damaged or cut off, or the executors cannot reach it",
+            "FAILED_READ_FILE|EOFException": "a file is damaged, or the executors cannot reach it or TMPDIR",
         }
         if cause := next((cause for sign, cause in causes.items() if re.search(sign, str(error))), None):
             raise InputError(Problem(cause)) from None
