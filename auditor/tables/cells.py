@@ -8,6 +8,8 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+MISSING = ("", "?", "-", ".", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n")
+"""What stands for a missing number, in lower case."""
 NUMBER = re.compile(r"[-+]?\d[\d.,:/ T+Z-]*")
 """A number, date or time."""
 SURE_EVIDENCE = 4

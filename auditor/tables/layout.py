@@ -8,7 +8,7 @@ from itertools import islice
 from statistics import median_high, median_low
 
 from auditor.core.errors import InputError, Problem
-from auditor.tables.cells import NUMBER, SURE_EVIDENCE, Line, row_evidence, split_lines
+from auditor.tables.cells import MISSING, NUMBER, SURE_EVIDENCE, Line, row_evidence, split_lines
 from auditor.tables.names import Header, column_key, without_type
 from auditor.tables.text import Text
 
@@ -126,13 +126,13 @@ def _best_header(lines: list[Line], wanted: set[str]) -> tuple[tuple[int, ...], 
 def _header_votes(first: Sequence[str], below: Sequence[Sequence[str]]) -> int:
     """Weigh whether a line is a header (above 0) or data, by how each cell compares with its column."""
     numbers = [int(cell) for cell in first if re.fullmatch(r"[0-9]{1,4}", cell)]
-    # pandas numbers unnamed columns from 0, and a column may stand for each year.
+    # Columns may be numbered, as pandas does from 0, and a column may stand for each year.
     counted = len(numbers) > 1 and numbers == list(range(numbers[0], numbers[0] + len(numbers)))
-    counted = counted and not 0 < numbers[0] < 1900
+    counted = counted and (numbers[0] == 0 or numbers[0] >= 1900 or len(numbers) > 4)
     votes = int(counted and len(numbers) > 2)
     for place, name in enumerate(first):
         cells = [row[place] for row in below if place < len(row) and row[place]]
-        if not name or (counted and name.isdigit()):
+        if name.lower() in MISSING or (counted and name.isdigit()):
             continue
         form, forms = _form(name), Counter(map(_form, cells))
         if name in cells or form in ("number", "address") or (form and forms[form]):

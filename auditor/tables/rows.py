@@ -21,6 +21,10 @@ from auditor.tables.totals import is_total
 
 MAX_REPEAT = 1000
 """RE2 repeats a pattern at most this often."""
+HEADER_NAMES = 20
+"""A line that starts with one of the header's first names gets a closer look."""
+MAX_REGULAR = 500_000
+"""At four bytes for a character, a line of such a block fits DuckDB's limit of 2 MB."""
 
 
 def read_rows(text: Text, layout: Layout, *, totals: bool = True) -> Iterator[pa.Table]:
@@ -42,7 +46,7 @@ def read_rows(text: Text, layout: Layout, *, totals: bool = True) -> Iterator[pa
 def count_plain_rows(text: Text, layout: Layout) -> int | None:
     """Count the rows of a file that any CSV parser reads rightly as it lies; None for any other."""
     rows, last = 0, None
-    if text.content is not None or layout.skip > 1 or len(layout.columns) == 1:
+    if text.content or layout.skip > 1 or len(layout.columns) == 1 or '"' in "".join(layout.columns):
         return None
     for block in _body(text, layout):
         if not block.verbatim or (block.text.strip("\n") and not _is_regular(block, layout)):
@@ -99,11 +103,12 @@ def _batches(text: Text, layout: Layout) -> Iterator[pa.Table]:
 def _is_regular(block: Block, layout: Layout) -> bool:
     """Tell whether each line, but for empty ones at the end, is one row with plain or well-quoted cells."""
     delimiter, width, body = layout.delimiter, len(layout.columns), block.text.rstrip("\n") + "\n"
-    if len(delimiter.encode()) > 1 or delimiter == " " or len(body) > MAX_LINE // 10 or "\ufeff" in body:
+    if len(delimiter.encode()) > 1 or delimiter == " " or len(body) > MAX_REGULAR or "\ufeff" in body:
         return False
     glue = re.escape(delimiter)
-    name = "|".join(re.escape(cell) for cells in layout.headings[-1:] for cell in cells[:20]) or "$^"
-    if re.search(f'(?i)\\n(?:[ "{glue}]*+\\n|[ "]*+(?:{name})[ "]*+[{glue}\\n])', "\n" + body):
+    names = [re.escape(cell) for cells in layout.headings[-1:] for cell in cells if cell][:HEADER_NAMES]
+    header = f'|(?:{"|".join(names)})[ "]*+[{glue}\\n]' if names else ""
+    if re.search(f'(?i)\\n[ "{glue}]*+(?:\\n{header})', "\n" + body):
         return False  # an empty row, or what may be the header again
     data = body.encode()
     if '"' not in body:

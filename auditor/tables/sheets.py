@@ -128,7 +128,7 @@ def read_sheet(
 ) -> Sheet:
     """Read a table. The `expected` names help to find its header; with `totals`, a last line may be one."""
     if isinstance(source, pd.DataFrame):
-        sheet = Sheet(source.rename(columns=str), key=key)
+        sheet = Sheet(source.set_axis(list(map(str, source.columns)), axis=1), key=key)
     else:
         with accessing(source):
             _check_size(source, source.stat().st_size, 0)
@@ -146,7 +146,9 @@ def _read_file(path: Path, expected: Collection[str], *, totals: bool) -> Sheet:
             return Sheet(cells, FileRead(path, len(cells)))
         case "json":
             _check_text_size(text, ",")
-            cells = pd.DataFrame([fields for _, fields in json_objects(text)])
+            rows = [fields for _, fields in json_objects(text)]
+            _check_size(path, 0, len(rows) * len(set().union(*rows)))
+            cells = pd.DataFrame(rows)
             return Sheet(cells, FileRead(path, len(cells)))
         case "workbook":
             text, layout, other_sheets = open_workbook(path, expected)

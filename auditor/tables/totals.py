@@ -26,14 +26,15 @@ def is_total(cells: Sequence[str], batches: Iterable[pa.Table], path: Path, line
     # Each number is read both with a decimal point and with a decimal comma.
     places = [place for place, cell in enumerate(cells) if re.search("[1-9]", cell)]
     stated = np.array([_sums(pa.array([cells[place]])) for place in places]).reshape(-1, 2)
-    needed = 1 if labelled else max(len(places) // 2 + 1, 1 if "" in cells else 2)
+    needed = 1 if labelled else max(sum(map(bool, cells)) // 2 + 1, 1 if "" in cells else 2)
     sums, rows = -stated, -1
     for batch in batches:
         sums, rows = sums + np.reshape([_sums(batch[place]) for place in places], (-1, 2)), rows + len(batch)
         # The sums of a long file soon outgrow an ordinary row, which ends the search.
-        if not labelled and (np.abs(sums) <= 2 * np.abs(stated)).any(axis=1).sum() < needed:
+        if not labelled and (np.abs(sums) < 2 * np.abs(stated)).any(axis=1).sum() < needed:
             return False
-    adding_up = (np.isclose(sums, stated, rtol=TOLERANCE) | (labelled & (stated == rows))).any(axis=1).sum()
+    equal = np.isclose(sums, stated, rtol=TOLERANCE) | (labelled & (stated == rows))
+    adding_up = (equal & (stated != 0)).any(axis=1).sum()
     if labelled and (adding_up or not places) and len(cells) > 1:
         return True
     if labelled and "" in cells:

@@ -55,7 +55,7 @@ def _cell(value: object) -> str:
     if isinstance(value, datetime):  # stored as a fraction of a day, so a second may come back a little short
         return (value + timedelta(microseconds=500)).isoformat(" ", "milliseconds")
     if isinstance(value, float) and abs(value) >= 1e15:  # Excel keeps 15 digits, so such an id is rounded
-        return f"{value:.5E}"
+        return f"{value:.14E}"
     if isinstance(value, float) and re.fullmatch(r"-?\d+\.\d{3}", repr(value)):
         return f"{value!r}0"  # its point is surely no thousands separator
     return "" if value is None else re.sub(r"[\r\n]+", " ", str(value))

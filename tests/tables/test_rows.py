@@ -86,6 +86,7 @@ ROWS = "age,income,city\n" + "".join(f"{30 + at},{1000 * at}.5,Graz\n" for at in
         ROWS + "195,15003,Total\n",
         ROWS + "Total,,6\n,,\n",
         "Report\n\n" + ROWS.replace("\n33,", '\nReport\n\n"Age","Income","City"\n33,'),
+        "," + ROWS.replace("\n3", "\n0,3").replace("\n0,33", "\n,age,income,city\n0,33"),
         ROWS.replace("\n", "\r", 2).replace("\n", "\r\n \t \n", 2),
     ],
 )
@@ -111,9 +112,26 @@ def test_an_error_has_the_true_line(tmp_path, content, cause):
         read_sheet(tmp_path / "t.csv")
 
 
-def test_a_last_row_that_is_merely_called_total_stays(tmp_path):
-    (tmp_path / "t.csv").write_text(ROWS + "40,2,total\n")
+@pytest.mark.parametrize(
+    "content",
+    [
+        ROWS + "40,2,total\n",
+        "user,time\n" + "7,2024-03-01\n" * 6 + ",2024-03-02\n",
+        "a,b,c,d\n" + "0,0,1,1\n" * 5 + "1,1,0,0\n" * 2,
+    ],
+    ids=["called total", "only a date", "a rare row twice"],
+)
+def test_a_last_row_that_merely_resembles_a_total_stays(tmp_path, content):
+    (tmp_path / "t.csv").write_text(content)
     assert len(read_sheet(tmp_path / "t.csv").cells) == 7
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("padding", ["", "x", "xx"])
+def test_the_encoding_may_show_late(tmp_path, encoding, padding):
+    late = padding + ("€" * 3000 if encoding == "utf-8" else "Köln")
+    (tmp_path / "t.csv").write_text("a,b\n" + "1,x\n" * 70_000 + f"2,{late}\n", encoding=encoding)
+    assert read_sheet(tmp_path / "t.csv").texts("b").iloc[-1] == late
 
 
 @pytest.mark.parametrize("cell", ["x" * 4_900_000, '"' + "x,\n" * 400_000 + '"'], ids=["plain", "quoted"])

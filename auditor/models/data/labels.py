@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from auditor.core.errors import InputError, Problem
 from auditor.models.data.rows import as_numbers
 from auditor.models.sources.classes import MAX_CLASSES
-from auditor.tables.numbers import MISSING
+from auditor.tables.cells import MISSING
 from auditor.tables.sheets import positions, spelling
 
 _NO_LABEL = set(MISSING) - {"none", "-"}  # these two also name classes
