@@ -105,19 +105,22 @@ def _is_regular(block: Block, layout: Layout) -> bool:
     delimiter, width, body = layout.delimiter, len(layout.columns), block.text.rstrip("\n") + "\n"
     if len(delimiter.encode()) > 1 or delimiter == " " or len(body) > MAX_REGULAR or "\ufeff" in body:
         return False
-    glue = re.escape(delimiter)
-    names = [re.escape(cell) for cells in layout.headings[-1:] for cell in cells if cell][:HEADER_NAMES]
-    header = f'|(?:{"|".join(names)})[ "]*+[{glue}\\n]' if names else ""
-    if re.search(f'(?i)\\n[ "{glue}]*+(?:\\n{header})', "\n" + body):
+    glue, text = f"\\x{ord(delimiter):02x}", pa.scalar("\n" + body)
+    names = [
+        re.escape(cell)
+        for cells in layout.headings[-1:]
+        for cell in cells[:HEADER_NAMES]
+        if 0 < len(cell) < 200
+    ]
+    header = f'|(?:{"|".join(names)})[ "]*[{glue}\\n]' if names else ""
+    if pc.match_substring_regex(text, f'(?i)\\n[ "{glue}]*(?:\\n{header})').as_py():
         return False  # an empty row, or what may be the header again
-    data = body.encode()
     if '"' not in body:
-        skeleton = data.translate(None, bytes(set(range(256)) - set(f"{delimiter}\n".encode())))
+        skeleton = body.encode().translate(None, bytes(set(range(256)) - set(f"{delimiter}\n".encode())))
         return skeleton == (delimiter * (width - 1) + "\n").encode() * (len(skeleton) // width)
-    glue = f"\\x{ord(delimiter):02x}"
     cell = f'(?:"(?:[^"\\n]|"")*"| *(?:[^" \\n{glue}][^\\n{glue}]*)?)'
-    rows = f"\\A(?:{cell}(?:{glue}{cell}){{{width - 1}}}\\n)*\\z"
-    return width <= MAX_REPEAT and bool(pc.match_substring_regex(pa.scalar(data), rows).as_py())
+    rows = f"\\A\\n(?:{cell}(?:{glue}{cell}){{{width - 1}}}\\n)*\\z"
+    return width <= MAX_REPEAT and bool(pc.match_substring_regex(text, rows).as_py())
 
 
 def _irregular_rows(block: Block, layout: Layout, path: Path) -> Iterator[list[str | int]]:

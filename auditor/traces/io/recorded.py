@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from auditor.traces.target import TraceTarget
 
 TABLES_PER_FRAME = 50
+MANY_EVENTS = 1_000_000
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -83,7 +84,9 @@ def read_target(engine: Engine, target: TraceTarget) -> Recorded:
     problems.raise_any()
     totals = profile_totals | totals
     large = is_large(source)
-    lines = _with_query(engine, target, lines, large=large)
+    lines = _with_query(
+        engine, target, lines, large=large, parsed=source.is_text and totals["events"] > MANY_EVENTS
+    )
     columns = table_columns(target)
     groups = {name: f"group{number}" for number, name in enumerate(target.sensitive) if target.user}
     static = {name: columns[name] for name in target.in_use("static")}
@@ -176,7 +179,8 @@ def _refuse_empty(
         raise InputError(*empty)
 
 
-def _with_query(engine: Engine, target: TraceTarget, lines: Frame, *, large: bool) -> Frame:
+def _with_query(engine: Engine, target: TraceTarget, lines: Frame, *, large: bool, parsed: bool) -> Frame:
+    """Add the `query` of each event. Many events that were `parsed` are already held, and need no copy."""
     schema = lines.collect_schema()
     lines = engine.compute(
         lines, {name: "cast(NULL AS bigint)" for name in ("user", "time") if name not in schema}
@@ -184,7 +188,7 @@ def _with_query(engine: Engine, target: TraceTarget, lines: Frame, *, large: boo
     if target.user and target.time:
         # Each step of a query plans all the steps before it again, which outweighs scanning a small trace.
         lines = engine.compute(lines, {"query": "`time`"})
-        return lines if large else engine.cache(lines)
+        return lines if large or (parsed and nw.List not in schema.dtypes()) else engine.cache(lines)
     if target.user and not target.in_use("dynamic"):
         return engine.compute(lines, {"query": "cast(NULL AS bigint)"})
     # A query is known by what it read, and numbered among its equals: the same in any layout and order.
