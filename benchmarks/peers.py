@@ -1,7 +1,8 @@
 """What one would write without the auditor: pandas and NumPy for three of its measures, and pyCANON.
 
 The pandas code reads only the columns that it needs, sorts on packed integers and has no loop over lines. It
-gives no intervals, no curves and no share of unique keys, all of which the auditor's time includes.
+links by the history alone, and gives no intervals, curves or other keys, all of which the auditor's time
+includes.
 """
 
 import timeit
@@ -12,15 +13,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from auditor.stats.intervals import Ints
-from auditor.traces.attacks.reidentification import KEY_LENGTHS, SETTLED, SHORT
-from auditor.traces.attacks.reidentification.scores import THRESHOLDS
+from auditor.traces.attacks.reidentification.matchers import KEY_LENGTHS
+from auditor.traces.attacks.reidentification.scores import GAP_SECONDS
 from benchmarks.synthetic import SHIFT, TRAITS
 
 Figures = dict[str, float]
 
-LIMITS = np.array([seconds or 2**62 for seconds in THRESHOLDS])
+LIMITS = np.array([seconds or 2**62 for seconds in GAP_SECONDS])
+SETTLED = 0.99
 MIXER = -7046029254386353131
 
 
@@ -57,53 +60,43 @@ def ambiguity(events: pd.DataFrame, groups: "pd.Series[Any]") -> Figures:
 
 
 def linking(events: pd.DataFrame) -> Figures:
-    """The F1 of each key length and of timing alone. As in the auditor, long keys come only if needed."""
+    """Return the F1 of the best key length and of timing alone. Long keys come only if needed."""
     user, time, row = (events[name].to_numpy() for name in ("user", "time", "row"))
     time = time - time.min()
     order = np.argsort((user * (time.max() + 1) + time) * (row.max() + 1) + row)
     user, time, row = user[order], time[order], row[order]
-    last = np.flatnonzero(np.append((user[1:] != user[:-1]) | (time[1:] != time[:-1]), True))
-    held = (np.arange(len(user)) - np.searchsorted(user, user) + 1)[last]
-    user, time = user[last], time[last]
-    until = np.append(np.where(user[1:] == user[:-1], time[1:], -1), -1)
-
-    found: Figures = {}
-    for length, keys in _keys(row):
-        if length > SHORT and max(found.values()) >= SETTLED:
+    first_event = np.append(True, user[1:] != user[:-1])
+    last = np.flatnonzero(np.append(first_event[1:] | (time[1:] != time[:-1]), True))
+    user, time, f1 = user[last], time[last], 0.0
+    repeat = np.append(False, user[1:] == user[:-1])
+    for keys in _keys(row, first_event):
+        # A query offers the key that it forms, and looks for the one that its user's previous query formed.
+        offer = pd.factorize(keys[last])[0]
+        if (f1 := max(f1, _f1(np.where(repeat, np.roll(offer, 1), -1), offer, time, user))) >= SETTLED:
             break
-        # A query shows the key that it forms, and the user's next query shows it again.
-        full = held >= length
-        key, again = pd.factorize(keys[last[full]])[0], until[full] >= 0
-        found[f"last_{length}"] = _f1(
-            np.concatenate([key, key[again]]),
-            np.concatenate([time[full], until[full][again]]),
-            np.concatenate([user[full], user[full][again]]),
-        )
-    return found | {"f1": max(found.values()), "timing": _f1(np.zeros_like(time), time, user)}
+    return {"f1": f1, "timing": _f1(np.zeros_like(time), np.zeros_like(time), time, user)}
 
 
-def _keys(row: Ints) -> Iterator[tuple[int, Ints]]:
+def _f1(probe: Ints, offer: Ints, time: Ints, user: Ints) -> float:
+    """Link each query to the latest earlier offer of its probe, and return the F1 at the best threshold."""
+    span, queries = time.max() + 1, np.bincount(user)
+    order = np.argsort((offer * span + time) * 1024 + user * MIXER // 2**54 % 1024)
+    asking = np.argsort(probe * span + time)
+    earlier = order[np.searchsorted((offer * span + time)[order], (probe * span + time)[asking]) - 1]
+    made = (offer[earlier] == probe[asking]) & (time[earlier] < time[asking])
+    earlier, asking = earlier[made], asking[made]
+    band, weight = (
+        np.searchsorted(LIMITS, time[asking] - time[earlier]),
+        1 / np.maximum(queries - 1, 1)[user[asking]],
+    )
+    links = np.bincount(band, weight, len(LIMITS)).cumsum()
+    right = np.bincount(band, weight * (user[asking] == user[earlier]), len(LIMITS)).cumsum()
+    return float((2 * right / (links + (queries > 1).sum())).max())
+
+
+def _keys(row: Ints, first_event: NDArray[np.bool_]) -> Iterator[Ints]:
     keys = np.zeros_like(row)
     for length in range(1, KEY_LENGTHS[-1] + 1):
-        keys = np.roll(keys, 1) * MIXER + row
+        keys = np.where(first_event, 0, np.roll(keys, 1)) * MIXER + row + 1
         if length in KEY_LENGTHS:
-            yield length, keys
-
-
-def _f1(key: Ints, time: Ints, user: Ints) -> float:
-    """At the best threshold. Key, second and user fit into 64 bits up to about 20 million events."""
-    span = time.max() + 1
-    moment = key * span + time
-    order = np.argsort(moment.astype(np.uint64) * np.uint64(user.max() + 1) + user.astype(np.uint64))
-    moment, user = moment[order], user[order]
-    distinct = np.append(True, (moment[1:] != moment[:-1]) | (user[1:] != user[:-1]))
-    moment, user = moment[distinct], user[distinct]
-    key = moment // span
-    linkable = len(key) - len(pd.unique(key * (user.max() + 1) + user))
-    shared = moment[1:] == moment[:-1]
-    alone = ~(np.append(shared, False) | np.append(False, shared))
-    made = alone[1:] & alone[:-1] & (key[1:] == key[:-1])
-    band = np.searchsorted(LIMITS, np.diff(moment)[made])
-    links = np.bincount(band, minlength=len(LIMITS)).cumsum()
-    right = np.bincount(band[(user[1:] == user[:-1])[made]], minlength=len(LIMITS)).cumsum()
-    return float((2 * right / (links + linkable)).max())
+            yield keys

@@ -12,6 +12,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import pyarrow.parquet as pq
+
 from auditor.core.documents import to_yaml
 from benchmarks.processes import Usage, usage
 from benchmarks.synthetic import Shape, write_profiles, write_target
@@ -22,8 +24,6 @@ Row = dict[str, object]
 MILLION = 10**6
 SHOP = Path(__file__).parents[1] / "sample_targets" / "shop" / "target.yaml"
 API = "import sys, auditor; auditor.audit(sys.argv[1], mitigations=False, memory_limit=3 * 10**9)"
-TOLERANCE = {"f1": 0.005, "timing": 0.005}
-"""The auditor estimates these from a sample of keys. The other figures of a finding must be equal."""
 PROFILES: dict[str, dict[str, Any]] = {
     "six of numbers": {},
     "six of text": {"text": True},
@@ -49,9 +49,9 @@ def against_pandas(bench: Bench) -> Iterator[Row]:
     yield {"figure": "seconds", "auditor": quick, "pandas": slow, "times as fast": slow / quick}
     for name, exact in theirs.items():
         row: Row = {"figure": name, "auditor": ours[name], "pandas": exact}
-        if name.startswith("last"):
+        if f"{name}_low" in ours:
             row["auditor's interval"] = f"{ours[f'{name}_low']:.3f} to {ours[f'{name}_high']:.3f}"
-        elif name != "GB" and abs(ours[name] - exact) > TOLERANCE.get(name, 1e-8):
+        elif name != "GB" and abs(ours[name] - exact) > 1e-8:
             raise AssertionError(f"the two differ: {row}")
         yield row
 
@@ -145,6 +145,9 @@ def _retail(data: Path, work: Path) -> Path:
         "user": "CustomerID",
         "time": "InvoiceDate",
         "sensitive": ["Country"],
+        "ignore": [
+            name for name in pq.read_schema(data / "online_retail.parquet").names if name != "StockCode"
+        ],
         "tables": {"Country": {"role": "static"}, "StockCode": hashed},
     }
     (work / "retail.yaml").write_text(to_yaml(content), encoding="utf-8")

@@ -25,15 +25,14 @@ from benchmarks.synthetic import SENSITIVE
 
 def three_measures(target: TraceTarget) -> Figures:
     with load(target, Settings()) as trace:
-        (buckets,), (links,) = (
+        (buckets,), (links, _) = (
             attack.run(trace, Settings()) for attack in (IDENTIFICATION, REIDENTIFICATION)
         )
         rows = ambiguity(trace.engine, trace.dynamic["table0"].accesses, trace.groups[SENSITIVE[0]])
     figures = {name: metric.value or 0 for name, metric in (buckets.metrics | rows.metrics()).items()}
-    for name, strategy in links.strategies.items():
-        f1 = strategy.metrics["f1"]
+    for name, f1 in {"f1": links.metrics["f1"], "timing": links.baseline["f1"]}.items():
         figures |= {name: f1.value or 0, f"{name}_low": f1.low or 0, f"{name}_high": f1.high or 1}
-    return figures | {"f1": links.metrics["f1"].value or 0, "timing": links.baseline["f1"].value or 0}
+    return figures
 
 
 def smallest_bucket(profiles: Path) -> Figures:

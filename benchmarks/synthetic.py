@@ -74,6 +74,7 @@ def write_target(shape: Shape, root: Path, scheme: str = "siphash", *, purchases
         "sensitive": SENSITIVE,
         "tables": tables,
         "history": {"when": {"action": "buy"}} if purchases else {},
+        "ignore": ["action"],
     }
     path = trace.with_name(f"{scheme}_{'purchases' if purchases else 'events'}.yaml")
     path.write_text(to_yaml(content), encoding="utf-8")

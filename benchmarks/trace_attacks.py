@@ -107,7 +107,7 @@ def shift_key(folder: Path, size: int, trials: int) -> Row:
 
 def linking(folder: Path, log: str, *, pages: bool) -> Row:
     more = {"observer": {"granularity": "page" if pages else "row"}}
-    (found,) = run(REIDENTIFICATION, target(folder, log, {"row_bytes": 16}, more))
+    found, *_ = run(REIDENTIFICATION, target(folder, log, {"row_bytes": 16}, more))
     published = max((found.strategies[f"last_{m}"].metrics["f1"] for m in range(1, 6)), key=lambda f: f.value)
     return {
         "log": log,

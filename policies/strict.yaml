@@ -67,6 +67,20 @@ rules:
     rationale: &health >-
       EMA Policy 0070 and Health Canada use 0.09 for the risk of re-identification in health data.
       Applying that figure to this metric is the tool's own choice.
+  - attack: reidentification
+    metric: fingerprinted_users
+    max: 0
+    severity: high
+    rationale: >-
+      Nobody's queries should carry a mark that is theirs alone, however few they are among all users.
+      No authority sets a limit; this one is the tool's own.
+  - attack: obliviousness
+    metric: failed_tests
+    max: 0
+    severity: critical
+    rationale: >-
+      A scan or an ORAM whose reads fail a test of obliviousness does not give the protection that it claims.
+      No authority sets a limit; this one is the tool's own.
   - attack: hash_inversion
     metric: advantage
     max: 0.09

@@ -82,7 +82,7 @@ def test_testing_nothing_exits_with_3(shop, run):
 
 def test_rules_left_out_by_only_do_not_block(shop, run):
     assert run(shop(9), "--only", "identification", extends="strict").exit_code == 0
-    assert (report().coverage.tested, report().coverage.rules) == (1, 4)
+    assert (report().coverage.tested, report().coverage.rules) == (1, 6)
 
 
 @pytest.mark.parametrize(
@@ -166,7 +166,7 @@ def test_a_pass_names_the_declared_control_that_it_relies_on(shop):
     tables = {"region": {"role": "static", "protection": "linear_scan"}}
     target = {"kind": "trace", "trace": "events.csv", "user": "user", "tables": tables}
     finding = auditor.audit(target, {"rules": [K_RULE]}).targets[0].findings[0]
-    assert finding.status == "pass"
+    assert finding.status == "inconclusive"  # until the policy attests it
     assert "protection" in finding.relies_on[0]
     assert finding.without_controls["min_k"].value == 1
 

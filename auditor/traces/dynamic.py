@@ -1,4 +1,4 @@
-"""The observer's view of a dynamic table, and of the history that it holds."""
+"""The observer's view of a dynamic table."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from auditor.core.errors import InputError, Problem
 from auditor.traces.engines import only_line
 from auditor.traces.io.ids import is_whole
 from auditor.traces.io.recorded import Recorded, accesses_of
-from auditor.traces.trace import DAY, History, TableAccesses
+from auditor.traces.trace import TableAccesses, period_length
 
 if TYPE_CHECKING:
     from auditor.traces.engines import Engine, Frame
@@ -51,32 +51,9 @@ def observe_dynamic(engine: Engine, recorded: Recorded, mapping: RowMapping) -> 
     )
 
 
-def history_of(
-    engine: Engine, recorded: Recorded, mapping: RowMapping, table: TableAccesses, length: int | None
-) -> History:
-    """Return the events, or the recorded lists, from which a table's histories follow."""
-    cells = _cells(engine, recorded, mapping).drop_nulls(["user", "time"])
-    rows = _with_row(engine, recorded, mapping, cells, table.vocabulary)
-    lists = rows.drop_nulls("row").select("user", "time", "query", "age", "row")
-    return History(
-        table=mapping.name,
-        length=length,
-        events=rows.select("user", "time", "row", joins=nw.col("joins") & ~nw.col("value").is_null()),
-        lists=lists if mapping.name in recorded.whole_histories else None,
-    )
-
-
-def _period_length(mapping: RowMapping) -> int | None:
-    return (
-        round(mapping.spec.hash.rotate_days * DAY)
-        if mapping.spec.hash and mapping.spec.hash.rotate_days
-        else None
-    )
-
-
 def _periods(recorded: Recorded, mapping: RowMapping) -> int:
     """Return how many secrets the table uses in turn during the trace."""
-    if not (length := _period_length(mapping)) or not recorded.span or mapping.protected:
+    if not (length := period_length(mapping.spec)) or not recorded.span or mapping.protected:
         return 1
     periods = (recorded.span[1] - recorded.span[0]) // length + 1
     if periods > MAX_PERIODS:
@@ -91,7 +68,7 @@ def _cells(engine: Engine, recorded: Recorded, mapping: RowMapping) -> Frame:
     if _periods(recorded, mapping) == 1 or not recorded.span:
         return cells
     return engine.compute(
-        cells, {"period": f"coalesce(div(`time` - {recorded.span[0]}, {_period_length(mapping)}), 0)"}
+        cells, {"period": f"coalesce(div(`time` - {recorded.span[0]}, {period_length(mapping.spec)}), 0)"}
     )
 
 
@@ -129,7 +106,9 @@ def _with_row(
 def typed_prior(recorded: Recorded, mapping: RowMapping, *, is_number: bool) -> pa.Table | None:
     """Return the table's prior in the type of the trace's values, without text where those are numbers."""
     prior = recorded.priors.get(mapping.name)
-    if prior is None or (mapping.spec.hash and not mapping.hash):
+    if prior is None or mapping.spec.physical:
+        return None
+    if mapping.spec.hash and not mapping.hash:
         return prior
     if is_number and not pa.types.is_integer(prior["value"].type):
         prior = prior.filter(is_whole(prior["value"]))

@@ -5,8 +5,10 @@ from auditor.core.kinds import Kind
 from auditor.core.measurements import Measurement
 from auditor.traces.attacks.hash_inversion import HASH_INVERSION
 from auditor.traces.attacks.identification import IDENTIFICATION
+from auditor.traces.attacks.obliviousness import OBLIVIOUSNESS
 from auditor.traces.attacks.reidentification import REIDENTIFICATION
 from auditor.traces.attacks.sensitive_attribute import SENSITIVE_ATTRIBUTE
+from auditor.traces.blind_spots import minding_blind_spots
 from auditor.traces.load import load
 from auditor.traces.mitigations.controls import controls
 from auditor.traces.mitigations.generalisation import GENERALISATION
@@ -34,7 +36,10 @@ TRACE = Kind(
     overview=overview,
     key_of=_key_of,
     subjects=_subjects,
-    attacks=(IDENTIFICATION, SENSITIVE_ATTRIBUTE, REIDENTIFICATION, HASH_INVERSION),
+    attacks=(
+        *map(minding_blind_spots, (IDENTIFICATION, SENSITIVE_ATTRIBUTE, REIDENTIFICATION, HASH_INVERSION)),
+        OBLIVIOUSNESS,
+    ),
     controls=controls,
     mitigations=(GENERALISATION, KEYED_HASHING, KEY_ROTATION, OBLIVIOUS_ACCESS),
 )

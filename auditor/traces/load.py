@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from auditor.core.cache import Cache
 from auditor.core.errors import InputError, Problem, Problems
 from auditor.core.kinds import Settings
-from auditor.traces.dynamic import history_of, observe_dynamic
+from auditor.traces.dynamic import observe_dynamic
 from auditor.traces.engines import Engine, count_lines, open_engine
-from auditor.traces.io.fields import history_table
 from auditor.traces.io.recorded import Recorded, read_target
-from auditor.traces.rows import row_mapping
+from auditor.traces.rows import RowMapping, row_mapping
 from auditor.traces.static import StaticRows, observe_profiles, observe_static
-from auditor.traces.table_stats import count_totals
 from auditor.traces.target import TraceTarget
 from auditor.traces.trace import TableAccesses, Trace
+from auditor.traces.verification import verify
 
 
 @contextmanager
@@ -38,6 +38,28 @@ def observe(trace: Trace, target: TraceTarget) -> Trace:
     return _observe(trace.engine, trace.cache, trace.recorded, target, check_priors=False)
 
 
+def with_dropped_tables(trace: Trace) -> Trace | None:
+    """Read the files again with each dropped table that they still hold, unhashed; None if they hold none."""
+    dropped = [name for name, spec in trace.target.tables.items() if spec.drop]
+    while dropped:
+        target = trace.target
+        for name in dropped:
+            row_bytes = target.tables[name].row_bytes or target.observer.page_bytes
+            target = target.with_table(
+                name, {"drop": False, "hash": None, "size": None, "prior": None, "row_bytes": row_bytes}
+            )
+        try:
+            return _observe(
+                trace.engine, trace.cache, read_target(trace.engine, target), target, check_priors=False
+            )
+        except InputError as error:
+            absent = {problem.key[1] for problem in error.problems if problem.key[:1] == ("tables",)}
+            if not absent.intersection(dropped):
+                raise
+            dropped = [name for name in dropped if name not in absent]
+    return None
+
+
 def _observe(
     engine: Engine, cache: Cache, recorded: Recorded, target: TraceTarget, *, check_priors: bool
 ) -> Trace:
@@ -50,13 +72,13 @@ def _observe(
     static_rows: dict[str, StaticRows] = {}
     for name, mapping in mappings.items():
         with problems.gather():
-            if mapping.spec.role == "static":
+            if mapping.spec.read_as == "static":
                 static_rows[name] = cache.call(
                     observe_static, engine, recorded, mapping, by_user=bool(target.user)
                 )
                 tables[name] = static_rows[name].reads
             else:
-                tables[name] = cache.call(observe_dynamic, engine, recorded, mapping)
+                tables[name] = cache.call(_observe_and_verify, engine, recorded, mapping)
             if check_priors and (mapping.hash or not mapping.spec.hash):
                 _check_prior(engine, name, tables[name])
     problems.raise_any()
@@ -66,9 +88,6 @@ def _observe(
     profiles = None
     if shown := tuple((mappings[name], rows) for name, rows in static_rows.items()):
         profiles = cache.call(observe_profiles, engine, recorded, shown)
-    histories, length = {}, target.history.length
-    for name in _followed(engine, cache, target, dynamic):
-        histories[name] = cache.call(history_of, engine, recorded, mappings[name], dynamic[name], length)
     return Trace(
         target=target,
         engine=engine,
@@ -79,7 +98,6 @@ def _observe(
         static_reads={name: tables[name] for name in static},
         profiles=profiles,
         groups=recorded.groups,
-        histories=histories,
         events=recorded.events,
         users=recorded.people.users,
         events_without_user=recorded.events_without_user,
@@ -89,18 +107,9 @@ def _observe(
     )
 
 
-def _followed(
-    engine: Engine, cache: Cache, target: TraceTarget, dynamic: Mapping[str, TableAccesses]
-) -> list[str]:
-    """Where the target names no history, a coarse or protected first table must not pass for all."""
-    first = history_table(target)
-    if first is None or target.history.table or len(dynamic) == 1:
-        return [first] if first else []
-    return list(
-        dict.fromkeys(
-            [first, max(dynamic, key=lambda name: cache.call(count_totals, engine, dynamic[name]).rows)]
-        )
-    )
+def _observe_and_verify(engine: Engine, recorded: Recorded, mapping: RowMapping) -> TableAccesses:
+    table = observe_dynamic(engine, recorded, mapping)
+    return replace(table, verification=verify(engine, recorded, mapping.name, table))
 
 
 def _check_prior(engine: Engine, name: str, table: TableAccesses) -> None:

@@ -26,13 +26,16 @@ def overview(trace: Trace) -> Overview:
         "users_without_profile": trace.users_without_profile,
         "observer": trace.target.observer.granularity,
     }
+    period = None
     if span := trace.recorded.span:
         facts["days"] = round((span[1] - span[0]) / DAY, 2)
         if span[0] in DATED and span[1] in DATED:
             first, last = (datetime(1970, 1, 1) + timedelta(microseconds=time) for time in span)
+            period = first.date(), last.date()
             facts |= {"first_day": first.date().isoformat(), "last_day": last.date().isoformat()}
     tables = tuple(_table(trace, name) for name in trace.target.tables)
     return Overview(
+        period=period,
         facts=facts,
         tables={"tables": tables, "files": file_rows(trace.recorded.reads)},
         notes=tuple(_notes(trace)),
@@ -58,6 +61,7 @@ def _table(trace: Trace, name: str) -> Facts:
         "accesses": trace.recorded.accesses.get(name),
         "hash": spec.hash.scheme if spec.hash else None,
         "protection": spec.protection,
+        "verified": name in trace.dynamic and trace.dynamic[name].verified,
     }
 
 
@@ -70,9 +74,8 @@ def _notes(trace: Trace) -> Iterator[str]:
         yield f"Users without a profile ({trace.users_without_profile:,}) are left out where one is needed."
     if trace.target.sample:
         yield "The trace holds only some of the users."
-    for name, history in trace.histories.items():
-        form = "as the list in each line" if history.lists is not None else "from each user's events in turn"
-        yield f"The history is read from the table {name}, {form}."
+    if trace.target.ignore:
+        yield f"The target says that these columns feed no table: {', '.join(trace.target.ignore)}."
 
 
 def _warnings(trace: Trace) -> Iterator[str]:

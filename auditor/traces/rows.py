@@ -35,6 +35,8 @@ class RowMapping:
     @property
     def size(self) -> int | None:
         """The table's number of rows, where it is known."""
+        if self.spec.physical:  # a tree has more nodes than its table has rows
+            return None
         return table_size(self.spec.hash, self.lookup) if self.spec.hash else self.spec.size
 
     def __eq__(self, other: object) -> bool:
@@ -52,7 +54,7 @@ class RowMapping:
     @property
     def protected(self) -> bool:
         """Every read shows the same row."""
-        return self.spec.protection != "none"
+        return self.spec.hides_rows
 
     def table_row_sql(self, value: str) -> str | None:
         """Return SQL for the table row of an integer value; None where the hash needs Python."""
@@ -86,7 +88,7 @@ class RowMapping:
             rows = np.asarray(values, np.int64)
             self.check_range(rows.min(initial=0), rows.max(initial=0))
             return rows
-        if self.spec.hash is not None:
+        if self.spec.hash is not None and not self.spec.physical:
             raise self._error("under `values: rows` it must hold whole numbers; are its values raw?")
         self.check_range(0, len(values) - 1)
         return np.asarray(pc.rank(values), np.int64) - 1
@@ -115,6 +117,8 @@ class RowMapping:
 def row_mapping(target: TraceTarget, name: str, lookup: pa.Table | None) -> RowMapping:
     """Return the mapping of one table of a target."""
     spec, page_bytes = target.tables[name], target.observer.page_bytes
+    if spec.physical:
+        return RowMapping(name, spec, None, None, 1, 1)
     # Rows as wide as a page, or wider, are told apart as well as at row granularity.
     paged = target.observer.granularity == "page" and spec.row_bytes and spec.row_bytes < page_bytes
     return RowMapping(

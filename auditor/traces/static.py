@@ -125,7 +125,7 @@ def _rows_of_values(mapping: RowMapping, values: pa.Array) -> pa.Table:
 def _rows_of_lists(mapping: RowMapping, cells: pa.Array) -> tuple[pa.Table, pa.Array]:
     """Return the reads of cells that hold lists, and one number for each cell's multiset of rows.
 
-    Protection hides which rows a cell reads, but not how many.
+    Protection hides which rows a cell reads, but only padding hides how many.
     """
     lists = pc.split_pattern(cells, GLUE)
     entries, owners = pc.list_flatten(lists), pc.list_parent_indices(lists)
@@ -138,6 +138,8 @@ def _rows_of_lists(mapping: RowMapping, cells: pa.Array) -> tuple[pa.Table, pa.A
         .take(pc.index_in(entries, values))
         .append_column("cell", cells.take(owners))
     )
+    if mapping.protected and mapping.spec.pad_to:
+        return reads, pa.array(np.zeros(len(cells), np.int64))
     seen = [
         tuple(sorted(rows))
         for rows in pa.ListArray.from_arrays(lists.offsets, reads["row"].combine_chunks()).to_pylist()

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, Secret, StringConstraints, model_validator
 
 from auditor.core.context import Context
+from auditor.core.names import fold
 from auditor.core.records import LocalFile, LocalPath, Record
 
 MAX_TABLES = 2000
@@ -23,6 +24,10 @@ def _as_cell(value: object) -> object:
 
 def _listed(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
+
+
+def _as_history(history: object) -> object:
+    return {"length": 0} if history == "none" else history
 
 
 def _as_key(key: object) -> object:
@@ -128,7 +133,15 @@ class TableSpec(Record):
     """The number of rows of a table without a hash, where the trace holds rows."""
     prior: LocalFile | None = None
     """What the attacker knows: a table with the columns value and count."""
-    protection: Literal["none", "oram", "linear_scan"] = "none"
+    protection: Literal["none", "oram", "linear_scan", "dhe"] = "none"
+    recorded: Literal["logical", "physical"] = "logical"
+    """logical: what the model asked for. physical: what the storage saw, beneath the protection."""
+    pad_to: Size | None = None
+    """Every query reads this many rows. It hides something only together with a `protection`."""
+    feature: str | None = None
+    """Tables with one `feature` encode the same values. The default is the table's own name."""
+    shares: str | None = None
+    """Another table that is the same rows in memory, such as a history and a candidate in one layer."""
     row_bytes: Annotated[int, Field(ge=1, le=2**30)] | None = None
     merge: dict[Cell, Cells] = {}
     """For a static table: each new value, with the old ones that it replaces."""
@@ -136,6 +149,21 @@ class TableSpec(Record):
     """For a static table: values that are neither here nor in `merge` all share one row."""
     drop: bool = False
     """The model no longer reads this table. Its column can still be a sensitive attribute."""
+
+    @property
+    def hides_rows(self) -> bool:
+        """A protection is declared over a logical trace, so the audit shows every read as the same row."""
+        return self.protection != "none" and self.recorded == "logical"
+
+    @property
+    def physical(self) -> bool:
+        """The trace holds what a protection read in place of the table's rows."""
+        return self.protection != "none" and self.recorded == "physical"
+
+    @property
+    def read_as(self) -> Literal["static", "dynamic"]:
+        """The table's role, except that physical reads differ from query to query as dynamic ones do."""
+        return "dynamic" if self.physical else self.role
 
     @model_validator(mode="after")
     def _fits_role(self) -> Self:
@@ -182,10 +210,11 @@ class HistorySpec(Record):
     """The table whose last accesses every query of a user reads again."""
 
     table: str | None = None
-    """The default is the first dynamic table, and also the one that shows the observer most rows."""
+    """Without it, every dynamic table is assumed to hold a history."""
     when: dict[str, Cells] = {}
     """Only events with one of these values in each of these columns join the history."""
-    length: Annotated[int, Field(ge=1)] | None = None
+    length: Annotated[int, Field(ge=0)] | None = None
+    """How many past accesses a query reads again."""
     lists: bool | None = None
     """True if each line holds the whole history, false if only new events. Default: true for a list."""
 
@@ -218,7 +247,12 @@ class TraceTarget(Record):
     profiles: ProfileSpec | None = None
     sensitive: Names = ()
     tables: Annotated[dict[str, TableSpec], Field(min_length=1, max_length=MAX_TABLES)]
-    history: HistorySpec = HistorySpec()
+    history: Annotated[
+        HistorySpec, BeforeValidator(_as_history, json_schema_input_type=HistorySpec | Literal["none"])
+    ] = HistorySpec()
+    """`none` if no query reads earlier rows again."""
+    ignore: Names = ()
+    """Columns of the trace that feed no table."""
     observer: Observer = Observer()
     sample: bool = False
     """The trace holds only some of the users."""
@@ -228,9 +262,29 @@ class TraceTarget(Record):
         """The trace holds values before hashing, as does one without hashes once it is given one."""
         return self.values == "raw" if self.values else any(spec.hash for spec in self.tables.values())
 
+    @property
+    def history_table(self) -> str | None:
+        """The table that `history` names, or else the first dynamic one, even if it is dropped."""
+        dynamic = (name for name, spec in self.tables.items() if spec.role == "dynamic")
+        return self.history.table or next(dynamic, None)
+
+    def features(self) -> list[tuple[str, ...]]:
+        """Group the tables in use by what they encode: by their `feature`, or by equal `columns`."""
+        groups: list[tuple[set[object], set[str]]] = []
+        for name, spec in self.tables.items():
+            marks: set[object] = {spec.feature or name, tuple(map(fold, spec.columns or (name,)))}
+            names = set() if spec.drop else {name}
+            for group in [group for group in groups if group[0] & marks]:
+                groups.remove(group)
+                marks, names = marks | group[0], names | group[1]
+            groups.append((marks, names))
+        place = {name: number for number, name in enumerate(self.tables)}
+        features = [tuple(sorted(names, key=place.__getitem__)) for _, names in groups if names]
+        return sorted(features, key=lambda names: place[names[0]])
+
     def in_use(self, role: Literal["static", "dynamic"]) -> dict[str, TableSpec]:
         """Return the tables of one role that the model reads."""
-        return {name: spec for name, spec in self.tables.items() if spec.role == role and not spec.drop}
+        return {name: spec for name, spec in self.tables.items() if spec.read_as == role and not spec.drop}
 
     def with_table(self, name: str, changes: dict[str, object]) -> "TraceTarget":
         """Return a copy in which some fields of one table differ. They are not validated."""

@@ -13,10 +13,10 @@ Columns of the frames:
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -30,6 +30,19 @@ if TYPE_CHECKING:
 SECOND = 10**6
 DAY = 86_400 * SECOND
 """In microseconds, as all times of a trace are."""
+
+
+@dataclass(frozen=True)
+class Verification:
+    """Whether the recorded reads of a table are independent of what the model asked for."""
+
+    method: Literal["scan", "tree_oram"]
+    reads: int
+    """The queries of a scan, or the paths of a tree, that were tested."""
+    faults: tuple[str, ...] = ()
+    """A sentence for each test that failed."""
+    undecided: str | None = None
+    """Why the trace is not enough to verify the protection, and what would be."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -53,21 +66,14 @@ class TableAccesses:
     With several, the vocabulary has one line for each `period` and value. The observer knows when secrets
     change, so `row` is period * size + the observed row.
     """
+    verification: Verification | None = None
+    """For a table that was recorded beneath a protection, or that turned out to be scanned."""
 
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class History:
-    """The table whose last accesses every query of a user reads again."""
-
-    table: str
-    length: int | None
-    events: Frame
-    """user, time, row, joins. Every event with a user and a time; `joins` marks those that enter the history.
-
-    An event that does not access the table has a null `row`, and does not join.
-    """
-    lists: Frame | None
-    """user, time, query, age, row, where the trace records the history as a list; the newest has age 0."""
+    @property
+    def verified(self) -> bool:
+        """The recorded rows passed every test of obliviousness."""
+        found = self.verification
+        return found is not None and not found.faults and not found.undecided
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -79,6 +85,7 @@ class Trace:
     cache: Cache
     """The audit's cache. The records of this module count by identity in its keys."""
     dynamic: Mapping[str, TableAccesses]
+    """The dynamic tables, and those of any role that were recorded beneath a protection."""
     static: Mapping[str, str]
     """Each static table's column in `profiles`."""
     static_values: Mapping[str, pa.Table]
@@ -92,8 +99,6 @@ class Trace:
     """user, events, and the observed row of each static table. One line for each distinct combination."""
     groups: Mapping[str, Frame]
     """For each sensitive attribute: user, group (String). One line for each user whose group is known."""
-    histories: Mapping[str, History]
-    """The target's `history`, or the first and the finest dynamic table. Empty without user and time."""
     events: int
     users: int
     events_without_user: int
@@ -107,3 +112,17 @@ class Trace:
         """Static and dynamic ones, in the order of the target file."""
         tables = {**self.static_reads, **self.dynamic}
         return {name: tables[name] for name in self.target.tables if name in tables}
+
+
+def basis_of(tables: Iterable[TableAccesses]) -> Literal["measured", "by_construction", "verified"]:
+    """Return what a finding about the rows of these tables rests on."""
+    bases = {"verified" if t.verified else "declared" if t.spec.hides_rows else "open" for t in tables}
+    if "open" in bases:
+        return "measured"
+    return "verified" if bases == {"verified"} else "by_construction"
+
+
+def period_length(spec: TableSpec) -> int | None:
+    """Return the lifetime of a table's rotating secret in microseconds; None if the trace shows none."""
+    days = spec.hash.rotate_days if spec.hash and not spec.physical else None
+    return round(days * DAY) if days else None

@@ -36,7 +36,8 @@ tables:
   item:
     role: dynamic
     row_bytes: 256
-    hash: {{scheme: siphash, size: 8192, key: [1618033988, 2718281828]}}  # for a real key, use key_env{oram}
+    hash: {{scheme: siphash, size: 8192, key: [1618033988, 2718281828]}}  # for a real key, use key_env{oram}\
+{padding}
   brand:
     role: dynamic
     row_bytes: 64
@@ -53,13 +54,18 @@ def build(folder: Path) -> None:
     lines = [["user", *profiles], *zip(map(str, range(1, USERS + 1)), *profiles.values(), strict=True)]
     (folder / "profiles.csv").write_text("".join(",".join(cells) + "\n" for cells in lines))
     pq.write_table(_events(profiles, rng), folder / "events.parquet", compression="zstd")
-    open_shop = TARGET.format(name="Shop recommender", folder="", scan="", oram="")
+    open_shop = TARGET.format(name="Shop recommender", folder="", scan="", oram="", padding="")
     (folder / "target.yaml").write_text(open_shop)
     hardened = folder.with_name(f"{folder.name}_hardened")
     hardened.mkdir(exist_ok=True)
     protections = {"scan": ", protection: linear_scan", "oram": "\n    protection: oram"}
     (hardened / "target.yaml").write_text(
-        TARGET.format(name="Shop recommender, hardened", folder=f"../{folder.name}/", **protections)
+        TARGET.format(
+            name="Shop recommender, hardened",
+            folder=f"../{folder.name}/",
+            padding="\n    pad_to: 50",
+            **protections,
+        )
     )
 
 

@@ -17,6 +17,7 @@ tables:
     row_bytes: 256
     hash: {scheme: siphash, size: 8192, key: [1618033988, 2718281828]}  # for a real key, use key_env
     protection: oram
+    pad_to: 50
   brand:
     role: dynamic
     row_bytes: 64

@@ -98,6 +98,12 @@ MEASURED = {
         "curves": dict.fromkeys(("precision", "recall", "baseline_f1"), rising(1, 3600, None)),
         "facts": {"key_length": 3, "linkable_users": 900, "followed_seconds": 86400, "followed_queries": 12},
     },
+    "obliviousness": {
+        "subject": "item",
+        "measured": Metric(value=1),
+        "metrics": {"failed_tests": Metric(value=1)},
+        "facts": {"method": "scan", "tested": 900, "faults": "Queries do not all read the same rows."},
+    },
     "hash_inversion": {
         "subject": "brand",
         **methods(

@@ -8,7 +8,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from auditor.core.kinds import Settings
+from auditor.traces.attacks.signals import batch_views
 from auditor.traces.load import load
+from auditor.traces.queries import read_counts
 from auditor.traces.target import TraceTarget
 
 
@@ -39,12 +41,16 @@ def lines(trace, frame, *columns):
 
 def contents(trace):
     """All that attacks can see of a trace, for comparing two."""
-    frames = {"profiles": trace.profiles} | {f"groups {name}": f for name, f in trace.groups.items()}
+    frames = {"profiles": trace.profiles, "read counts": read_counts(trace)} | {
+        f"groups {name}": f for name, f in trace.groups.items()
+    }
     for name, table in trace.dynamic.items():
         frames |= {f"accesses {name}": table.accesses, f"vocabulary {name}": table.vocabulary}
-    for name, history in trace.histories.items():
-        frames |= {f"events {name}": history.events, f"lists {name}": history.lists}
     found = {name: lines(trace, frame) for name, frame in frames.items() if frame is not None}
+    if trace.target.user and trace.target.time:
+        (view,) = batch_views(trace, 0)
+        found |= {f"reads {name}": view.reads(name).rows.tolist() for name in trace.dynamic}
+        found["whole histories"] = trace.recorded.whole_histories
     priors = {name: table.prior.to_pylist() for name, table in trace.dynamic.items() if table.prior}
     counts = trace.events, trace.users, trace.events_without_user, trace.users_without_profile
     return {**found, "priors": priors, "counts": counts}

@@ -75,8 +75,7 @@ def test_lists_in_every_form(tmp_path):
     for name, fields in forms.items():
         target = {**TIMED, "tables": {"item": {"role": "dynamic", "padding": 0, **fields}}}
         found = seen(tmp_path, name, {**target, "history": {"lists": True} if name == "wide.csv" else {}})
-        by_age = [(time // 10**6, age, row) for _, time, _, age, row in found["lists item"]]
-        assert by_age == [(1, 0, 4), (1, 1, 9), (2, 0, 5), (2, 1, 4), (2, 2, 9)], name
+        assert (found["reads item"], found["whole histories"]) == ([9, 4, 9, 4, 5], {"item"}), name
         assert found["counts"] == (3, 2, 0, 0), name
 
 

@@ -50,17 +50,6 @@ def test_profiles_groups_and_counts(trace):
     assert (trace.events, trace.users, trace.events_without_user) == (6, 3, 1)
 
 
-def test_only_chosen_events_with_an_access_join_the_history(trace):
-    events = lines(trace, trace.histories["item"].events, "user", "row", "joins")
-    assert events == [
-        ("a", None, False),
-        ("a", 100, False),
-        ("a", 100, True),
-        ("b", 3, True),
-        ("c", 40, False),
-    ]
-
-
 def test_protection_shows_one_row_and_keeps_the_rest_as_it_was(trace):
     safer = observe(trace, trace.target.with_table("item", {"protection": "oram"}))
     assert lines(safer, safer.dynamic["item"].accesses, "row") == [(0,)] * 5

@@ -73,7 +73,7 @@ def test_every_way_of_calling_a_layer(tmp_path):
     }
     target = read_document(tmp_path / "target.yaml").parse(TraceTarget)
     with load(target, Settings()) as trace:
-        assert lines(trace, trace.histories["item-2"].lists, "row") == [(5,), (6,), (7,)]
+        assert lines(trace, trace.dynamic["item-2"].accesses, "row") == [(5,), (6,), (7,)]
     assert not any(layer._forward_pre_hooks or layer._forward_hooks for layer in model.modules())
 
 

@@ -1,47 +1,33 @@
 """Re-identification straight from its definition, for small traces. An event is (user, time, row, joins)."""
 
-import math
+from collections import Counter
 
 
-def sightings(events, length):
-    """Each (key, time, user), with the time at which the user's key is replaced."""
+def keys(events, length):
+    """Each query, as (user, time), with the last entries of the history before it and after it."""
     found = {}
-    for user in {event[0] for event in events}:
-        history = sorted((time, row) for who, time, row, joins in events if who == user and joins)
-        for time in {event[1] for event in events if event[0] == user}:
-            before = [entry for entry in history if entry[0] < time]
-            after = [entry for entry in history if entry[0] <= time]
-            for entries in (before, after):
-                if len(entries) >= length:
-                    until = history[len(entries)][0] if len(entries) < len(history) else math.inf
-                    found[tuple(row for _, row in entries[-length:]), time, user] = until
+    for user, time in {event[:2] for event in events}:
+        history = sorted((t, row) for who, t, row, joins in events if who == user and joins)
+        before, after = ([row for t, row in history if t < end][-length:] for end in (time, time + 1))
+        found[user, time] = before, after
     return found
 
 
-def counts(shown, threshold):
-    """Links, right links and linkable sightings."""
-    links = right = linkable = 0
-    for key, time, user in shown:
-        earlier = [(t, who) for k, t, who in shown if k == key and t < time]
-        linkable += any(who == user for _, who in earlier)
-        if not earlier:
-            continue
-        latest = max(earlier)[0]
-        then = [who for t, who in earlier if t == latest]
-        now = [who for k, t, who in shown if (k, t) == (key, time)]
-        if time - latest <= threshold and len(then) == len(now) == 1:
-            links += 1
-            right += then == now
-    return links, right, linkable
+def best_f1(queries, gaps, caps):
+    """Without timing for unlinked queries. No two users may share a time."""
+    repeats = Counter(user for user, _ in queries)
+    links = []
+    for (user, time), (probe, _) in queries.items():
+        earlier = [
+            (t, who) for (who, t), (_, offer) in queries.items() if probe and offer == probe and t < time
+        ]
+        if earlier:
+            then, who = max(earlier)
+            links.append((time - then, len(earlier), who == user, 1 / max(repeats[user] - 1, 1)))
+    returning = sum(count > 1 for count in repeats.values())
 
+    def f1(gap, cap):
+        kept = [(right, weight) for apart, seen, right, weight in links if apart <= gap and seen <= cap]
+        return 2 * sum(right * weight for right, weight in kept) / (sum(w for _, w in kept) + returning)
 
-def f1(shown, threshold):
-    links, right, linkable = counts(shown, threshold)
-    return 2 * right / (links + linkable) if right else 0
-
-
-def unique_share(shown):
-    def shared(key, time, user):
-        return any(k == key and who != user and t <= time <= until for (k, t, who), until in shown.items())
-
-    return sum(not shared(*sighting) for sighting in shown) / len(shown)
+    return max(f1(gap, cap) for gap in gaps for cap in caps)

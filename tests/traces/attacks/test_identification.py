@@ -8,7 +8,7 @@ from auditor.core.kinds import Settings
 from auditor.core.measurements import Metric
 from auditor.core.report import Rule
 from auditor.policy.rules import judge
-from auditor.traces.attacks.identification import IDENTIFICATION
+from auditor.traces.attacks.identification import CURVE_KS, IDENTIFICATION
 from auditor.traces.load import load
 from tests.traces.builders import loaded, target_in
 
@@ -51,7 +51,9 @@ def test_matches_brute_force(more):
     ks, counts = by_definition(lines)
     assert values(found) == pytest.approx({**counts, "mean_risk": sum(1 / k for k in ks) / len(ks)})
     curve = [point.y.value for point in found.curves["users_with_k_at_most"]]
-    assert curve == [sum(k <= limit for k in ks) for limit in range(1, 11)]
+    assert curve == [sum(k <= limit for k in ks) for limit in CURVE_KS]
+    if counts["buckets"] == 1:
+        return
     pair = {"tables": "a + b", **by_definition([line[:3] for line in lines])[1]}
     assert pair in found.tables["pairs"]
     alone = by_definition([(line[0], line[3]) for line in lines])[1]
@@ -89,7 +91,38 @@ def test_a_pair_singles_out_where_no_table_does_alone():
 
 def test_a_protected_table_singles_nobody_out():
     found = identify(PEOPLE, tables={"sex": STATIC, "id": STATIC | {"protection": "oram"}})
-    assert (status(found), values(found)["min_k"]) == ("pass", 20)
+    assert (status(found), values(found)["min_k"], found.basis) == ("pass", 20, "measured")
+    assert identify(PEOPLE, tables={"id": STATIC | {"protection": "oram"}}).basis == "by_construction"
+
+
+RETURNING = [user for user in range(40) for _ in range(3)]
+
+
+@pytest.mark.parametrize(
+    ("table", "cells", "min_k"),
+    [
+        ({}, [user // 2 for user in RETURNING], 1),
+        ({}, [[user // 2, line] for line, user in enumerate(RETURNING)], 1),
+        ({}, [user if user < 6 else 0 for user in RETURNING], 1),
+        ({}, range(120), 20),
+        ({"protection": "oram"}, [[0] * (user // 4 + 1) for user in RETURNING], 2),
+        ({"protection": "oram", "pad_to": 10}, [[0] * (user // 4 + 1) for user in RETURNING], 20),
+    ],
+    ids=["a steady row", "in a fused table", "of a few", "changing rows", "a steady length", "padded"],
+)
+def test_what_a_dynamic_table_shows_steadily_is_part_of_the_profile(table, cells, min_k):
+    columns = {"user": RETURNING, "sex": [user % 2 for user in RETURNING], "other": cells}
+    found = identify(columns, tables={"sex": STATIC, "other": {"role": "dynamic", **table}})
+    assert values(found)["min_k"] == min_k
+
+
+def test_padding_hides_the_length_of_a_protected_static_list():
+    columns, table = (
+        {"user": range(9), "tags": [[1] * n for n in range(1, 10)]},
+        STATIC | {"protection": "oram"},
+    )
+    assert values(identify(columns, tables={"tags": table}))["min_k"] == 1
+    assert values(identify(columns, tables={"tags": table | {"pad_to": 9}}))["min_k"] == 9
 
 
 def test_a_page_holds_several_rows():

@@ -1,129 +1,114 @@
-"""The keys that queries show, for many key lengths from one sort of the trace.
+"""The keys by which queries are linked.
 
-A key is kept as one number: a weighted sum of its scrambled rows, to which each longer key adds terms.
+A query looks for its `probe` among the `offer`s of earlier queries. The two differ where what a user reads
+changes in a way that the attacker can follow. Each function yields its keys from the surest to the loosest.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from itertools import accumulate
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
-import narwhals as nw
+import numpy as np
 
-from auditor.traces.attacks.reidentification.linking import NEVER
+from auditor.traces.segments import Hashes, SequenceHashes, joined_hashes, mix, offsets_of
 
 if TYPE_CHECKING:
-    from auditor.traces.attacks.reidentification.sampling import Sampling
-    from auditor.traces.engines import Engine, Frame
-    from auditor.traces.trace import History
+    from auditor.stats.intervals import Ints
+    from auditor.traces.attacks.signals import BatchView, Signal
 
-OVERLAP = "overlap"
-"""The key by which a list is tied to the list that it grew from."""
-
-_PRIME = 2**31 - 1
-# Weight j has 22 bits, of which the lowest set is j. No two subsets have one sum, so even a table of two rows
-# has no colliding keys; and 20 terms of 36-bit rows stay within 63 bits.
-_WEIGHTS = [(pow(48271, age + 9, _PRIME) | 1) * 2**age % 2**22 for age in range(20)]
+MAX_OVERLAP = 50
+"""Of a longer list only so many of the newest entries are matched. Far fewer already single a user out."""
+BANDS = ((4, 4), (2, 8), (1, 4))
+"""MinHashes in a key, and keys of that size. They find 9 in 10 pairs of sets with a Jaccard index of 0.5."""
 
 
-def shown_keys(history: History, lengths: Mapping[str, int], sampling: Sampling, engine: Engine) -> Frame:
-    """user, time, until, repeat, and a column for each key, null until it is full. Lines may repeat.
+class Key(NamedTuple):
+    """A hash for each query of a batch, on either side. 0 matches nothing."""
 
-    Holds every sighting that `sampling` wants, and some others.
+    probe: Hashes
+    offer: Hashes
+
+
+def same_time(view: BatchView) -> Iterator[Key]:
+    """Yield one key that all queries share, which leaves only their times to link by."""
+    constant = np.ones(len(view.batch.user), np.uint64)
+    yield Key(constant, constant)
+
+
+def same_signals(view: BatchView, subsets: Sequence[Sequence[Signal]]) -> Iterator[Key]:
+    """Yield the joint key of each subset of signals."""
+    signals = dict.fromkeys(signal for subset in subsets for signal in subset)
+    values = {signal: view.values(signal) for signal in signals}
+    for subset in subsets:
+        key = joined_hashes([values[signal] for signal in subset])
+        yield Key(key, key)
+
+
+def last_entries(
+    view: BatchView, tables: Sequence[str], length: int, beside: Sequence[Signal] = ()
+) -> Iterator[Key]:
+    """Yield the last entries of histories that every query is assumed to read again, `beside` some signals.
+
+    A query shows each history as it was before the query, and as it is after it.
     """
-    if history.lists is not None:
-        return _from_lists(history.lists, lengths, sampling, engine)
-    names = list(lengths)
-    updates = sampling.marked(_updates(history.events, lengths, engine), names, engine)
-    others, parts = history.events.filter(~nw.col("joins")).select("user", "time"), []
-    if engine.collect(others.head(1)).num_rows:
-        held = _wanted(updates, sampling.in_slices("time", "until"))
-        updates = engine.cache(held, large=not sampling.complete)
-        parts.append((engine.cache(_between_updates(others, updates, sampling)), True))
-    formed = engine.cache(_wanted(updates, sampling.in_slices("time") | sampling.in_slices("until")))
-    replaced = formed.filter(nw.col("until") < NEVER).with_columns(time=nw.col("until"))
-    parts += [(formed, False), (replaced, True)]
-    columns = ["user", "time", "until", *names]
-    return nw.concat([frame.select(*columns, repeat=nw.lit(repeat)) for frame, repeat in parts])
+    probes, offers = [], []
+    for name in tables:
+        reads = view.reads(name)
+        hashes, (start, before, after) = SequenceHashes(reads.rows[reads.joins]), _history_ends(view, name)
+        probes.append(hashes.between(np.maximum(before - length, start), before))
+        offers.append(hashes.between(np.maximum(after - length, start), after))
+    others = [view.values(signal) for signal in beside]
+    yield Key(joined_hashes(probes + others), joined_hashes(offers + others))
 
 
-def _updates(events: Frame, lengths: Mapping[str, int], engine: Engine) -> Frame:
-    """A line for each event that joins the history: the keys after it, and when they are replaced."""
-
-    def shifted(column: str, steps: int) -> nw.Expr:
-        return nw.col(column).shift(steps).over("user", order_by=["time", "row"])
-
-    joining = _scrambled(events.filter(nw.col("joins")), engine)
-    keys = _keys(lambda age: shifted("entry", age) if age else nw.col("entry"), lengths)
-    lines = joining.select("user", "time", until=shifted("time", -1), **keys)
-    return lines.with_columns(nw.col("until").fill_null(NEVER))
+def history_length(view: BatchView, table: str, length: int) -> Iterator[Key]:
+    """Yield the number of entries in a history that is read again, which a protection does not hide."""
+    start, before, after = _history_ends(view, table)
+    yield Key(*(mix(np.minimum(end - start, length)) for end in (before, after)))
 
 
-def _wanted(updates: Frame, in_slices: nw.Expr) -> Frame:
-    """Of a query's events the last forms its keys. As one test, which spares copying lines between two."""
-    is_last = nw.col("until") > nw.col("time")
-    return updates.filter((is_last & (nw.col("drawn") | in_slices)).fill_null(False))
+def overlaps(view: BatchView, table: str, longest: int) -> Iterator[Key]:
+    """Yield the start of a list against the end of earlier ones, the longest overlap first.
+
+    This follows a window of history as it slides, by however many entries a basket adds.
+    """
+    reads, longest = view.reads(table), min(longest, MAX_OVERLAP)
+    hashes, end = SequenceHashes(reads.rows), reads.offsets[1:]
+    start = np.maximum(reads.offsets[:-1], end - longest)
+    for length in range(longest, 0, -1):
+        used = np.where(end - start >= length, length, 0)
+        yield Key(hashes.between(start, start + used), hashes.between(end - used, end))
 
 
-def _between_updates(others: Frame, updates: Frame, sampling: Sampling) -> Frame:
-    """Queries that leave the history as it is show the keys of the latest update, if that is among these."""
-    if not sampling.complete:  # spares most events the sort
-        spans = (
-            updates.filter("drawn").group_by("user").agg(since=nw.col("time").min(), to=nw.col("until").max())
-        )
-        near = (nw.col("time") > nw.col("since")) & (nw.col("time") < nw.col("to"))
-        others = others.join(spans, on="user", how="left").filter(near | sampling.in_slices("time"))
-        others = others.select("user", "time")
-    marks = updates.select("user", "time", "drawn", other=nw.lit(False), formed=nw.col("time"))
-    unmarked = others.with_columns(
-        drawn=nw.lit(None, nw.Boolean), other=nw.lit(True), formed=nw.lit(None, nw.Int64)
-    )
-    latest = nw.col("formed", "drawn").fill_null(strategy="forward").over("user", order_by=["time", "other"])
-    later = nw.col("other") & (nw.col("time") > nw.col("formed"))
-    return (
-        nw.concat([marks, unmarked])
-        .with_columns(latest)
-        .filter(later, nw.col("drawn") | sampling.in_slices("time"))
-        .select("user", "time", "formed")
-        .unique()
-        .join(updates.rename({"time": "formed"}), on=["user", "formed"])
-        .filter(nw.col("time") < nw.col("until"))
-    )
+def similar_sets(view: BatchView, table: str) -> Iterator[Key]:
+    """Yield bands of MinHashes, which match overlapping sets of rows in any order (an LSH forest)."""
+    reads = view.reads(table)
+    filled = reads.counts > 0
+    smallest = np.zeros((max(size * bands for size, bands in BANDS), len(filled)), np.uint64)
+    for salt, hashes in enumerate(smallest):
+        hashes[filled] = np.minimum.reduceat(mix(reads.rows, salt), reads.offsets[:-1][filled])
+    for size, bands in BANDS:
+        for band in range(bands):
+            key = joined_hashes(list(smallest[band * size : (band + 1) * size]))
+            yield Key(key, key)
 
 
-def _from_lists(lists: Frame, lengths: Mapping[str, int], sampling: Sampling, engine: Engine) -> Frame:
-    ages = range(max(lengths.values()) + 1)
-    entries = [nw.when(nw.col("age") == age).then(nw.col("entry")).alias(f"age_{age}") for age in ages]
-    queries = (
-        _scrambled(lists.filter(nw.col("age") < len(ages)), engine)
-        .select("user", "time", *entries)
-        .group_by("user", "time")
-        .agg(nw.col(*(f"age_{age}" for age in ages)).max())
-    )
-    keys = _keys(lambda age: nw.col(f"age_{age}"), lengths)
-    if OVERLAP in lengths:  # without its newest entry, a list ends as the one before it did
-        keys |= _keys(lambda age: nw.col(f"age_{age + 1}"), {"before": lengths[OVERLAP]})
-    until = nw.col("time").shift(-1).over("user", order_by="time").fill_null(NEVER)
-    repeat = ~nw.col("time").shift(1).over("user", order_by="time").is_null()
-    lines = sampling.marked(
-        queries.select("user", "time", until=until, repeat=repeat, **keys), list(keys), engine
-    )
-    shown = engine.cache(lines.filter(nw.col("drawn") | sampling.in_slices("time")))
-    if OVERLAP not in lengths:
-        return shown
-    unknown = {name: nw.lit(None, nw.Int64) for name in lengths}
-    before = shown.with_columns(until=nw.col("time"), **{**unknown, OVERLAP: nw.col("before")})
-    return nw.concat([shown, before])
+def stepped_counts(view: BatchView, tables: Sequence[str], steps: Sequence[Ints]) -> Iterator[Key]:
+    """Yield the vector of read counts, less each of the steps by which a user's counts tend to change."""
+    counts = [view.counts(name) for name in tables]
+    offer = count_hashes(counts)
+    for step in steps:
+        yield Key(count_hashes([count - by for count, by in zip(counts, step, strict=True)]), offer)
 
 
-def _scrambled(frame: Frame, engine: Engine) -> Frame:
-    """Adds `entry`, 36 bits that follow no arithmetic pattern of the rows."""
-    spread = engine.compute(frame, {"entry": f"(`row` % {_PRIME} * 48271 + 1234567891) % {_PRIME}"})
-    return engine.compute(spread, {"entry": f"entry * entry % {_PRIME} * 29 + `row` % 29"})
+def count_hashes(counts: Sequence[Ints]) -> Hashes:
+    """Hash each query's vector of counts."""
+    return joined_hashes([mix(count) for count in counts])
 
 
-def _keys(entry: Callable[[int], nw.Expr], lengths: Mapping[str, int]) -> dict[str, nw.Expr]:
-    terms: Sequence[nw.Expr] = [entry(age) * _WEIGHTS[age] for age in range(max(lengths.values()))]
-    sums = list(accumulate(terms))
-    return {name: sums[length - 1] for name, length in lengths.items()}
+def _history_ends(view: BatchView, table: str) -> tuple[Ints, Ints, Ints]:
+    """Among the rows that join histories, return where each query's starts, and ends before and after it."""
+    reads = view.reads(table)
+    joined = offsets_of(reads.joins)[reads.offsets]
+    return joined[:-1][~view.repeats][view.user_number], joined[:-1], joined[1:]

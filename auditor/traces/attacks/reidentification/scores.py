@@ -1,143 +1,215 @@
-"""Precision, recall and the advantage over timing alone, with intervals that resample users."""
+"""Precision, recall and the advantage over timing alone, with intervals that resample users.
 
-from collections.abc import Callable, Sequence
+Each user weighs the same. The attacker keeps a link if its gap and the commonness of its key are within
+limits, and may link the other queries by timing. Each such setting is scored, and the best one counts.
+"""
+
+from __future__ import annotations
+
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from auditor.core.measurements import Curves, Metric, Metrics, Point
-from auditor.stats.intervals import Floats, Ints, advantage, interval, ratio, total_draws
-from auditor.traces.attacks.reidentification.chains import DAY_SECONDS
-from auditor.traces.attacks.reidentification.linking import NEVER, Links
-from auditor.traces.trace import SECOND
+from auditor.stats.intervals import Floats, Ints, advantage, interval, ratio
+from auditor.traces.attacks.reidentification.links import UNLINKED, Links, Scored
+from auditor.traces.trace import DAY, SECOND
 
-THRESHOLDS = (1, 10, 60, 600, 3600, 6 * 3600, DAY_SECONDS, 11 * DAY_SECONDS, None)
-"""In seconds."""
-LIMITS = np.array([seconds * SECOND if seconds else NEVER - 1 for seconds in THRESHOLDS])
+if TYPE_CHECKING:
+    from auditor.traces.segments import Flags
+
+MAX_GAPS = np.array([*(n * SECOND for n in (1, 10, 60, 600, 3600, 6 * 3600)), DAY, 11 * DAY, 2**62])
+"""The thresholds of Hashemi et al., in microseconds. The last is no limit."""
+GAP_SECONDS = (*(int(gap) // SECOND for gap in MAX_GAPS[:-1]), None)
+MAX_SIGHTINGS = np.array([1, 4, 16, 64, 512, 4096, 2**31])
+SETTINGS = (2, len(MAX_SIGHTINGS), len(MAX_GAPS))
+"""The axes of a setting: without or with timing for unlinked queries, `MAX_SIGHTINGS`, and `MAX_GAPS`."""
+CONTENDERS = 12
+"""The settings that are resampled. Others are too far behind to win in a draw."""
 BLOCKS = 251
-
-# A tally's axes: block or draw, then ATTACK or TIMING, then what is counted, then the threshold.
-ATTACK, TIMING = 0, 1
-LINKS, RIGHT, LINKABLE, SIGHTINGS, UNIQUE = range(5)
+"""Users are resampled in this many blocks, which gives the same spread for less work."""
 
 
-@dataclass(frozen=True)
-class Stratum:
-    """A part of the sightings, sampled at one rate."""
+class Tally(NamedTuple):
+    """Weighted counts. The first axis runs over blocks of users or over draws; the second over settings."""
 
-    links: Links
-    weight: float
-    """How many sightings of the trace each one stands for."""
-    clusters: Ints
-    """Equal for sightings that entered the sample together."""
+    links: Floats
+    right: Floats
+    repeats: Floats
+    unique: Floats
 
+    def resampled(self, weights: Floats) -> Tally:
+        """Return the totals under each row of weights for the blocks."""
+        return Tally(*(weights @ counts for counts in self))
 
-@dataclass(frozen=True)
-class Score:
-    totals: Floats
-    draws: Floats
-    linkable_users: int
+    @property
+    def f1(self) -> Floats:
+        """The harmonic mean of precision and recall."""
+        return np.nan_to_num(ratio(2 * self.right.clip(0), self.links + self.repeats)).clip(max=1)
+
+    @property
+    def total(self) -> Tally:
+        """The sum over all blocks."""
+        return self.resampled(np.ones((1, len(self.links))))
 
     @property
     def best(self) -> int:
-        """The threshold with the highest F1; of equals, the widest, which follows users longest."""
-        return len(THRESHOLDS) - 1 - int(np.argmax(_f1(self.totals[ATTACK])[::-1]))
+        """The setting with the highest F1. Of equals it has no timing, and the widest limits."""
+        f1 = self.total.f1.round(12).reshape(2, -1)[:, ::-1]
+        timed, from_end = divmod(int(f1.argmax()), f1.shape[1])
+        return int((timed + 1) * f1.shape[1] - 1 - from_end)
 
-    @property
-    def sightings(self) -> int:
-        return round(float(self.totals[ATTACK, SIGHTINGS, 0]))
+    def at(self, settings: list[int] | Ints) -> Tally:
+        """Return the counts of some settings only."""
+        return self._replace(links=self.links[:, settings], right=self.right[:, settings])
 
-    @property
-    def f1(self) -> float:
-        return float(_f1(self.totals[ATTACK]).max())
-
-    def metrics(self, strategies: int) -> Metrics:
-        # Only thresholds that win in some draw were in the running.
-        choices = strategies * len(np.unique(_f1(self.draws[:, ATTACK]).argmax(axis=-1)))
-        return {
-            name: interval(figure(self.totals)[self.best], figure(self.draws)[:, self.best], choices=choices)
-            for name, figure in FIGURES.items()
-        }
-
-    def baseline(self) -> Metric:
-        return interval(_f1(self.totals[TIMING]).max(), _f1(self.draws[:, TIMING]).max(axis=-1))
-
-    def curves(self) -> Curves:
-        figures = {name: FIGURES[name] for name in ("precision", "recall", "f1")}
-        figures["baseline_f1"] = lambda tally: _f1(tally[..., TIMING, :, :])
-        return {
-            name: tuple(
-                Point(x=seconds, y=interval(value, draws))
-                for seconds, value, draws in zip(THRESHOLDS, of(self.totals), of(self.draws).T, strict=True)
-            )
-            for name, of in figures.items()
-        }
+    def contenders(self) -> Tally:
+        """Return the counts of the best setting, and then of the next best that differ from it."""
+        f1, best = self.total.f1[0].round(12), self.best
+        others = np.unique(-f1, return_index=True)[1][1:CONTENDERS]
+        return self.at([best, *others])
 
 
-def score(attack: Sequence[Stratum], timing: Stratum, *, sampled: bool, rng: np.random.Generator) -> Score:
-    def tally(blocks: Callable[[Stratum], Ints]) -> Floats:
-        sides = [np.sum([_tally(part, blocks(part)) for part in side], axis=0) for side in (attack, [timing])]
-        return np.stack(sides, axis=1)
+@dataclass(frozen=True)
+class Bounds:
+    """What the links come to among all users. The two are one where all users have competed."""
 
-    def resample(by_block: Floats) -> Floats:
-        return total_draws(by_block.reshape(len(by_block), -1), rng).reshape(-1, *by_block.shape[1:])
+    worst: Tally
+    best: Tally
 
-    users = len(
-        np.unique(np.concatenate([part.links.sightings.user[part.links.linkable] for part in attack]))
+    def advantages(self, timing: Bounds) -> tuple[float, float]:
+        """Return the least and the most that the advantage over timing can be, but for sampling error."""
+        pairs = (self.worst, timing.best), (self.best, timing.worst)
+        low, high = (advantage(ours.total.f1.max(), theirs.total.f1.max()) for ours, theirs in pairs)
+        return float(np.nan_to_num(low)), float(np.nan_to_num(high))
+
+
+def tally(links: Links, scored: Scored, by_timing: tuple[Flags, Flags] | None) -> Tally:
+    """Count the links under every setting. `by_timing` marks timing's links, and its right ones."""
+    block, linked = scored.user % BLOCKS, np.flatnonzero(links.level != UNLINKED)
+    gap = np.searchsorted(MAX_GAPS, (scored.time - links.time)[linked])
+    cell = (block[linked] * SETTINGS[1] + np.searchsorted(MAX_SIGHTINGS, links.sightings[linked])) * SETTINGS[
+        2
+    ] + gap
+
+    def kept(counted: Flags) -> Floats:
+        cells = np.bincount(cell, (scored.weight * counted)[linked], BLOCKS * SETTINGS[1] * SETTINGS[2])
+        return cells.reshape(BLOCKS, *SETTINGS[1:]).cumsum(1).cumsum(2).reshape(BLOCKS, -1)
+
+    def overall(counted: Flags) -> Floats:
+        return np.bincount(block, scored.weight * counted, BLOCKS).astype(float)[:, None]
+
+    def settings(counted: Flags, otherwise: Flags | None) -> Floats:
+        by_key = kept(counted)
+        return np.hstack(
+            [by_key, by_key if otherwise is None else by_key + overall(otherwise) - kept(otherwise)]
+        )
+
+    made, right = by_timing or (None, None)
+    unique = overall(links.right & ~links.shared)
+    return Tally(
+        settings(np.ones_like(links.right), made),
+        settings(links.right, right),
+        overall(scored.repeat),
+        unique,
     )
-    by_user = tally(lambda part: part.links.sightings.user)
-    totals = by_user.sum(axis=0)
-    draws = resample(np.concatenate([by_user, _prior(totals / max(users, 1))]))
-    if sampled:  # add the luck of which keys and times were drawn
-        draws *= np.nan_to_num(ratio(resample(tally(lambda part: part.clusters)), totals), nan=1)
-    return Score(totals, draws, users)
 
 
-def _tally(stratum: Stratum, owners: Ints) -> Floats:
-    links, block, width = stratum.links, owners % BLOCKS, len(LIMITS) + 1
-    cell = block * width + np.searchsorted(LIMITS, links.gap)
-    tally = np.empty((BLOCKS, 5, len(LIMITS)))
-    for count, cells in ((LINKS, cell), (RIGHT, cell[links.right])):
-        tally[:, count] = np.bincount(cells, minlength=BLOCKS * width).reshape(-1, width).cumsum(1)[:, :-1]
-    for count, blocks in (
-        (LINKABLE, block[links.linkable]),
-        (SIGHTINGS, block),
-        (UNIQUE, block[links.unique]),
-    ):
-        tally[:, count] = np.bincount(blocks, minlength=BLOCKS)[:, None]
-    return tally * stratum.weight
+def kept_links(links: Links, scored: Scored, setting: int) -> Flags:
+    """Mark the links that a setting keeps, without those that it leaves to timing."""
+    _, sightings, gap = np.unravel_index(setting, SETTINGS)
+    within: Flags = (links.sightings <= MAX_SIGHTINGS[sightings]) & (
+        scored.time - links.time <= MAX_GAPS[gap]
+    )
+    return within & (links.level < UNLINKED)
 
 
-def _prior(mean_user: Floats) -> Floats:
-    """Half a user whom only the key links, and half a user whom only timing links.
+def extrapolated(earlier: Tally, now: Tally, steps: float) -> Bounds:
+    """Bound the tally among all users, who are `steps` times as many more as joined since `earlier`.
+
+    A link with n rivals stays right among a share p of the users with probability (1 - p)^n. That falls ever
+    more slowly, so carrying on the last change in a straight line overstates the loss.
+    """
+    return Bounds(Tally(*(new + steps * (new - old) for old, new in zip(earlier, now, strict=True))), now)
+
+
+def metrics(attack: Bounds, timing: Bounds, weights: Floats, matchers: int) -> Metrics:
+    """Return the figures at the best setting. `weights` has a row for each draw, and `BLOCKS` + 2 columns."""
+    ends = [_metrics(attack.best, timing.worst, weights, matchers)]
+    if attack.worst is not attack.best:
+        ends.append(_metrics(attack.worst, timing.best, weights, matchers))
+    return {name: _spanning([end[name] for end in ends]) for name in ends[0]}
+
+
+def baseline(timing: Bounds, weights: Floats) -> Metric:
+    """Return the best F1 of timing alone."""
+    draws = weights[:, :BLOCKS]
+    return _spanning(
+        [
+            interval(t.total.f1.max(), t.contenders().resampled(draws).f1.max(1))
+            for t in (timing.worst, timing.best)
+        ]
+    )
+
+
+def curves(attack: Tally, timing: Tally, weights: Floats) -> Curves:
+    """Return each figure for every limit on the gap, with the rest of the best setting."""
+
+    def along_gaps(counts: Tally) -> Tally:
+        gaps = counts.best // len(MAX_GAPS) * len(MAX_GAPS) + np.arange(len(MAX_GAPS))
+        ones_first = np.vstack([np.ones(BLOCKS), weights[:, :BLOCKS]])
+        return counts.at(gaps).resampled(ones_first)
+
+    figures = _figures(along_gaps(attack)) | {"baseline_f1": along_gaps(timing).f1}
+    return {
+        name: tuple(
+            Point(x=x, y=interval(y[0], y[1:])) for x, y in zip(GAP_SECONDS, figures[name].T, strict=True)
+        )
+        for name in ("precision", "recall", "f1", "baseline_f1")
+    }
+
+
+def _metrics(attack: Tally, timing: Tally, weights: Floats, matchers: int) -> Metrics:
+    """Widen the intervals for the pick among matchers, and among the settings that win in some draw."""
+    attack, timing = attack.contenders(), timing.contenders()
+    drawn = _with_prior(attack, (0.5, 0)).resampled(weights)
+    values = _figures(attack.at([0]).total, timing.total)
+    draws = _figures(drawn.at([0]), _with_prior(timing, (0, 0.5)).resampled(weights))
+    choices = matchers * len(np.unique(drawn.f1.argmax(1)))
+    return {name: interval(values[name].item(), draws[name].ravel(), choices=choices) for name in values}
+
+
+def _with_prior(counts: Tally, right: tuple[float, float]) -> Tally:
+    """Add two blocks: half a user whom only the key links, and half a user whom only timing links.
 
     Without them, a few users who all fared alike would give an interval of no width.
     """
-    halves = np.stack([mean_user, mean_user]) / 2
-    halves[:, :, LINKS] = halves[:, :, LINKABLE]
-    halves[:, :, RIGHT] = halves[:, :, LINKABLE] * np.eye(2)[:, :, None]
-    halves[:, :, UNIQUE] = halves[:, :, SIGHTINGS] * np.eye(2)[:, :, None]
-    return halves
-
-
-def _f1(side: Floats) -> Floats:
-    return np.nan_to_num(ratio(2 * side[..., RIGHT, :], side[..., LINKS, :] + side[..., LINKABLE, :])).clip(
-        max=1
+    added = ((0.5, 0.5), right, (0.5, 0.5), right)
+    return Tally(
+        *(np.vstack([c, np.outer(two, np.ones(c.shape[1]))]) for c, two in zip(counts, added, strict=True))
     )
 
 
-def _share(part: int, whole: int) -> Callable[[Floats], Floats]:
-    return lambda tally: ratio(tally[..., ATTACK, part, :], tally[..., ATTACK, whole, :]).clip(max=1)
+def _figures(counts: Tally, timing: Tally | None = None) -> dict[str, Floats]:
+    figures = {
+        "f1": counts.f1,
+        "precision": ratio(counts.right, counts.links).clip(0, 1),
+        "recall": ratio(counts.right, counts.repeats).clip(0, 1),
+        "unique_key_share": ratio(counts.unique, counts.repeats).clip(0, 1),
+    }
+    return (
+        figures
+        if timing is None
+        else {"advantage": advantage(counts.f1, timing.f1.max(1, keepdims=True)), **figures}
+    )
 
 
-def _advantage(tally: Floats) -> Floats:
-    return advantage(_f1(tally[..., ATTACK, :, :]), _f1(tally[..., TIMING, :, :]).max(axis=-1, keepdims=True))
-
-
-FIGURES: dict[str, Callable[[Floats], Floats]] = {
-    "advantage": _advantage,
-    "f1": lambda tally: _f1(tally[..., ATTACK, :, :]),
-    "precision": _share(RIGHT, LINKS),
-    "recall": _share(RIGHT, LINKABLE),
-    "unique_key_share": _share(UNIQUE, SIGHTINGS),
-}
+def _spanning(ends: list[Metric]) -> Metric:
+    """Return the middle of some metrics, with an interval that holds all of theirs."""
+    known = np.array([[m.value, m.low, m.high] for m in ends if m.value is not None], float)
+    return (
+        Metric(value=known[:, 0].mean(), low=known[:, 1].min(), high=known[:, 2].max())
+        if len(known)
+        else Metric()
+    )

@@ -1,0 +1,74 @@
+"""Lets ever more users compete for the links, until the rest could not change the result.
+
+Linking within a sample of users would overstate it, as everyone looks rarer there. So the scored queries
+are matched against batch after batch of the others.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+from auditor.traces.attacks.reidentification.links import Links, Scored, extend, no_links, timeline_of
+from auditor.traces.attacks.reidentification.matchers import TIMING, Matcher
+from auditor.traces.attacks.reidentification.scores import Bounds, extrapolated, kept_links, tally
+from auditor.traces.attacks.signals import BatchView
+
+TOLERANCE = 0.03
+"""How far apart the bounds on an advantage may be for it to count as known: about its sampling error."""
+FEW_BATCHES = 0.25
+"""Where the first two batches hold this share of the users, all of them compete."""
+
+
+@dataclass(frozen=True)
+class Standing:
+    """The result after some share of the users has competed."""
+
+    scored: Scored
+    links: Mapping[Matcher, Links]
+    bounds: Mapping[Matcher, Bounds]
+    share: float
+
+    def advantages(self, matcher: Matcher) -> tuple[float, float]:
+        """Return the least and the most that a matcher's advantage can be among all users."""
+        return self.bounds[matcher].advantages(self.bounds[TIMING])
+
+    def known(self, matchers: Sequence[Matcher]) -> float:
+        """Return the advantage that one of these matchers surely has."""
+        return max((self.advantages(matcher)[0] for matcher in matchers), default=0)
+
+    def undecided(self, matchers: Sequence[Matcher]) -> list[Matcher]:
+        """List the matchers that could still turn out clearly stronger than any of these is known to be."""
+        known = self.known(matchers)
+        return [matcher for matcher in matchers if self.advantages(matcher)[1] > known + TOLERANCE]
+
+
+def standings(
+    scored: Scored, later: Iterator[BatchView], groups: Sequence[Sequence[Matcher]]
+) -> Iterator[Standing]:
+    """Yield the standing after each batch at which it can be bounded, until each group's best is known."""
+    links = {matcher: no_links(scored) for matcher in (TIMING, *chain(*groups))}
+    bounds: dict[Matcher, Bounds] = {}
+    running, earlier_share, to_the_end = list(links), 0.0, 2 * scored.view.share >= FEW_BATCHES
+    for view in chain([scored.view], later):
+        timeline, by_timing = timeline_of(view, scored), None
+        for matcher in running:
+            extend(links[matcher], matcher, scored, timeline)
+            now = tally(links[matcher], scored, by_timing)
+            if matcher in bounds and view.share < 1:
+                bounds[matcher] = extrapolated(
+                    bounds[matcher].best, now, (1 - view.share) / (view.share - earlier_share)
+                )
+            else:
+                bounds[matcher] = Bounds(now, now)
+            if matcher is TIMING:
+                made = kept_links(links[TIMING], scored, now.best)
+                by_timing = made, made & links[TIMING].right
+        if view.share == 1 or (earlier_share and not to_the_end):
+            standing = Standing(scored, links, dict(bounds), view.share)
+            yield standing
+            running = [TIMING, *(matcher for group in groups for matcher in standing.undecided(group))]
+            if len(running) == 1:
+                return
+        earlier_share = view.share

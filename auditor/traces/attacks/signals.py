@@ -1,0 +1,132 @@
+"""What single queries show an observer, and how steadily a user shows the same."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from auditor.core.cache import Cache
+from auditor.traces.batches import QueryBatch, Reads, batch_shares, dynamic_reads, read_batch, static_rows
+from auditor.traces.queries import padded_count
+from auditor.traces.segments import Flags, Hashes, mix, run_starts, set_hashes
+
+if TYPE_CHECKING:
+    from auditor.stats.intervals import Floats, Ints
+    from auditor.traces.trace import Trace
+
+MAX_ENTRIES = 64
+"""A list of one fixed length up to this may hold a feature at each place, as that of a fused table does."""
+STEADY_USERS = 0.9
+"""A signal describes the user if this share of users never change it; the recorder guesses roles alike."""
+MIN_STEADY_REPEATS = 10
+"""So many repeats of an uncommon value are no coincidence: its chance is below a half each time."""
+
+
+@dataclass(frozen=True)
+class Signal:
+    """What a query shows of a table: its rows, their number, or the row at one place of its list."""
+
+    table: str
+    kind: Literal["rows", "count", "entry"] = "rows"
+    place: int = 0
+    """Of an entry; -1 is the last."""
+
+
+@dataclass(frozen=True, eq=False)
+class BatchView:
+    """A batch of queries as the observer of one trace sees it."""
+
+    trace: Trace
+    batch: QueryBatch
+    share: float
+    """The share of all users that this batch and the earlier ones hold."""
+    cache: Cache
+
+    @cached_property
+    def repeats(self) -> Flags:
+        """Marks each query but a user's first."""
+        return ~run_starts(self.batch.user)
+
+    @cached_property
+    def user_number(self) -> Ints:
+        """The users, numbered from 0."""
+        return np.cumsum(~self.repeats) - 1
+
+    @cached_property
+    def weight(self) -> Floats:
+        """Makes each user's repeat queries count as one together."""
+        weights: Floats = 1 / np.maximum(np.bincount(self.user_number) - 1, 1)
+        return weights[self.user_number]
+
+    def reads(self, name: str) -> Reads:
+        """Return the observed rows of a dynamic table."""
+        trace = self.trace
+        return self.cache.call(
+            dynamic_reads, trace.engine, trace.recorded, self.batch, name, trace.dynamic[name]
+        )
+
+    def counts(self, name: str) -> Ints:
+        """Return how many reads of a dynamic table the observer counts in each query."""
+        padded = padded_count(self.trace.dynamic[name].spec)
+        return np.full(len(self.batch.user), padded) if padded else self.reads(name).counts
+
+    def values(self, signal: Signal) -> Hashes:
+        """Return a hash of what each query shows. It is 0 for a query that reads no row."""
+        name, trace = signal.table, self.trace
+        if name in trace.static:
+            return mix(self.cache.call(static_rows, trace, self.batch, name))
+        if signal.kind == "count":
+            return mix(self.counts(name))
+        reads = self.reads(name)
+        if signal.kind == "rows":
+            return set_hashes(reads.rows, reads.offsets)
+        values, long_enough = np.zeros(len(reads.counts), np.uint64), reads.counts > max(signal.place, 0)
+        ends = reads.offsets[1:] if signal.place < 0 else reads.offsets[:-1]
+        values[long_enough] = mix(reads.rows[ends[long_enough] + signal.place])
+        return values
+
+    def signals(self, name: str) -> list[Signal]:
+        """List the signals of a table. Rows that are hidden, or verified to be oblivious, give none."""
+        if name in self.trace.static:
+            return [Signal(name)]
+        table, counts = self.trace.dynamic[name], self.counts(name)
+        most = int(counts.max(initial=0))
+        signals = [Signal(name, "count")] if (counts != most).any() else []
+        if table.spec.hides_rows or table.verified:
+            return signals
+        places = range(most) if not signals and most <= MAX_ENTRIES else (0, -1)
+        return [Signal(name), *signals, *(Signal(name, "entry", place) for place in places if most > 1)]
+
+    def agreement(self, probe: Hashes, offer: Hashes) -> float:
+        """Return the share of repeat queries whose probe is the offer of the user's previous query."""
+        weight = self.weight[1:] * self.repeats[1:]
+        return float(weight @ (probe[1:] == offer[:-1]) / max(weight.sum(), 1))
+
+    def is_steady(self, signal: Signal) -> bool:
+        """Tell whether a signal describes who the user is, whatever the role of its table.
+
+        Users who only ever show the commonest value say nothing about that, and are left out.
+        """
+        values = self.values(signal)
+        changed = np.bincount(self.user_number[1:], self.repeats[1:] & (values[1:] != values[:-1]), 1) > 0
+        first = values[~self.repeats]
+        distinct, users = np.unique(first, return_counts=True)
+        repeats = np.bincount(self.user_number) - 1
+        steady = (repeats > 0) & ~changed & (first != distinct[users.argmax()])
+        enough = repeats[steady].sum() >= MIN_STEADY_REPEATS
+        return bool(enough and steady.sum() >= STEADY_USERS * (steady.sum() + changed.sum()))
+
+
+def batch_views(trace: Trace, seed: int) -> Iterator[BatchView]:
+    """Yield the batches of a trace in turn, from the first that holds a query. Reruns share that one."""
+    cache, found = trace.cache, False
+    for shares in batch_shares(trace.recorded):
+        batch = cache.call(read_batch, trace.engine, trace.recorded, shares, seed)
+        found = found or bool(len(batch.user))
+        if found:
+            yield BatchView(trace, batch, shares[1], cache)
+            cache = Cache()

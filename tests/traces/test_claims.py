@@ -1,0 +1,96 @@
+"""What a target says is a claim: a pass needs evidence for it, or someone who vouches for it."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import auditor
+from auditor.traces.queries import count_ranges, read_counts
+from auditor.traces.target import TraceTarget
+from tests.traces.builders import lines, loaded
+
+USER = np.arange(100).repeat(4)
+EVENTS = {
+    "user": USER,
+    "time": 1_700_000_000 + np.random.default_rng(0).permutation(400) * 1000,
+    "site": USER * 0,
+}
+STATIC, ORAM = {"role": "static"}, {"role": "dynamic", "protection": "oram"}
+
+
+@pytest.fixture
+def audit(tmp_path):
+    def run(columns, tables, attested=(), **target):
+        pq.write_table(pa.table(EVENTS | columns), tmp_path / "trace.parquet")
+        target |= {"kind": "trace", "trace": str(tmp_path / "trace.parquet"), "user": "user", "time": "time"}
+        vouched = ", ".join(f"{{control: {c}, confirmed_by: Ops, expires: 2099-01-01}}" for c in attested)
+        (tmp_path / "policy.yaml").write_text(f"name: p\nextends: default\nattestations: [{vouched}]\n")
+        target["tables"] = {"site": STATIC, **tables}
+        return auditor.audit(target, policy=tmp_path / "policy.yaml", mitigations=False)
+
+    return run
+
+
+def test_an_unlisted_column_keeps_every_finding_from_passing(audit):
+    report = audit({"Own Id": USER}, {})
+    assert report.verdict == "inconclusive"
+    assert "Own Id" in report.targets[0].findings[0].incomplete
+    assert audit({"Own Id": USER}, {}, ignore="own_id").verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("table", "control"), [(STATIC | {"protection": "dhe"}, "protection"), (STATIC | {"drop": True}, "drop")]
+)
+def test_disregarded_reads_need_an_attestation(audit, table, control):
+    assert audit({"own": USER}, {"own": table}).verdict == "inconclusive"
+    assert audit({"own": USER}, {"own": table}, [control]).verdict == "pass"
+
+
+def test_a_dropped_table_that_the_trace_no_longer_shows_needs_none(audit):
+    dropped = dict.fromkeys(("gone", "empty"), STATIC | {"drop": True})
+    assert audit({"empty": pa.nulls(400, pa.int64())}, dropped).verdict == "pass"
+    assert audit({"own": USER}, {"gone": dropped["gone"], "own": dropped["gone"]}).verdict == "inconclusive"
+
+
+def test_padding_needs_an_attestation_where_the_trace_contradicts_it(audit):
+    tables, ragged = {"bag": ORAM | {"pad_to": 100}}, [[user] * (user + 1) for user in USER]
+    assert audit({"bag": ragged}, tables, ["protection"]).verdict == "inconclusive"
+    assert audit({"bag": ragged}, tables, ["protection", "pad_to"]).verdict == "pass"
+    assert audit({"bag": [[user] * 100 for user in USER]}, tables, ["protection"]).verdict == "pass"
+
+
+def test_padding_that_a_physical_trace_lacks_hides_nothing(audit):
+    table = {"role": "dynamic", "protection": "linear_scan", "recorded": "physical", "pad_to": 100}
+    sweeps = [["0-99"] * (user + 1) for user in USER]
+    assert audit({"bag": sweeps}, {"bag": table}, ["protection", "pad_to"]).verdict == "fail"
+
+
+def test_read_counts_cover_every_line_of_a_query_and_protected_tables():
+    columns = {
+        "user": [1, 1, 1],
+        "time": [5, 5, 9],
+        "a": [[1, 2], [3], []],
+        "b": [None, 4, None],
+        "c": [1, 1, 1],
+    }
+    tables = {"a": ORAM, "b": {"role": "dynamic", "pad_to": 7}, "c": ORAM | {"pad_to": 7}}
+    with loaded(columns, {"user": "user", "time": "time", "tables": tables}) as trace:
+        assert lines(trace, read_counts(trace), *trace.recorded.columns.values()) == [(0, 0, 7), (3, 1, 7)]
+        assert [(r.low, r.high, r.mean) for r in count_ranges(trace).values()] == [
+            (0, 3, 1.5),
+            (0, 1, 0.5),
+            (1, 2, 1.5),
+        ]
+
+
+def test_tables_of_one_feature_are_grouped():
+    tables = {
+        "q": {"feature": "item"},
+        "other": {},
+        "item": {},
+        "twin": {"columns": "Q"},
+        "old": {"drop": True},
+    }
+    target = TraceTarget(kind="trace", trace="x", tables={name: STATIC | t for name, t in tables.items()})
+    assert target.features() == [("q", "item", "twin"), ("other",)]
