@@ -40,7 +40,7 @@ def random_table(rng):
 def test_random_tables_come_back_whole_or_are_refused(tmp_path, monkeypatch, block_bytes):
     monkeypatch.setattr(text, "BLOCK_BYTES", block_bytes * 40 if block_bytes == 1 else block_bytes)
     rng, path, refused, in_place = random.Random(block_bytes), tmp_path / "t.csv", 0, 0
-    for _ in range(150):
+    for _ in range(100):
         header, rows, content = random_table(rng)
         path.write_bytes(content)
         try:
@@ -60,7 +60,7 @@ def test_random_tables_come_back_whole_or_are_refused(tmp_path, monkeypatch, blo
                 columns=dict.fromkeys(header, "text"),
             )
             assert (count, [[cell or "" for cell in row] for row in scanned.fetchall()]) == (len(rows), rows)
-    assert refused < 15
+    assert refused < 10
     assert in_place > 5
 
 

@@ -19,7 +19,9 @@ if TYPE_CHECKING:
     Frame = nw.LazyFrame[Any]
 
 DISK_FULL = "the disk of {} is full; set TMPDIR to a folder with more room"
-OUT_OF_MEMORY = "the audit ran out of memory; raise --memory-limit, or the limit of its container"
+OUT_OF_MEMORY = (
+    "the audit ran out of memory; raise --memory-limit, or the limit of its container or `ulimit -v`"
+)
 
 Columns = Mapping[str, str]
 """New names, each with the column or expression that it stands for."""

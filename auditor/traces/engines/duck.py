@@ -194,7 +194,7 @@ def _translating_errors(folder: Path) -> Iterator[None]:
     """Turn DuckDB's errors into problems. They quote the data, so only their file and kind are kept."""
     try:
         yield
-    except (duckdb.Error, RuntimeError) as error:
+    except (duckdb.Error, RuntimeError, MemoryError) as error:
         if isinstance(error, duckdb.InterruptException) or str(error) == "Query interrupted":
             raise KeyboardInterrupt from None
         if problem := _problem(error, folder):
@@ -206,7 +206,7 @@ def _problem(error: Exception, folder: Path) -> Problem | None:
     text = str(error)
     if re.search("No space left|max_temp_directory_size|quota exceeded|File too large", text):
         return Problem(DISK_FULL.format(folder.parent))
-    if isinstance(error, duckdb.OutOfMemoryException):
+    if isinstance(error, duckdb.OutOfMemoryException | MemoryError):
         return Problem(OUT_OF_MEMORY)
     if not isinstance(error, duckdb.Error) or isinstance(
         error, duckdb.BinderException | duckdb.ParserException

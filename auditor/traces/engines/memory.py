@@ -11,7 +11,7 @@ from auditor.core.errors import InputError, Problem
 LIBRARY_BYTES = 1_000_000_000
 """The address space that DuckDB, Arrow, SciPy and their threads map before they hold any data."""
 MIN_ADDRESS_SPACE = 1_500_000_000
-"""The audit of 600 events fails under `ulimit -v 1400000`."""
+"""Below this not even a small trace can be loaded with its attacks. An audit of 600 events maps 1.8 GB."""
 
 
 def default_memory_limit() -> int:
@@ -44,8 +44,7 @@ def prepare_address_space() -> None:
     if not (cap := _address_space_cap()):
         return
     if cap < MIN_ADDRESS_SPACE:
-        cause = f"a trace audit needs {MIN_ADDRESS_SPACE / 1e9:g} GB of address space; raise `ulimit -v`"
-        raise InputError(Problem(cause))
+        raise InputError(Problem("a trace audit needs about 2 GB of address space; raise `ulimit -v`"))
     import numpy as np
     import pyarrow as pa
     from scipy.linalg.blas import dgemm
