@@ -17,7 +17,7 @@ from auditor.core.errors import InputError, Problem
 from auditor.core.files import path_from
 from auditor.core.kinds import Settings
 from auditor.core.names import fold
-from auditor.tables.names import is_index
+from auditor.tables.names import column_key, is_index
 from auditor.traces.engines import Engine, open_engine
 from auditor.traces.guesses import (
     ACTION,
@@ -31,7 +31,7 @@ from auditor.traces.guesses import (
     time_column,
 )
 from auditor.traces.io.ids import as_text
-from auditor.traces.io.lines import is_long, table_names
+from auditor.traces.io.lines import is_long, layout_columns, table_names
 from auditor.traces.io.paths import find_files
 from auditor.traces.io.sources import open_source
 from auditor.traces.io.staging import Request
@@ -51,13 +51,7 @@ def draft(path: Path, out: Path, profiles: Path | None = None) -> dict[Path, byt
         user, time = column_named(USER, sample.column_names), time_column(sample)
         if read.columns and time and time != read.columns[0]:
             user = read.columns[0]
-        if is_long(source):
-            tables = dict.fromkeys(
-                table_names(open_source(engine, source.files, Request(read))),
-                TableGuess("dynamic", "static, if users keep one value"),
-            )
-        else:
-            tables = {c: guess_table(sample, c, user) for c in sample.column_names if c not in (user, time)}
+        tables = _guess_tables(source, sample, user, time)
         text = [
             "# A draft. Check each line marked as a guess, then run: auditor run target.yaml",
             "kind: trace",
@@ -78,6 +72,19 @@ def draft(path: Path, out: Path, profiles: Path | None = None) -> dict[Path, byt
         raise InputError(Problem("no column looks like the ids of an embedding table", path))
     text += [*_tables(tables), *(_history(tables, sample) if user and time else ())]
     return {out / "target.yaml": "\n".join([*text, ""]).encode()}
+
+
+def _guess_tables(
+    source: Source, sample: pa.Table, user: str | None, time: str | None
+) -> dict[str, TableGuess]:
+    """Guess at each column but the user and the time, and at each table that the lines name."""
+    named, taken = [], [user, time]
+    if is_long(source):
+        named = table_names(open_source(source.engine, source.files, Request(source.request.spec)))
+        taken += layout_columns(source, timed=bool(time)).values()
+    keys = {column_key(name) for name in taken if name}
+    columns = {c: guess_table(sample, c, user) for c in sample.column_names if column_key(c) not in keys}
+    return dict.fromkeys(named, TableGuess("dynamic", "static, if users keep one value")) | columns
 
 
 def _open(engine: Engine, path: Path, others: Sequence[Path] = (), *, numbering: bool = True) -> Source:
@@ -121,9 +128,11 @@ def _tables(tables: dict[str, TableGuess]) -> Iterator[str]:
         yield f"sensitive: [{', '.join(sensitive)}]  # guess, from their names"
     else:
         yield "# sensitive: [COLUMN]  # what an observer must not learn of a user"
+    if ignored := [as_scalar(name) for name, guess in tables.items() if not guess.role]:
+        yield f"ignore: [{', '.join(ignored)}]  # guess: these feed no table; the reasons are below"
     yield "# If the model hashes a column, say `values: raw` and give its table a `hash`, such as"
     yield "# {scheme: farmhash, size: 1000000}. Without one, each value is a row of its own."
-    yield "tables:  # keep those that the model has"
+    yield "tables:  # move any that the model does not have to `ignore`"
     for name, guess in tables.items():
         fields = [f"role: {guess.role or 'dynamic'}"]
         fields += [f"separator: {json.dumps(guess.separator)}"] if guess.separator else []

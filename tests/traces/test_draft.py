@@ -17,6 +17,7 @@ def drafted(path, profiles=None):
     target = read_document(out / "target.yaml").parse(TraceTarget)
     with load(target, Settings()) as trace:
         assert trace.events
+        assert set(trace.recorded.unused) <= set(target.ignore)
     return target
 
 
@@ -57,6 +58,15 @@ def test_alibabas_layout(tmp_path):
     assert target.sensitive == ("final_gender_code", "age_level")
 
 
+def test_a_file_without_a_header_gets_numbered_columns_and_loses_no_row(tmp_path):
+    rows = [f"bob{n % 4}@example.org,2024-03-0{n + 1},SKU-{n}\n" for n in range(9)]
+    (tmp_path / "a.csv").write_text("".join(rows))
+    target = drafted(tmp_path / "a.csv")
+    assert (target.user, target.time, list(target.tables)) == ("column_1", "column_2", ["column_3"])
+    with load(target, Settings()) as trace:
+        assert trace.events == 9
+
+
 def test_one_line_an_access(tmp_path):
     one_line_an_access(events(), tmp_path / "long.csv")
     assert list(drafted(tmp_path / "long.csv").tables) == ["age", "brand", "item"]
@@ -74,7 +84,7 @@ def test_lists_and_columns_that_are_no_tables(tmp_path):
     pd.DataFrame(columns).to_parquet(tmp_path / "a.parquet")
     target = drafted(tmp_path / "a.parquet")
     assert {name: spec.separator for name, spec in target.tables.items()} == {"seen": "|", "bag": None}
-    assert target.history.table == "seen"
+    assert (target.history.table, target.ignore) == ("seen", ("price", "dense"))
 
 
 def test_a_link_keeps_its_name(tmp_path):
