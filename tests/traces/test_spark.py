@@ -15,6 +15,7 @@ from auditor.core.errors import InputError
 from auditor.core.kinds import Settings
 from auditor.traces.engines import floor_div, open_engine, seeded_hash
 from auditor.traces.io.lines import Field, read_lines
+from auditor.traces.io.people import _count_if_distinct
 from auditor.traces.io.sources import open_source
 from auditor.traces.io.staging import Request
 from auditor.traces.target import ReadSpec, TableSpec
@@ -129,6 +130,16 @@ def test_types_of_parquet(int96, spark, tmp_path):
     pq.write_table(pa.table(columns), files[0], use_deprecated_int96_timestamps=int96)
     with open_engine(Settings()) as duckdb:
         assert parsed(spark, files, list(columns)) == parsed(duckdb, files, list(columns))
+
+
+@pytest.mark.parametrize(
+    ("users", "distinct"), [([-33, -1, 31, 2**62], True), ([-1, 5, -1], False), ([1, None], False)]
+)
+def test_a_table_of_users_is_known_on_both_engines(users, distinct, spark):
+    with open_engine(Settings()) as duckdb:
+        for engine in (duckdb, spark):
+            found = _count_if_distinct(engine, engine.from_arrow(pa.table({"user": users})))
+            assert found == len(users) * distinct
 
 
 def test_accesses_with_a_position_and_no_user(spark, tmp_path):

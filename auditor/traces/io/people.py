@@ -101,8 +101,15 @@ def distinct_values(engine: Engine, frame: Frame, columns: Sequence[str]) -> dic
 
 def _count_if_distinct(engine: Engine, frame: Frame) -> int:
     """Count the rows if each has a user of its own; else return 0."""
-    count = {"users": "if(count(DISTINCT `user`) = count(*), count(*), 0)"}
-    return int(only_line(engine, engine.aggregate(frame, [], count))["users"])
+    counts = {"rows": "count(*)", "users": "count(DISTINCT `user`)"}
+    if frame.collect_schema()["user"] == nw.Int64:
+        # Ids tend to be consecutive, so words with a bit for each of 32 make a far smaller hash table.
+        bit = "cast(1 AS bigint) << cast(`user` & 31 AS int)"
+        words = engine.compute(frame, {"word": "`user` >> 5", "bit": bit}, keep=())
+        frame = engine.aggregate(words, ["word"], {"rows": "count(*)", "users": "bit_count(bit_or(`bit`))"})
+        counts = {"rows": "sum(`rows`)", "users": "sum(users)"}
+    rows, users = only_line(engine, engine.aggregate(frame, [], counts)).values()
+    return int(rows or 0) if rows == users else 0
 
 
 def _joined(people: Frame, profiles: Frame) -> Frame:
