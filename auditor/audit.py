@@ -35,6 +35,7 @@ def audit(
     compare_with: Collection[str] = (),
     mitigations: bool = True,
     baseline: str | Path | Report | None = None,
+    allow_endpoints: Collection[str] = (),
     engine: Literal["duckdb", "spark"] = "duckdb",
     memory_limit: int | None = None,
     cover: Cover | None = None,
@@ -44,6 +45,7 @@ def audit(
 
     A target is a path, a dict with a target file's keys, a `ModelTarget` or a `TraceTarget`. `only` names
     the attacks to run, `compare_with` the strategies that run on request, and `memory_limit` is in bytes.
+    `allow_endpoints` lists the hosts, as HOST or HOST:PORT, to which a target may send queries.
     """
     created = datetime.now(UTC).replace(microsecond=0)
     problems = Problems()
@@ -58,7 +60,14 @@ def audit(
         require_same_attacker(earlier, rules.attacker, baseline_file)
 
     settings = settings_for(
-        rules, policy, seed=seed, compare=frozenset(compare_with), engine=engine, memory_limit=memory_limit
+        rules,
+        policy,
+        seed=seed,
+        compare=frozenset(compare_with),
+        scope="mitigations" if mitigations else "attacks",
+        allow_endpoints=_hosts(allow_endpoints),
+        engine=engine,
+        memory_limit=memory_limit,
     )
     reports, files = [], []
     for target in parsed:
@@ -87,20 +96,26 @@ def audit(
     )
 
 
-def check(targets: Targets, policy: PolicySource = "default") -> dict[str, tuple[str, ...]]:
+def check(
+    targets: Targets, policy: PolicySource = "default", *, allow_endpoints: Collection[str] = ()
+) -> dict[str, tuple[str, ...]]:
     """Load the targets without attacking, and return each one's warnings. `InputError` has every problem."""
-    return {name: overview.warnings for name, overview in overviews(targets, policy).items()}
+    found = overviews(targets, policy, allow_endpoints=allow_endpoints)
+    return {name: overview.warnings for name, overview in found.items()}
 
 
-def overviews(targets: Targets, policy: PolicySource = "default") -> dict[str, Overview]:
+def overviews(
+    targets: Targets, policy: PolicySource = "default", *, allow_endpoints: Collection[str] = ()
+) -> dict[str, Overview]:
     """Load the targets and the policy without attacking, and return what each target holds."""
     problems, found = Problems(), {}
+    settings = Settings(scope="check", allow_endpoints=_hosts(allow_endpoints))
     parsed = _read_all(targets, problems)
     for target in parsed:
         with (
             problems.gather(),
             target.document.locating(),
-            target.kind.load(target.spec, Settings()) as loaded,
+            target.kind.load(target.spec, settings) as loaded,
         ):
             found[target.name] = target.kind.overview(loaded)
     with problems.gather():
@@ -131,7 +146,7 @@ def _audit_target(
             verdict=verdict(findings),
             concerns=concerns(findings, concern_of()),
             context=target.spec.context,
-            overview=overview,
+            overview=overview.model_copy(update={"facts": overview.facts | target.kind.finish(loaded)}),
             findings=tuple(findings),
             mitigations=results,
             plan=plan,
@@ -163,6 +178,10 @@ def _check_options(
         for name in names:
             if name not in known:
                 problems.add(Problem(f"unknown {what} '{name}'; {suggestion(name, known)}"))
+
+
+def _hosts(allowed: Collection[str]) -> frozenset[str]:
+    return frozenset([allowed] if isinstance(allowed, str) else allowed)
 
 
 def _prefixed(progress: Callable[[str], None], name: str) -> Callable[[str], None]:

@@ -1,4 +1,4 @@
-"""How often a wrong scale or column order is caught, and how often a right one is doubted.
+"""How often a wrong scale or column order is caught, and how often right inputs are doubted.
 
 python -m benchmarks.misfeeding --data FOLDER [--quick]
 """
@@ -16,8 +16,9 @@ from skl2onnx import to_onnx
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
-from auditor import audit
 from auditor.core.kinds import Settings
 from auditor.models.data.summary import statistics_of, to_csv
 from auditor.models.load import load
@@ -34,10 +35,10 @@ MODELS = {
 }
 
 
-def right_inputs(features: pd.DataFrame) -> list[Input]:
-    """Scaling and one-hot encoding outside the model: the case in which the graph tells the least."""
+def right_inputs(features: pd.DataFrame, scaled: bool) -> list[Input]:
+    """One-hot encoding outside the model, and with `scaled` the scaling too: then the graph tells least."""
     return [
-        Input(feature=name, center=column.mean(), scale=column.std())
+        Input(feature=name, **({"center": column.mean(), "scale": column.std()} if scaled else {}))
         if column.dtype.kind in "if"
         else Input(feature=name, one_hot=sorted(set(column)))
         for name, column in features.items()
@@ -54,9 +55,11 @@ def encoded(frame: pd.DataFrame, inputs: list[Input]) -> np.ndarray:
     return np.column_stack(columns).astype(np.float32)
 
 
-def mistakes(inputs: list[Input], weightiest: int) -> Iterator[tuple[str, list[Input]]]:
+def mistakes(
+    inputs: list[Input], otherwise: list[Input], weightiest: int
+) -> Iterator[tuple[str, list[Input]]]:
     yield "none", inputs
-    yield "scaling left out", [i.model_copy(update={"center": 0, "scale": 1}) for i in inputs]
+    yield "scaling left out or done twice", otherwise
     one = inputs[weightiest].model_copy(update={"scale": inputs[weightiest].scale / 100})
     yield "one scale 100 times off", [*inputs[:weightiest], one, *inputs[weightiest + 1 :]]
     yield "order reversed", inputs[::-1]
@@ -71,15 +74,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--quick", action="store_true", help="the first data set only")
+    parser.add_argument("--scaler-in-graph", action="store_true", help="export the scaler with the model")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
-    doubted, verdicts = defaultdict(lambda: defaultdict(list)), defaultdict(dict)
+    doubted = defaultdict(lambda: defaultdict(list))
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.onnx")
         for name in DATASETS[: 1 if options.quick else None]:
             rows = pd.read_csv(options.data / f"{name}.csv").sample(frac=1, random_state=0).head(ROWS)
             training, holdout = rows[: len(rows) * 2 // 3], rows[len(rows) * 2 // 3 :]
-            inputs = right_inputs(training.drop(columns="label"))
+            features, outside = training.drop(columns="label"), not options.scaler_in_graph
+            inputs, otherwise = right_inputs(features, outside), right_inputs(features, not outside)
             commonest = training["label"] == training["label"].max()
             weights = [0 if i.one_hot else abs(training[i.feature].corr(commonest)) for i in inputs]
             evidence = {
@@ -90,18 +95,16 @@ def main() -> None:
             }
             statistics = Path(folder, "statistics.csv")
             statistics.write_text(to_csv(statistics_of(training, "label")))
-            for family, make in MODELS.items():
+            for make in MODELS.values():
                 matrix = encoded(training, inputs)
-                model = make().fit(matrix, training["label"].to_numpy(str))
+                model = make() if outside else make_pipeline(StandardScaler(), make())
+                model.fit(matrix, training["label"].to_numpy(str))
                 path.write_bytes(to_onnx(model, matrix[:1], target_opset=18).SerializeToString())
-                for mistake, given in mistakes(inputs, int(np.argmax(weights))):
+                for mistake, given in mistakes(inputs, otherwise, int(np.argmax(weights))):
                     for files, keys in evidence.items():
                         target = ModelTarget(model=path, statistics=statistics, inputs=given, **keys)
                         with load(target, Settings()) as loaded:
                             doubted[mistake][files].append(loaded.doubt is not None)
-                        if name == DATASETS[0] and files == "holdout":
-                            verdict = "doubted" if loaded.doubt else audit(target, mitigations=False).verdict
-                            verdicts[mistake][family] = verdict
     print_table(
         [
             {"mistake": mistake}
@@ -109,7 +112,6 @@ def main() -> None:
             for mistake, by_files in doubted.items()
         ]
     )
-    print_table([{f"verdicts on {DATASETS[0]}": mistake} | found for mistake, found in verdicts.items()])
 
 
 if __name__ == "__main__":

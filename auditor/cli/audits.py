@@ -33,6 +33,7 @@ def run(
     baseline: Annotated[
         Path | None, typer.Option(metavar="REPORT.json", help="Breaches that this report had do not block.")
     ] = None,
+    allow_endpoint: options.AllowEndpoint = None,
     engine: Annotated[Literal["duckdb", "spark"], typer.Option(help="What reads traces.")] = "duckdb",
     memory_limit: Annotated[
         str | None,
@@ -57,6 +58,7 @@ def run(
             compare_with=options.names(compare),
             mitigations=not no_mitigations,
             baseline=baseline,
+            allow_endpoints=allow_endpoint or (),
             engine=engine,
             memory_limit=options.byte_size(memory_limit) if memory_limit else None,
             cover=options.cover(Cover(), client, author, logo, accent),

@@ -4,6 +4,7 @@ import json
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal
+from urllib.parse import urlsplit
 
 import typer
 
@@ -17,10 +18,17 @@ from auditor.report.stored import Report
 from auditor.targets import read_target, target_schema
 
 Categorical = Annotated[str, typer.Option(metavar="COLUMN,...", help="Columns whose numbers are codes.")]
+TRAFFIC = (
+    "  A run sends at most {max_rows:,} rows in {max_requests:,} requests, "
+    "or {max_rows_without_mitigations:,} rows with --no-mitigations. This check sent {rows_sent:,}."
+)
 
 
 def init(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="An ONNX model, or a trace's file or folder.")],
+    source: Annotated[
+        str,
+        typer.Argument(metavar="FILE|URL", help="An ONNX model, an endpoint, or a trace's file or folder."),
+    ],
     data: Annotated[
         Path | None,
         typer.Option(metavar="CSV", help="Rows like those the model sees, or a trace's profiles."),
@@ -39,10 +47,21 @@ def init(
             help="Who can reach the model: your own systems, outside clients, or holders of its file."
         ),
     ] = None,
+    token_env: Annotated[
+        str | None, typer.Option(metavar="VARIABLE", help="Holds an endpoint's bearer token.")
+    ] = None,
+    ca_bundle: Annotated[
+        Path | None, typer.Option(metavar="PEM", help="Certificates to trust for an endpoint.")
+    ] = None,
     out: options.Out = Path(),
 ) -> None:
     """Draft target.yaml for a model or a trace. Nothing is overwritten."""
-    if file.suffix.lower() == ".onnx" or any((training, holdout, label, categorical, threshold, access)):
+    file, is_url, permission = Path(source), source.lower().startswith(("http://", "https://")), ""
+    if (
+        is_url
+        or file.suffix.lower() == ".onnx"
+        or any((training, holdout, label, categorical, threshold, access))
+    ):
         from auditor.models.draft import DraftOptions
         from auditor.models.draft import draft as draft_model
 
@@ -55,8 +74,14 @@ def init(
             threshold=threshold,
             access=access,
         )
-        _write_new(draft_model(file, given, out))
-        _say_warnings(out / "target.yaml")
+        if is_url:
+            from auditor.models.draft_endpoint import draft_endpoint
+
+            _write_new(draft_endpoint(source, given, out, token_env=token_env, ca_bundle=ca_bundle))
+            permission = f" --allow-endpoint {urlsplit(source).netloc}"
+        else:
+            _write_new(draft_model(file, given, out))
+            _say_warnings(out / "target.yaml")
         if access is None:
             terminal.say(
                 "Who can reach this model? The draft guesses `access: api`; say if it is internal or file."
@@ -65,7 +90,7 @@ def init(
         from auditor.traces.draft import draft as draft_trace
 
         _write_new(draft_trace(file, out, profiles=data))
-    terminal.say(f"Review the guesses marked in it, then run: auditor run {out / 'target.yaml'}")
+    terminal.say(f"Review the guesses marked in it, then run: auditor run {out / 'target.yaml'}{permission}")
 
 
 def stats(
@@ -81,13 +106,19 @@ def stats(
     _write_new({file: statistics_csv(table, label, _columns(categorical)).encode()})
 
 
-def check(targets: options.Targets, policy: options.PolicyName = "default") -> None:
+def check(
+    targets: options.Targets,
+    policy: options.PolicyName = "default",
+    allow_endpoint: options.AllowEndpoint = None,
+) -> None:
     """Validate targets and the policy without attacking, and list every problem."""
-    for name, overview in overviews(targets, policy).items():
+    for name, overview in overviews(targets, policy, allow_endpoints=allow_endpoint or ()).items():
         terminal.say((name, "bold"), ": valid, with warnings" if overview.warnings else ": valid")
         for file in overview.tables.get("files", ()):
             rows = "passed over" if file["rows_read"] is None else f"{file['rows_read']:,} rows"
             terminal.say(f"  {file['file']}: {rows}")
+        if "max_rows" in overview.facts:
+            terminal.say(TRAFFIC.format_map(overview.facts))
         for warning in overview.warnings:
             terminal.say("  ", ("warning: ", "yellow"), warning)
 

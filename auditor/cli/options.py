@@ -23,6 +23,10 @@ PolicyName = Annotated[str, typer.Option("--policy", metavar="NAME|FILE", help="
 Out = Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder to write to.")]
 Formats = Annotated[str, typer.Option("--format", metavar="NAME,...", help=f"Any of {', '.join(FORMATS)}.")]
 Label = Annotated[str | None, typer.Option(metavar="COLUMN", help="The column that the model predicts.")]
+AllowEndpoint = Annotated[
+    list[str] | None,
+    typer.Option(metavar="HOST[:PORT]", help="Let targets send queries to this host. May be repeated."),
+]
 Client = Annotated[str | None, typer.Option(help="Whom the report is for.", rich_help_panel=BRANDING)]
 Author = Annotated[str | None, typer.Option(help="Whom it is from.", rich_help_panel=BRANDING)]
 Logo = Annotated[Path | None, typer.Option(help="A PNG, JPEG or SVG file.", rich_help_panel=BRANDING)]

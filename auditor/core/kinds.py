@@ -42,6 +42,10 @@ class Settings:
     """What a mitigation may cost, if a plan is to hold it."""
     policy: str = field(default="default", compare=False)
     """The policy's name or path as the user gave it, for the commands that a plan prints."""
+    scope: Literal["check", "attacks", "mitigations"] = "mitigations"
+    """How far the command goes, which decides how much a deployed model is sent."""
+    allow_endpoints: frozenset[str] = frozenset()
+    """The hosts that may be reached, as HOST or HOST:PORT. They come from the user, never from a target."""
     engine: Literal["duckdb", "spark"] = "duckdb"
     memory_limit: int | None = None
     """In bytes."""
@@ -151,6 +155,8 @@ class Kind(Generic[Target, Loaded]):
     """Raises one `InputError` with every problem that it can find."""
     files: Callable[[Loaded], Iterable[Path]]
     overview: Callable[[Loaded], Overview]
+    finish: Callable[[Loaded], Facts] = lambda _loaded: {}
+    """Runs after the last attack: raises if the target has changed, and returns facts for the overview."""
     key_of: Callable[[Measurement], Key]
     """The place in the target file that a measurement is about."""
     subjects: Callable[[Target, str], Sequence[str]]

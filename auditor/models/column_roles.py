@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from auditor.core.documents import as_scalar
 from auditor.models.data.disclosure import is_identifier
 from auditor.models.data.summary import feature_columns
-from auditor.models.sources.onnx.graph import Graph
+from auditor.models.sources.protocol import Tensor
 from auditor.models.sources.wiring import plain_name
 from auditor.tables.sheets import Sheet
 
@@ -23,49 +23,49 @@ class ColumnRoles:
     inputs: list[str] = field(default_factory=list)
     """The lines of `inputs`, where the model seems to take encoded categories."""
     by_name: bool = False
-    """The graph names its features, so their order does not matter."""
+    """The model names its features, so their order does not matter."""
 
 
-def input_names(graph: Graph) -> list[str]:
-    """Return the names in the graph's inputs that may be names of features."""
-    names = [key.partition("=")[0] for tensor in graph.inputs for key in tensor.keys]
-    return list(dict.fromkeys([*names, *(tensor.name for tensor in graph.inputs if tensor.width == 1)]))
+def input_names(tensors: Sequence[Tensor]) -> list[str]:
+    """Return the names in the model's inputs that may be names of features."""
+    names = [key.partition("=")[0] for tensor in tensors for key in tensor.keys]
+    return list(dict.fromkeys([*names, *(tensor.name for tensor in tensors if tensor.width == 1)]))
 
 
-def _columns_named_by_graph(graph: Graph, sheet: Sheet) -> list[str]:
-    wanted = set(map(plain_name, input_names(graph)))
+def _columns_named_by_model(tensors: Sequence[Tensor], sheet: Sheet) -> list[str]:
+    wanted = set(map(plain_name, input_names(tensors)))
     return [column for column in sheet.columns if plain_name(column) in wanted]
 
 
-def text_columns(graph: Graph, sheet: Sheet) -> list[str]:
-    """Return the columns that the graph takes as text."""
-    names = {tensor.name for tensor in graph.inputs if tensor.dtype.kind == "O"}
-    names |= {key.partition("=")[0] for tensor in graph.inputs for key in tensor.keys if "=" in key}
+def text_columns(tensors: Sequence[Tensor], sheet: Sheet) -> list[str]:
+    """Return the columns that the model takes as text."""
+    names = {tensor.name for tensor in tensors if tensor.dtype.kind == "O"}
+    names |= {key.partition("=")[0] for tensor in tensors for key in tensor.keys if "=" in key}
     wanted = set(map(plain_name, names))
     return [column for column in sheet.columns if plain_name(column) in wanted]
 
 
-def guess_roles(graph: Graph, sheet: Sheet, label: str | None, person: str | None) -> ColumnRoles:
-    """Return the columns that fit the graph's inputs, by their names or else by their number."""
+def guess_roles(
+    tensors: Sequence[Tensor], sheet: Sheet, label: str | None, person: str | None
+) -> ColumnRoles:
+    """Return the columns that fit the model's inputs, by their names or else by their number."""
     columns = [name for name in feature_columns(sheet, label) if name != person]
-    matched = _columns_named_by_graph(graph, sheet)
-    if all(tensor.keys or tensor.width == 1 for tensor in graph.inputs) and (
-        matched or len(graph.inputs) > 1
-    ):
-        for name in input_names(graph):
+    matched = _columns_named_by_model(tensors, sheet)
+    if all(tensor.keys or tensor.width == 1 for tensor in tensors) and (matched or len(tensors) > 1):
+        for name in input_names(tensors):
             if plain_name(name) not in map(plain_name, matched):
                 sheet.column(name)  # raises, with the nearest name
         spare = [name for name in columns if name not in matched and not _is_key(sheet, name)]
         label = label or _named_label(spare) or (spare[0] if len(spare) == 1 else None)
         return ColumnRoles(matched, label, by_name=True)
-    width = sum(tensor.width or 0 for tensor in graph.inputs)
+    width = sum(tensor.width or 0 for tensor in tensors)
     columns = [name for name in columns if not is_identifier(sheet, name)]
     unkeyed = [name for name in columns if not _is_key(sheet, name)]
     answers = [label] if label else [named] if (named := _named_label(columns)) else [None, *columns[-1:]]
     for kept in (unkeyed, columns):
         for answer in answers:
             names = [name for name in kept if name != answer]
-            if guess := _roles_for_width(graph, sheet, names, answer, width):
+            if guess := _roles_for_width(tensors, sheet, names, answer, width):
                 return guess
     raise sheet.error(
         f"the model takes {width:,} columns, which these {len(columns):,} do not make, even one-hot encoded; "
@@ -74,11 +74,11 @@ def guess_roles(graph: Graph, sheet: Sheet, label: str | None, person: str | Non
 
 
 def _roles_for_width(
-    graph: Graph, sheet: Sheet, names: list[str], label: str | None, width: int
+    tensors: Sequence[Tensor], sheet: Sheet, names: list[str], label: str | None, width: int
 ) -> ColumnRoles | None:
     """Return the guess under which these columns fill the model's width, plain or encoded; else None."""
     texts = {name: sorted(set(sheet.texts(name)) - {""}) for name in names if not sheet.is_numeric(name)}
-    plain = not texts or any(tensor.dtype.kind == "O" for tensor in graph.inputs)
+    plain = not texts or any(tensor.dtype.kind == "O" for tensor in tensors)
     if width in (0, len(names)) and plain:
         return ColumnRoles(names, label)
     if width == len(names):

@@ -1,6 +1,6 @@
 """A first target file for a model, from its graph and a table of rows."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +14,7 @@ from auditor.models.data.features import Feature, Statistics
 from auditor.models.data.summary import to_csv
 from auditor.models.sources.onnx.codes import listed_codes
 from auditor.models.sources.onnx.graph import Graph, read_graph
+from auditor.models.sources.protocol import Tensor
 from auditor.models.sources.wiring import plain_name, wire
 from auditor.models.target import Access
 from auditor.tables.sheets import Sheet, read_sheet
@@ -46,30 +47,47 @@ class DraftOptions:
     access: Access | None = None
 
 
-def draft(model: Path, options: DraftOptions, out: Path) -> dict[Path, bytes]:
-    """Return the contents of target.yaml and statistics.csv for a model."""
+@dataclass(frozen=True)
+class DraftedModel:
+    """What a model's file or server says of it."""
+
+    name: str
+    lines: Sequence[str]
+    """The target's `model` key."""
+    tensors: Sequence[Tensor]
+    graph: Graph | None = None
+
+
+def draft(path: Path, options: DraftOptions, out: Path) -> dict[Path, bytes]:
+    """Return the contents of target.yaml and statistics.csv for an ONNX file."""
+    graph, line = read_graph(path), f"model: {as_scalar(path_from(out, path))}"
+    return draft_files(DraftedModel(path.stem, [line], graph.inputs, graph), options, out)
+
+
+def draft_files(model: DraftedModel, options: DraftOptions, out: Path) -> dict[Path, bytes]:
+    """Return the contents of target.yaml and statistics.csv for a model of any source."""
     _check(options)
-    graph, source = read_graph(model), options.data or options.training or options.holdout
+    tensors, source = model.tensors, options.data or options.training or options.holdout
     lines = [
         "# A draft: check each guess, then run `auditor check` on this file.",
         "kind: model",
-        f"name: {as_scalar(model.stem)}  # guess: the model's file name",
-        f"model: {as_scalar(path_from(out, model))}",
+        f"name: {as_scalar(model.name)}  # guess: from its file or URL",
+        *model.lines,
         *_access_lines(options.access),
     ]
     person = options.person
     if source:
-        sheet = read_sheet(source, expected=[*input_names(graph), *filter(None, [options.label, person])])
+        sheet = read_sheet(source, expected=[*input_names(tensors), *filter(None, [options.label, person])])
         label, person = (str(sheet.column(name).name) if name else None for name in (options.label, person))
-        roles = guess_roles(graph, sheet, label, person)
-        statistics = _statistics(graph, sheet, roles, options.categorical)
+        roles = guess_roles(tensors, sheet, label, person)
+        statistics = _statistics(model, sheet, roles, options.categorical)
         origin = f"guess: the public knows these figures, computed from {as_scalar(source.name)}"
         if not roles.by_name and not roles.inputs:
             lines.append(
                 "# guess: the model takes the features unscaled, in the order of the statistics' lines"
             )
     else:
-        roles, statistics = ColumnRoles([], options.label), _blank_statistics(graph)
+        roles, statistics = ColumnRoles([], options.label), _blank_statistics(tensors)
         origin = "to fill in: the published figures of each feature, in the model's order"
     lines += [f"statistics: statistics.csv  # {origin}", *_row_lines(options, roles, out)]
     lines += [f"person: {as_scalar(person)}"] if person else []
@@ -124,21 +142,23 @@ def _row_lines(options: DraftOptions, roles: ColumnRoles, out: Path) -> Iterator
         yield line if options.training else f"# {line}"
 
 
-def _statistics(graph: Graph, sheet: Sheet, roles: ColumnRoles, categorical: Collection[str]) -> Statistics:
+def _statistics(
+    model: DraftedModel, sheet: Sheet, roles: ColumnRoles, categorical: Collection[str]
+) -> Statistics:
     """Summarise the features. Those that the user names or the graph treats as codes are categories."""
     named = [str(sheet.column(name).name) for name in categorical]
     if unused := [name for name in named if name not in roles.features]:
         raise InputError(Problem(f"--categorical names '{unused[0]}', which the model does not take"))
-    named += text_columns(graph, sheet)
-    if not roles.inputs:
+    named += text_columns(model.tensors, sheet)
+    if model.graph and not roles.inputs:
         with suppress(InputError):  # `auditor check` will ask for `inputs`
-            named += listed_codes(graph, wire(graph.inputs, list(map(Feature, roles.features)), None))
+            named += listed_codes(model.graph, wire(model.tensors, list(map(Feature, roles.features)), None))
     return public_statistics(sheet, roles.features, categorical=named)
 
 
-def _blank_statistics(graph: Graph) -> Statistics:
+def _blank_statistics(tensors: Sequence[Tensor]) -> Statistics:
     names: list[str] = []
-    for tensor in graph.inputs:
+    for tensor in tensors:
         numbered = [f"{tensor.name}_{place + 1}" for place in range(min(tensor.width or 1, 5000))]
         names += [key.partition("=")[0] for key in tensor.keys] or (
             [tensor.name] if tensor.width == 1 else numbered

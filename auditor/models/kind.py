@@ -10,6 +10,7 @@ from auditor.models.attacks.extraction import EXTRACTION
 from auditor.models.attacks.extraction.comparisons import COMPARISONS
 from auditor.models.attacks.membership import MEMBERSHIP
 from auditor.models.attacks.stored_data import STORED_DATA
+from auditor.models.guards import guarded_attack, guarded_mitigation
 from auditor.models.mitigations import outputs
 from auditor.models.mitigations.dp_training import DP_TRAINING
 from auditor.models.model import Model
@@ -38,16 +39,27 @@ MODEL = Kind(
     load=_load,
     files=lambda model: model.files,
     overview=overview,
+    finish=lambda model: model.remote.finish() if model.remote else {},
     key_of=_key_of,
     subjects=_subjects,
-    attacks=(EXTRACTION, MEMBERSHIP, ATTRIBUTE_INFERENCE, STORED_DATA),
+    attacks=(
+        guarded_attack(EXTRACTION),
+        guarded_attack(MEMBERSHIP),
+        guarded_attack(ATTRIBUTE_INFERENCE, per_feature=True),
+        STORED_DATA,
+    ),
     comparisons=COMPARISONS,
     controls=outputs.controls,
-    mitigations=(
-        outputs.ROUNDING,
-        outputs.LABELS_ONLY,
-        outputs.NOISY_BOUNDARY,
-        outputs.QUERY_LIMIT,
-        DP_TRAINING,
+    mitigations=tuple(
+        map(
+            guarded_mitigation,
+            (
+                outputs.ROUNDING,
+                outputs.LABELS_ONLY,
+                outputs.NOISY_BOUNDARY,
+                outputs.QUERY_LIMIT,
+                DP_TRAINING,
+            ),
+        )
     ),
 )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,6 +18,7 @@ from auditor.models.target import Access, Exposure, ModelTarget
 
 if TYPE_CHECKING:  # a trace audit need not wait for onnx
     from auditor.models.data.rows import Vocabulary
+    from auditor.models.remote import Remote
     from auditor.models.sources.decoder import OutputDecoder
     from auditor.models.sources.onnx.graph import Graph
     from auditor.models.sources.predictor import Predictor
@@ -52,6 +54,12 @@ class Model:
     """With `decoder`, what `bare` is made of."""
     decoder: OutputDecoder | None = None
     vocabulary: Vocabulary = field(default_factory=dict)
+    remote: Remote | None = None
+    """Set for a deployed model, which is sent only so many rows."""
+    random: bool = False
+    """The same row may get different answers."""
+    incomplete: Mapping[str, str] = field(default_factory=dict)
+    """By attack: what the source hides from it, so that it cannot pass."""
     doubt: str | None = None
     """Why the victim's answers make no sense, which makes every finding inconclusive."""
     files: tuple[Path, ...] = ()

@@ -1,5 +1,7 @@
 """What a model target turned out to hold, before any attack."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from auditor.core.measurements import Facts
@@ -15,13 +17,15 @@ FEW_FLAGGED = 0.25
 """A threshold flags almost nobody if it flags under this share of as many people as have the outcome."""
 RARE_OUTCOME = 0.02
 """The outcome's assumed share, where no labels show it."""
+MIN_R2 = -1
+"""What guessing another row's label scores. Answers that rank rows well do worse only on another scale."""
 
 
 def overview(model: Model) -> Overview:
     """Return the model's size, exposure and quality, with what loading inferred or left out."""
     features, api = model.statistics.features, model.victim.api
-    scored = model.holdout or Examples(probe_rows(features, model.allowance.sample))
-    answers = model.bare.answer(scored.rows)
+    scored = _scored_rows(model)
+    answers, notes = model.bare.answer(scored.rows), list(model.notes)
     noise = model.exposure.boundary_noise
     facts: Facts = {
         "access": model.access,
@@ -34,6 +38,7 @@ def overview(model: Model) -> Overview:
         "decimals": api.decimals,
         "query_limit": model.exposure.query_limit,
         "boundary_noise": f"epsilon {noise.epsilon:g}, zone {noise.zone:g}" if noise else None,
+        **(model.remote.facts if model.remote else {}),
     }
     if scored.labels is not None and api.classes:
         facts["accuracy"] = _share(answers.predictions == scored.labels)
@@ -41,17 +46,15 @@ def overview(model: Model) -> Overview:
             scored.labels == np.bincount(scored.labels[scored.labels >= 0]).argmax()
         )
     elif scored.labels is not None and scored.labels.std() > 0:
-        facts["r2"] = round(
-            float(1 - np.mean((answers.predictions - scored.labels) ** 2) / scored.labels.var()), 6
-        )
+        r2 = float(1 - np.mean((answers.predictions - scored.labels) ** 2) / scored.labels.var())
+        if r2 < MIN_R2 and not model.doubt:
+            notes.append(
+                "The model's answers may follow the labels on another scale, such as their logarithm."
+            )
+        else:
+            facts["r2"] = round(r2, 6)
     facts |= _threshold_facts(model, answers, scored)
-    notes = list(model.notes)
-    if not model.holdout:
-        notes.append("Without holdout rows, the model's answers were checked on draws from the statistics.")
-    if model.target and model.target.inputs_verified:
-        notes.append(
-            "The target sets `inputs_verified`, so the scale and order of its inputs were not checked."
-        )
+    notes += _scope_notes(model, len(scored.rows))
     bare = [feature.name for feature in features if feature == Feature(feature.name, integer=feature.integer)]
     if bare:
         notes.append(f"No figures are published for: {', '.join(bare)}.")
@@ -66,6 +69,25 @@ def overview(model: Model) -> Overview:
             *file_warnings(model.reads),
         ),
     )
+
+
+def _scored_rows(model: Model) -> Examples:
+    if model.holdout is None:
+        return Examples(probe_rows(model.statistics.features, model.allowance.sample))
+    count, labels = model.allowance.scoring, model.holdout.labels
+    return Examples(model.holdout.rows[:count], None if labels is None else labels[:count])
+
+
+def _scope_notes(model: Model, scored: int) -> Iterator[str]:
+    """Yield what the checks of the model left out."""
+    if model.remote and not model.remote.limits.send_real_rows:
+        yield "As `send_real_rows` is not set, the audit ran without any holdout or training rows."
+    if not model.holdout:
+        yield "Without holdout rows, the model's answers were checked on draws from the statistics."
+    elif scored < len(model.holdout.rows):
+        yield f"The model's quality was measured on {scored:,} of the holdout rows."
+    if model.target and model.target.inputs_verified:
+        yield "The target sets `inputs_verified`, so the scale and order of its inputs were not checked."
 
 
 def _threshold_facts(model: Model, answers: Answers, scored: Examples) -> Facts:

@@ -36,8 +36,13 @@ GAP_TRIAL_ROWS = 16
 """Drawn rows in which a missing value or an unpublished category is tried out."""
 
 
-def refused_categories(predictor: Predictor, statistics: Statistics, sample: int) -> dict[str, list[int]]:
-    """Return the published categories that the model refuses, as its training rows lacked them."""
+def refused_categories(
+    predictor: Predictor, statistics: Statistics, sample: int, *, lazily: bool
+) -> dict[str, list[int]]:
+    """Return the published categories that the model refuses, as its training rows lacked them.
+
+    `lazily` looks only if the model refuses the drawn sample.
+    """
 
     def takes(rows: Rows) -> bool:
         try:
@@ -47,6 +52,8 @@ def refused_categories(predictor: Predictor, statistics: Statistics, sample: int
         return True
 
     drawn = probe_rows(statistics.features, sample)[:MAX_FIRST_TRIES]
+    if lazily and takes(drawn):
+        return {}
     usual = next((row for row in drawn if takes(row[None])), drawn[0])
     predictor(usual[None])  # raises if the model takes no row at all
     refused = {}
@@ -68,14 +75,17 @@ def probe(
 ) -> Model:
     """Ask about drawn and real rows, and return the model with its victim and its labelled rows.
 
-    `rows` and `sheets` are those of the holdout and training files, by these names.
+    `rows` and `sheets` are those of the holdout and training files, by these names. Rows that must not be
+    sent are left out of `rows`.
     """
     drawn = probe_rows(statistics.features, allowance.sample)
     replies = [predictor(drawn)]
     usable, kept, remarks = {}, {}, []
     asked_labels: list[str] = []
     for name, own in rows.items():
-        refused = unanswerable(own, statistics.features, drawn[:GAP_TRIAL_ROWS], predictor)
+        refused = unanswerable(
+            own, statistics.features, drawn[: min(GAP_TRIAL_ROWS, allowance.sample // 100 + 1)], predictor
+        )
         own, kept[name], remark = mended(own, refused, statistics.features, name)
         usable[name] = own[kept[name]]
         texts = sheets[name].texts(target.label).to_numpy()[kept[name]] if target.label else None
@@ -84,7 +94,12 @@ def probe(
         asked_labels += [] if texts is None else texts.tolist()
         remarks.append(remark)
     outputs = replace(replies[0], arrays=concatenate([reply.arrays for reply in replies]))
-    true_labels = target.classes or distinct_labels(asked_labels or list(statistics.by_class))
+    in_files = (
+        [text for sheet in sheets.values() for text in sheet.texts(target.label).unique()]
+        if target.label
+        else []
+    )
+    true_labels = target.classes or distinct_labels(in_files or list(statistics.by_class))
     decoder = infer_decoder(outputs, target.output, true_labels)
     classes, notes = decoder.classes, []
     if target.classes:
@@ -96,7 +111,7 @@ def probe(
             notes.append(
                 f"The model numbers its classes. By its answers they stand for: {', '.join(classes)}."
             )
-    if decoder.kind == "value" and not target.output.kind and not asked_labels:
+    if decoder.kind == "value" and not target.output.kind and not in_files:
         notes.append(
             "The model's one number is read as a regressor's value; `output.kind` can say otherwise."
         )
@@ -154,8 +169,8 @@ def _sample(rows: Rows, texts: NDArray[Any] | None, count: int) -> tuple[Rows, N
 def _ask(predictor: Predictor, rows: Rows, sheet: Sheet) -> Outputs:
     try:
         return predictor(rows)
-    except RowsRefused:  # its message may quote the row
-        raise sheet.error("the model fails on some of these rows, or returns NaN for them") from None
+    except RowsRefused as error:  # its detail may quote the row
+        raise sheet.error(f"{error.cause} for some of these rows") from None
 
 
 def _labelled(

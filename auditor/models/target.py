@@ -1,6 +1,6 @@
 """The target file of a model."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -17,32 +17,41 @@ from pydantic_core import core_schema
 
 from auditor.core.context import Context
 from auditor.core.records import LocalFile, Record
+from auditor.models.remote_target import Endpoint, Predict, RemoteFunction, RemoteLimits
 
-Predict = Callable[[pd.DataFrame], Any]
-"""Takes raw features; returns labels, probabilities or values, one for each row."""
 OutputKind = Literal["probabilities", "logits", "label", "value"]
-
-
 Access = Literal["internal", "api", "file"]
 
 
-class _FileOr:
-    """A path in a target file and its schema; from Python, also the object that the file would hold."""
+class _ValidatedAs:
+    """Gives a field the validation and schema of another type, as a function or frame has none."""
 
-    def __init__(self, accepts: Callable[[object], bool]) -> None:
-        self._accepts = accepts
+    def __init__(self, written: object) -> None:
+        self._written = written
 
     def __get_pydantic_core_schema__(self, _source: object, handler: Any) -> core_schema.CoreSchema:
-        def validate(value: object, as_file: ValidatorFunctionWrapHandler) -> object:
-            return value if self._accepts(value) else as_file(value)
-
-        schema: core_schema.CoreSchema = handler.generate_schema(
-            Annotated[LocalFile, WrapValidator(validate)]
-        )
+        schema: core_schema.CoreSchema = handler.generate_schema(self._written)
         return schema
 
 
-Table = Annotated[LocalFile | pd.DataFrame, _FileOr(lambda value: isinstance(value, pd.DataFrame))]
+def _frame(value: object, as_file: ValidatorFunctionWrapHandler) -> object:
+    return value if isinstance(value, pd.DataFrame) else as_file(value)
+
+
+def _source(value: object, as_file: ValidatorFunctionWrapHandler, info: ValidationInfo) -> object:
+    if isinstance(value, Mapping):
+        record = RemoteFunction if callable(value.get("function")) else Endpoint
+        return record.model_validate(value, context=info.context)
+    if isinstance(value, str) and value.startswith(("http://", "https://")):
+        raise ValueError("an endpoint is written as `model: {url: ...}`")
+    return value if callable(value) or isinstance(value, RemoteLimits) else as_file(value)
+
+
+Table = Annotated[LocalFile | pd.DataFrame, _ValidatedAs(Annotated[LocalFile, WrapValidator(_frame)])]
+ModelSource = Annotated[
+    LocalFile | Endpoint | Predict | RemoteFunction,
+    _ValidatedAs(Annotated[LocalFile, WrapValidator(_source, json_schema_input_type=LocalFile | Endpoint)]),
+]
 Name = Annotated[
     str, WrapValidator(lambda value, as_text: as_text(str(value) if type(value) is bool else value))
 ]
@@ -123,8 +132,8 @@ class ModelTarget(Record):
     kind: Literal["model"] = "model"
     name: str | None = None
     context: Context = Context()
-    model: Annotated[LocalFile | Predict, _FileOr(callable)]
-    """An ONNX file."""
+    model: ModelSource
+    """An ONNX file or an endpoint."""
     access: Access = "api"
     """Who can reach the model: only the owner's systems, outside clients, or anyone who gets its file."""
     statistics: Table

@@ -10,7 +10,13 @@ import numpy as np
 
 from auditor.models.data.features import Rows
 from auditor.models.input_checks.graph_ranges import has_scaler, outside_graph_ranges, unknown_categories
-from auditor.models.input_checks.perturbations import better_perturbation, labelled_sample, perturbations
+from auditor.models.input_checks.output_columns import better_column
+from auditor.models.input_checks.perturbations import (
+    LabelledSample,
+    better_perturbation,
+    labelled_sample,
+    perturbations,
+)
 from auditor.models.input_checks.scaling import (
     expects_small_numbers,
     saturation,
@@ -35,8 +41,15 @@ MIN_GAIN_IF_PLAUSIBLE = 0.1
 
 def find_doubt(model: Model, file_orders: Sequence[Sequence[str]]) -> str | None:
     """Return why the model's answers cannot be trusted, if so. `file_orders` are the data files' columns."""
+    sample = labelled_sample(model)
+    if sample and (column := better_column(sample)) is not None:
+        return (
+            f"The labels fit column {column} of the model's output better than all its columns together. "
+            f"If it predicts several things, set `output: {{column: {column}}}`;"
+            " else `output: {kind: logits}`."
+        )
     verified = model.target is not None and model.target.inputs_verified
-    if not verified and (sign := _sign_of_wrong_inputs(model, file_orders)):
+    if not verified and (sign := _sign_of_wrong_inputs(model, sample, file_orders)):
         return (
             f"The inputs' scaling or column order may differ from training: {sign}. {ADVICE} "
             "If production does feed the model in this way, set `inputs_verified: true`."
@@ -44,7 +57,9 @@ def find_doubt(model: Model, file_orders: Sequence[Sequence[str]]) -> str | None
     return lack_of_skill(model)
 
 
-def _sign_of_wrong_inputs(model: Model, file_orders: Sequence[Sequence[str]]) -> str | None:
+def _sign_of_wrong_inputs(
+    model: Model, sample: LabelledSample | None, file_orders: Sequence[Sequence[str]]
+) -> str | None:
     """Return a clause that names the first sign found."""
     assert model.predictor
     encoder, graph, rows = model.predictor.encoder, model.graph, _typical_rows(model)
@@ -56,7 +71,7 @@ def _sign_of_wrong_inputs(model: Model, file_orders: Sequence[Sequence[str]]) ->
             graph, encoder, np.vstack([matrix, encoder.to_matrix(extremes)])
         ):
             return sign
-    if sample := labelled_sample(model):
+    if sample:
         plausible = (graph and has_scaler(graph)) or thrives_unscaled(model, matrix)
         min_gain = (
             MIN_GAIN_IF_PLAUSIBLE if plausible else MIN_GAIN_IN_TRAINING if model.training else MIN_GAIN

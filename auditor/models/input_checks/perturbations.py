@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from auditor.core.errors import InputError
 from auditor.core.names import fold
 from auditor.models.model import Model, balanced_sample
 from auditor.models.oracle import Answers
+from auditor.models.sources.decoder import UnknownClass
 from auditor.models.sources.encoders import InputColumn, Matrix
+from auditor.models.sources.protocol import RowsRefused
 
 SCREENING_ROWS = 200
 TESTING_ROWS = 2000
@@ -53,12 +54,17 @@ class LabelledSample:
     def gain(self, change: Change, rows: int = TESTING_ROWS) -> Gain:
         """Return the gain from a change, on the first `rows` rows. It is -inf if the model refuses them."""
         matrix, labels = self.matrix[:rows], self.labels[:rows]
-        before = _row_scores(answer_matrix(self.model, matrix), labels)
+        before = answer_matrix(self.model, matrix)
         try:
-            gains = _row_scores(answer_matrix(self.model, change(matrix)), labels) - before
-        except InputError:
+            return compare(before, answer_matrix(self.model, change(matrix)), labels)
+        except (RowsRefused, UnknownClass):
             return Gain(-np.inf, -np.inf)
-        return Gain(float(gains.mean()), float(gains.mean() / (_standard_error(gains, labels) + 1e-12)))
+
+
+def compare(before: Answers, after: Answers, labels: NDArray[Any]) -> Gain:
+    """Return how much better the second answers rank these rows: in AUC, or in a regressor's rank error."""
+    gains = row_scores(after, labels) - row_scores(before, labels)
+    return Gain(float(gains.mean()), float(gains.mean() / (standard_error(gains, labels) + 1e-12)))
 
 
 def labelled_sample(model: Model) -> LabelledSample | None:
@@ -79,10 +85,7 @@ def answer_matrix(model: Model, matrix: Matrix) -> Answers:
 def better_perturbation(
     sample: LabelledSample, candidates: Iterator[Perturbation], min_gain: float
 ) -> Perturbation | None:
-    """Return the perturbation that gains most, if that is significant and at least `min_gain`.
-
-    The gain is in AUC, or in a regressor's error as a share of the labels' spread.
-    """
+    """Return the perturbation that gains most, if that is significant and at least `min_gain`."""
     # Screening may send as many rows as two samples, and the finalists as many as one.
     allowed = sample.model.allowance.sample
     tried = list(islice(candidates, min(MAX_PERTURBATIONS, 2 * allowed // SCREENING_ROWS)))
@@ -134,11 +137,15 @@ def _swaps(columns: Sequence[InputColumn], among: Sequence[int]) -> Iterator[Per
                 yield Perturbation(description, partial(_move, [one, other], [other, one]))
 
 
-def _row_scores(answers: Answers, labels: NDArray[Any]) -> Matrix:
-    """Score each row. A classifier's scores average to its AUC, which no threshold or class weight moves."""
+def row_scores(answers: Answers, labels: NDArray[Any]) -> Matrix:
+    """Score each row by ranks alone, which no threshold or transform of the label moves.
+
+    A classifier's scores average to its AUC. A regressor's average to 0 at best, and to -1 by chance.
+    """
     if labels.dtype.kind == "f":
-        spread = np.abs(labels - labels.mean()).mean() or 1
-        return np.asarray(-np.abs(answers.predictions - labels) / spread)
+        guessed, true = (pd.Series(each).rank(pct=True).to_numpy() for each in (answers.predictions, labels))
+        rising, falling = abs(guessed - true), abs(1 - guessed - true)
+        return np.asarray(-3 * (rising if rising.sum() <= falling.sum() else falling))
     placements = np.full(len(labels), 0.5)
     for label in np.unique(labels):
         own = labels == label
@@ -153,7 +160,7 @@ def _row_scores(answers: Answers, labels: NDArray[Any]) -> Matrix:
     return placements
 
 
-def _standard_error(gains: Matrix, labels: NDArray[Any]) -> float:
+def standard_error(gains: Matrix, labels: NDArray[Any]) -> float:
     """Return the standard error of the mean gain. For two classes it is that of DeLong et al. (1988)."""
     if labels.dtype.kind == "f":
         return float(gains.std() / np.sqrt(len(gains)))

@@ -1,9 +1,11 @@
 """Whether the model does better than chance, and gives more than one answer."""
 
 import numpy as np
+import pandas as pd
 
 from auditor.models.data.labels import inferred_classes, label_indices
 from auditor.models.data.rows import plausible_rows
+from auditor.models.input_checks.perturbations import row_scores, standard_error
 from auditor.models.model import Examples, Model, balanced_sample
 from auditor.models.oracle import Victim
 from auditor.models.probe_rows import PROBE_ROWS, probe_rows
@@ -12,7 +14,7 @@ from auditor.stats.intervals import MIN_SCORED
 MIN_Z = 2.33
 """Better than chance, at the 1% level."""
 MIN_SKILL = 0.05
-"""The least informedness, or correlation for a regressor, however many rows make it significant."""
+"""The least informedness, or rank correlation for a regressor, however many rows make it significant."""
 MIN_OTHERS_IF_REAL = 0.1
 """The share of a small file's rows that must get another answer than the commonest."""
 MIN_OTHERS_IF_DRAWN = 0.05
@@ -27,7 +29,7 @@ def lack_of_skill(model: Model) -> str | None:
     """Return a warning if the model nearly always gives one answer, or is no better than chance."""
     count, scored = model.allowance.sample, model.holdout or model.training
     labelled = [each for each in (model.training, model.holdout) if each and each.labels is not None]
-    skilled = next((each for each in labelled if _has_skill(model.bare, balanced_sample(each, count))), None)
+    skilled = next((each for each in labelled if _is_skilled_on(model, each)), None)
     # Skill on the training rows shows a sound model, even one that has learnt nothing but those rows.
     # And a sample of a larger file could miss the few rows that a skilled model of rare events flags.
     if skilled and (skilled is model.training or len(skilled.rows) > count):
@@ -43,16 +45,27 @@ def lack_of_skill(model: Model) -> str | None:
     return None
 
 
+def _is_skilled_on(model: Model, examples: Examples) -> bool:
+    """Tell whether the model beats chance on a file's rows, or on the sample of them that it may be sent."""
+    sample = balanced_sample(examples, model.allowance.sample)
+    if _has_skill(model.bare, sample):
+        return True
+    if len(examples.rows) <= model.allowance.sample or model.bare.api.output != "probabilities":
+        return False
+    # A small sample may hold too few decisions to show it, while the AUC of the scores does.
+    labels = np.asarray(sample.labels)
+    gains = row_scores(model.bare.answer(sample.rows), labels) - 0.5
+    return bool(gains.mean() > max(MIN_Z * standard_error(gains, labels), MIN_SKILL / 2))
+
+
 def _has_skill(victim: Victim, examples: Examples) -> bool:
     """Tell whether the predictions match the labels significantly better than chance."""
     assert examples.labels is not None
     guesses, labels = victim.answer(examples.rows).predictions, examples.labels
     if not victim.api.classes:
-        # An overfitted regressor may do worse than the mean, but not worse than another row's label would.
-        in_range = np.mean((guesses - labels) ** 2) < 2 * labels.var() and guesses.std() > 0
-        return bool(
-            in_range and np.corrcoef(guesses, labels)[0, 1] > max(MIN_Z / len(labels) ** 0.5, MIN_SKILL)
-        )
+        # Spearman's correlation, as the model may have been trained on a transform of the label.
+        ranks = pd.DataFrame({"guess": guesses, "label": labels}).corr("spearman").to_numpy()[0, 1]
+        return bool(abs(ranks) > max(MIN_Z / len(labels) ** 0.5, MIN_SKILL))
     guesses, labels = guesses[labels >= 0].astype(np.int64), labels[labels >= 0].astype(np.int64)
     guessed, true = (
         np.bincount(each, minlength=len(victim.api.classes)) / len(each) for each in (guesses, labels)

@@ -24,6 +24,8 @@ MIN_ON_OTHER_GRID = 0.6
 MAX_ON_OWN_GRID = 0.1
 MAX_GRID_OVERLAP = 0.2
 
+_MEMBER = 6
+
 
 @dataclass(frozen=True)
 class TreeSplits:
@@ -43,7 +45,13 @@ def tree_splits(graph: Graph) -> dict[str, TreeSplits]:
                 numpy_helper.to_array(stored) if stored else np.array(attribute(node, "nodes_values") or [])
             )
             modes = attribute(node, "nodes_modes")
-            branch = np.isfinite(values) & (np.array(modes) != b"LEAF" if isinstance(modes, list) else True)
+            # TreeEnsemble numbers its modes, and a test of membership has no threshold.
+            ordered = (
+                np.array(modes) != b"LEAF"
+                if isinstance(modes, list)
+                else numpy_helper.to_array(modes) != _MEMBER
+            )
+            branch = np.isfinite(values) & ordered
             columns = np.array(attribute(node, "nodes_featureids") or [], dtype=np.int64)
             if branch.any():
                 by_tensor.setdefault(node.input[0], []).append((columns[branch], values[branch]))

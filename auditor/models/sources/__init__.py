@@ -2,5 +2,5 @@
 
     rows -> InputEncoder -> MeteredSource -> Source -> Outputs -> OutputDecoder -> Answers
 
-A new kind of source implements `protocol.Source`, and `models/load.py` opens it.
+A new kind of source implements `protocol.Source`, and `models/connection.py` opens it.
 """

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from auditor.models.sources.decoder import OutputDecoder, output_error
+from auditor.models.sources.decoder import OutputDecoder, output_error, stated_column
 from auditor.models.sources.protocol import Outputs
 from auditor.models.target import OutputKind
 from auditor.tables.sheets import positions, spelling
@@ -41,7 +41,9 @@ def classes_of_labels(
     return tuple(seen) if len(seen) > 1 else (*seen, "any other")
 
 
-def with_classes(decoder: OutputDecoder, outputs: Outputs, width: int) -> OutputDecoder:
+def with_classes(
+    decoder: OutputDecoder, outputs: Outputs, width: int, true_labels: Sequence[str]
+) -> OutputDecoder:
     """Name the classes of `width` columns of scores, and check that the scores fit the model's labels."""
     _check_count(width)
     count = max(width, 2)
@@ -50,6 +52,9 @@ def with_classes(decoder: OutputDecoder, outputs: Outputs, width: int) -> Output
     if decoder.label is None:
         return replace(decoder, classes=next(classes for classes in class_lists if len(classes) == count))
     seen = seen_labels(outputs.arrays[decoder.label])
+    if decoder.kind == "probabilities" and width == 1 and _is_confidence(decoder, outputs):
+        classes = classes_of_labels(seen, outputs.class_lists, true_labels, indices=False)
+        return replace(decoder, classes=classes, confidence=True)
     options = [
         replace(decoder, classes=classes, weights=weights)
         for classes in (*class_lists, tuple(sorted(seen, key=spelling)))
@@ -71,6 +76,14 @@ def with_classes(decoder: OutputDecoder, outputs: Outputs, width: int) -> Output
         cause = f"the scores in '{decoder.scores}' do not fit the labels in '{decoder.label}'"
         raise output_error(f"{cause}; set `name` to the output that clients get")
     return best
+
+
+def _is_confidence(decoder: OutputDecoder, outputs: Outputs) -> bool:
+    """Tell whether one column holds the given label's probability: high for each label, with no threshold."""
+    scores = pd.Series(stated_column(outputs.arrays[decoder.scores or ""], decoder.stated)[:, 0])
+    by_label = scores.groupby(outputs.arrays[decoder.label or ""][:, 0])
+    overlap = by_label.ngroups > 2 or by_label.min().max() < by_label.max().min()
+    return bool(by_label.ngroups > 1 and overlap and by_label.median().min() >= 1 / by_label.ngroups)
 
 
 def _check_count(classes: int) -> None:

@@ -9,9 +9,14 @@ from numpy.typing import NDArray
 
 from auditor.core.errors import InputError, Problem
 from auditor.models.oracle import Answers, Api
+from auditor.models.sources.heads import one_head
 from auditor.models.sources.protocol import Outputs, RowsRefused
 from auditor.models.target import ModelOutput, OutputKind
 from auditor.tables.sheets import positions
+
+
+class UnknownClass(InputError):
+    """The model answered with a label that is none of its known classes."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +31,10 @@ class OutputDecoder:
     """As the model itself names them."""
     weights: NDArray[np.float64] | None = None
     """Turns raw scores into one for each class that is higher the likelier the class is."""
+    confidence: bool = False
+    """The one column of scores is the probability of the label that was given, whichever that is."""
+    head: tuple[int, int] | None = None
+    """Where the model predicts several labels: which to read, and of how many."""
     stated: ModelOutput
     """What the target says of the output."""
 
@@ -38,12 +47,16 @@ class OutputDecoder:
 
     def answers(self, outputs: Outputs) -> Answers:
         """Return the predictions, and the probabilities where the model has scores."""
+        outputs = one_head(outputs, *self.head) if self.head else outputs
         if self.scores is None:
             return Answers(self._labels(outputs))
         scores = stated_column(outputs.arrays[self.scores], self.stated).astype(float)
         require_finite(Outputs({self.scores: scores}))
         if self.kind == "value":
             return Answers(scores[:, 0])
+        if self.confidence:
+            given = self._labels(outputs)[:, None] == np.arange(len(self.classes))
+            scores = np.where(given, scores, (1 - scores) / (len(self.classes) - 1))
         probabilities = _probabilities(scores if self.weights is None else scores @ self.weights, self.kind)
         if self.stated.threshold:
             return Answers((probabilities[:, 1] >= self.stated.threshold).astype(np.int64), probabilities)
@@ -68,15 +81,14 @@ class OutputDecoder:
         places = positions(map(str, distinct), self.classes)
         if (places < 0).any():
             cause = "the model answered with a class that it had not given before; list all its classes here"
-            raise InputError(Problem(cause, key=("classes",)))
+            raise UnknownClass(Problem(cause, key=("classes",)))
         return places[index]
 
 
 def require_finite(outputs: Outputs) -> None:
     """Raise `RowsRefused` if any row's outputs hold NaN or infinity."""
     if outputs.unanswered.any():
-        cause = "the model returns NaN or infinity for rows like those that the statistics describe"
-        raise RowsRefused(Problem(cause, key=("model",)))
+        raise RowsRefused("the model returns NaN or infinity", "it does so within the statistics' range")
 
 
 def output_error(message: str) -> InputError:

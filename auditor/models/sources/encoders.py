@@ -76,8 +76,7 @@ def tensor_encoder(
                 limit = np.finfo(tensor.dtype).max
                 arrays[tensor.name] = matrix[:, span].clip(-limit, limit).astype(tensor.dtype)
             elif np.isnan(matrix[:, span]).any():
-                cause = f"the input '{tensor.name}' takes no missing value"
-                raise RowsRefused(Problem(cause, key=("model",)))
+                raise RowsRefused(f"the input '{tensor.name}' takes no missing value")
             else:
                 arrays[tensor.name] = matrix[:, span].round().astype(np.int64).astype(tensor.dtype)
         return arrays

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from auditor.core.errors import InputError, Problem
+from auditor.models.remote_target import Predict
 from auditor.models.sources.protocol import Arrays, Outputs, RowsRefused
-from auditor.models.target import Predict
 
 
 @dataclass(frozen=True)
@@ -21,10 +21,12 @@ class FunctionSource:
         frame = pd.DataFrame({name: column[:, 0] for name, column in feeds.items()}).infer_objects()
         try:
             answer = self.predict(frame)
-            table = pd.DataFrame(answer if isinstance(answer, pd.DataFrame | list) else np.atleast_1d(answer))
         except Exception as error:  # the user's own code
-            cause = f"the function raised {type(error).__name__}: {error}"
-            raise RowsRefused(Problem(cause, key=("model",))) from error
+            raise RowsRefused(f"the function raised {type(error).__name__}", str(error)) from error
+        try:
+            table = pd.DataFrame(answer if isinstance(answer, pd.DataFrame | list) else np.atleast_1d(answer))
+        except ValueError:  # more than two dimensions
+            table = pd.DataFrame()
         if len(table) != len(frame) or table.empty:
             raise InputError(Problem("the function must return one answer for each row", key=("model",)))
         class_lists = [tuple(map(str, table.columns))] if table.shape[1] > 1 else []

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from auditor.core.errors import Problem
 from auditor.models.data.features import Rows
 from auditor.models.oracle import Answers
 from auditor.models.sources.decoder import OutputDecoder, require_finite
@@ -45,6 +44,5 @@ class Predictor:
         moved = np.where(failed[:, None] & ~np.isnan(rows), within, rows)
         try:
             return decoder.answers(self.source.run(self.encoder(moved)))
-        except RowsRefused:  # its message may quote a real row
-            cause = "the model fails, or returns NaN, on some queries within the statistics' range"
-            raise RowsRefused(Problem(cause, key=("model",))) from None
+        except RowsRefused as error:  # its detail may quote a real row
+            raise RowsRefused(f"{error.cause} during an attack") from None

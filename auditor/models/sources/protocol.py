@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from auditor.core.errors import InputError
+from auditor.core.errors import InputError, Problem
 
 Arrays = Mapping[str, NDArray[Any]]
 """Two-dimensional arrays by name, each with one line for each row."""
@@ -16,6 +17,24 @@ Arrays = Mapping[str, NDArray[Any]]
 
 class RowsRefused(InputError):
     """The model raised an error on some rows, or answered them with NaN."""
+
+    def __init__(self, cause: str, detail: str = "", file: Path | None = None) -> None:
+        """`detail` is the model's own message, which may quote a row. `cause` never does."""
+        message = f"{cause}: {detail}" if detail else cause
+        super().__init__(Problem(message, file, key=() if file else ("model",)))
+        self.cause = cause
+
+
+class ServerFault(RowsRefused):
+    """A server failed on some rows. That may be their fault, or may pass."""
+
+
+class ConnectionLost(InputError):
+    """No whole reply arrived."""
+
+
+class BatchTooLarge(InputError):
+    """The source takes fewer rows at a time."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +53,12 @@ class Tensor:
         rest = [size or 0 for size in self.shape[1:]]
         return (int(np.prod(rest)) or None) if self.shape else None
 
+    def shaped(self, feed: NDArray[Any]) -> NDArray[Any]:
+        """Return rows in the shape that this input declares."""
+        if len(self.shape) == 1:
+            return feed.ravel()
+        return feed.reshape(len(feed), *(size or -1 for size in self.shape[1:])) if self.shape else feed
+
 
 @dataclass(frozen=True)
 class Outputs:
@@ -44,6 +69,8 @@ class Outputs:
     """Lists that may name the classes, likeliest first."""
     operators: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """For each output, the ONNX operators that compute it. Empty for a black box."""
+    version: str | None = None
+    """Of the model that answered, where its server says."""
 
     @property
     def unanswered(self) -> NDArray[np.bool_]:
@@ -56,7 +83,7 @@ class Outputs:
 
 
 class Source(Protocol):
-    """Whatever answers queries, such as an ONNX graph or a prediction function."""
+    """Whatever answers queries: an ONNX graph, a prediction function or an endpoint."""
 
     def run(self, feeds: Arrays, /) -> Outputs:
         """Return the model's outputs for these inputs. Raise `RowsRefused` if it cannot take them."""

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
+from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
@@ -111,10 +112,23 @@ def test_a_model_of_noise_is_sound_if_it_has_learnt_its_training_rows():
     assert loaded(memory.predict_proba, holdout=holdout, training=training, label="y").doubt is None
 
 
-def test_a_regressor_on_the_wrong_scale():
+@pytest.mark.parametrize("transform", [np.log, lambda y: 100.0 * y, lambda y: 1 / y])
+def test_a_regressor_of_a_transformed_label_is_sound_but_not_with_its_columns_swapped(tmp_path, transform):
+    truth = np.exp(8 + (HOLDOUT[NUMBERS] - CENTER) / SCALE @ [0.5, 0.1, 0.2])
+    features = ((HOLDOUT[NUMBERS] - CENTER) / SCALE).to_numpy(np.float32)
+    model = export(tmp_path / "m.onnx", LinearRegression().fit(features, transform(truth)), features)
+    keys = {"holdout": HOLDOUT.assign(y=truth), "label": "y"}
+    found = overview(loaded(model, inputs=SCALED, **keys))
+    assert found.warnings == ()
+    assert "another scale" in " ".join(found.notes)
+    assert "clearly better" in loaded(model, inputs=[SCALED[1], SCALED[0], SCALED[2]], **keys).doubt
+    assert "standardised" in loaded(model, **keys).doubt
+
+
+def test_a_regressor_must_follow_its_labels():
     keys = {"holdout": HOLDOUT.assign(y=HOLDOUT.age * 2.5), "label": "y"}
     assert overview(loaded(lambda frame: frame.age * 2.5, **keys)).facts["r2"] == 1
-    assert loaded(lambda frame: frame.age * 250.5, **keys).doubt
+    assert "chance" in loaded(lambda frame: frame.ratio * 250.5, **keys).doubt
 
 
 def test_overview_reports_class_shares_and_accuracy(tmp_path):

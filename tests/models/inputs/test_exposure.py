@@ -35,7 +35,8 @@ def test_boundary_noise_is_no_use_beside_probabilities():
 
 
 def test_the_schema_shows_files_where_python_may_give_objects():
-    assert ModelTarget.model_json_schema()["properties"]["model"]["format"] == "path"
+    file, endpoint = ModelTarget.model_json_schema()["properties"]["model"]["anyOf"]
+    assert (file["format"], endpoint["$ref"]) == ("path", "#/$defs/Endpoint")
 
 
 @pytest.mark.parametrize("threshold", [0.15, 0.5, 0.8])

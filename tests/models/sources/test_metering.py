@@ -5,6 +5,7 @@ import pytest
 
 from auditor.models.load import with_onnx
 from auditor.models.oracle import Oracle, ask_together
+from auditor.models.remote_target import RemoteLimits
 from auditor.models.sources import metering
 from auditor.models.sources.metering import MeteredSource, RowCapReached
 from auditor.models.sources.protocol import Outputs
@@ -41,7 +42,7 @@ def test_a_full_cache_is_emptied(monkeypatch):
 
 def test_nothing_is_sent_past_the_cap_but_known_rows_are_still_answered():
     inner = Doubler()
-    source = MeteredSource(inner, cached=True, max_rows=3)
+    source = MeteredSource(inner, cached=True, limits=RemoteLimits(max_rows=3))
     ask(source, [1, 2])
     with pytest.raises(RowCapReached):
         ask(source, [3, 4])

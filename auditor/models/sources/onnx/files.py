@@ -1,11 +1,13 @@
 """Reading an ONNX file with its external weights, within limits of size and place."""
 
 from collections.abc import Iterable, Iterator
+from functools import cache
+from itertools import chain
 from pathlib import Path
 
 import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
-from onnx import external_data_helper
+from onnx import external_data_helper, inliner
 
 from auditor.core.errors import InputError, Problem
 from auditor.core.files import accessing
@@ -13,6 +15,8 @@ from auditor.tables.formats import refuse_foreign
 
 MAX_BYTES = 2_000_000_000
 """Protocol Buffers cannot serialise more, and onnxruntime gets the model as one message."""
+MAX_INLINED_BYTES = 100_000_000
+"""A few functions that each call the next twice would otherwise expand without bound."""
 
 
 def read_proto(path: Path | bytes) -> tuple[onnx.ModelProto, tuple[Path, ...]]:
@@ -28,7 +32,7 @@ def read_proto(path: Path | bytes) -> tuple[onnx.ModelProto, tuple[Path, ...]]:
     if not proto.graph.node:
         refuse_foreign(path)
         raise InputError(Problem("not an ONNX model: it is empty, cut off or in another format", path))
-    external = filter(external_data_helper.uses_external_data, _weights(proto.graph))
+    external = filter(external_data_helper.uses_external_data, _weights(proto))
     locations = {e.value for tensor in external for e in tensor.external_data if e.key == "location"}
     files = (path, *(path.parent / location for location in sorted(locations)))
     if any(not file.resolve().is_relative_to(path.parent.resolve()) for file in files[1:]):
@@ -39,6 +43,30 @@ def read_proto(path: Path | bytes) -> tuple[onnx.ModelProto, tuple[Path, ...]]:
     except (onnx.checker.ValidationError, ValueError, OSError) as error:
         raise InputError(Problem(f"its external weights cannot be read: {error}", path)) from None
     return proto, files
+
+
+def inline_functions(proto: onnx.ModelProto, path: Path | None) -> onnx.ModelProto:
+    """Return the model with the nodes of its local functions in its graph, where they can be read."""
+    bodies = {(each.domain, each.name, each.overload): each for each in proto.functions}
+
+    @cache
+    def size(function: tuple[str, str, str]) -> int:
+        return expanded_size(bodies[function]) if function in bodies else 0
+
+    def expanded_size(body: onnx.GraphProto | onnx.FunctionProto) -> int:
+        return sum(
+            node.ByteSize() + size((node.domain, node.op_type, node.overload)) for node in _nodes(body)
+        )
+
+    if not bodies:
+        return proto
+    try:
+        if expanded_size(proto.graph) <= proto.ByteSize() + MAX_INLINED_BYTES:
+            return inliner.inline_local_functions(proto)
+        cause = f"they expand past the limit of {MAX_INLINED_BYTES // 10**6} MB"
+    except (RuntimeError, onnx.checker.ValidationError):  # also RecursionError
+        cause = "they call themselves, or do not fit their calls"
+    raise InputError(Problem(f"its local functions cannot be read: {cause}", path))
 
 
 def subgraphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:
@@ -56,9 +84,15 @@ def _check_size(files: Iterable[Path]) -> None:
             raise InputError(Problem(cause, file))
 
 
-def _weights(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
-    yield from graph.initializer
-    for node in graph.node:
-        yield from (each.t for each in node.attribute if each.HasField("t"))
+def _nodes(body: onnx.GraphProto | onnx.FunctionProto) -> Iterator[onnx.NodeProto]:
+    for node in body.node:
+        yield node
         for inner in subgraphs(node):
-            yield from _weights(inner)
+            yield from _nodes(inner)
+
+
+def _weights(proto: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
+    yield from proto.graph.initializer
+    for node in chain(_nodes(proto.graph), *map(_nodes, proto.functions)):
+        for each in node.attribute:
+            yield from (each.t, *each.tensors, *each.g.initializer)

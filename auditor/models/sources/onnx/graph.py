@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
 from auditor.core.errors import InputError, Problem
-from auditor.models.sources.onnx.files import read_proto, subgraphs
+from auditor.models.sources.onnx.files import inline_functions, read_proto, subgraphs
 from auditor.models.sources.protocol import Tensor
 
 # Operators that move values about and change none.
@@ -37,6 +37,8 @@ PREPARING = RESHAPING | {
     "OneHotEncoder",
     "Scaler",
 }
+# `post_transform` is a name, and in TreeEnsemble a number.
+_TRANSFORMS = {b"LOGISTIC": ["Sigmoid"], b"SOFTMAX": ["Softmax"], 2: ["Sigmoid"], 1: ["Softmax"]}
 _PREDICTING = re.compile("Classifier|Regressor|TreeEnsemble")
 
 
@@ -46,12 +48,12 @@ class Graph:
 
     origin: Path | bytes
     proto: onnx.ModelProto
-    """With maps replaced by tensors, and without the outputs that only repeat an input."""
+    """With functions inlined, maps replaced by tensors, and no output that only repeats an input."""
     files: tuple[Path, ...]
     """The model, then its external weights. Empty for a model that was made in memory."""
     inputs: tuple[Tensor, ...]
     idle: tuple[Tensor, ...]
-    """Inputs that no answer depends on, such as the label."""
+    """Required inputs that no answer depends on, such as the label."""
     class_lists: tuple[tuple[str, ...], ...]
     """Lists in the graph that may name the classes, likeliest first."""
 
@@ -75,11 +77,10 @@ class Graph:
 
     def operators(self, output: str) -> list[str]:
         """Return the operators behind an output, in order. A classifier's final transform counts as one."""
-        transforms = {b"LOGISTIC": ["Sigmoid"], b"SOFTMAX": ["Softmax"]}
         return [
             name
             for node in self.ancestors([output])
-            for name in (node.op_type, *transforms.get(attribute(node, "post_transform"), []))
+            for name in (node.op_type, *_TRANSFORMS.get(attribute(node, "post_transform"), []))
         ]
 
     def constant(self, name: str) -> NDArray[Any] | None:
@@ -101,9 +102,11 @@ class Graph:
 def read_graph(origin: Path | bytes) -> Graph:
     """Read an ONNX file or its content, and find its inputs and the outputs that answer."""
     proto, files = read_proto(origin)
+    proto = inline_functions(proto, files[0] if files else None)
     graph = proto.graph
     class_lists = _class_lists(graph)
     keys = _replace_maps(graph)
+    _spell_out_sigmoids(proto)
     steps = {o.name: {node.op_type for node in _ancestors(graph, [o.name])} for o in graph.output}
     predicted = [name for name, own in steps.items() if any(_PREDICTING.search(step) for step in own)]
     answers = predicted or [name for name, own in steps.items() if own - PREPARING]
@@ -112,20 +115,18 @@ def read_graph(origin: Path | bytes) -> Graph:
     del graph.output[:], graph.value_info[:]  # declared shapes are often wrong
     graph.output.extend(onnx.ValueInfoProto(name=name) for name in answers)
     weights = {tensor.name for tensor in graph.initializer}
-    tensors = [
-        _tensor(each, keys.get(each.name, ()), files) for each in graph.input if each.name not in weights
-    ]
+    given = [each for each in graph.input if each.name not in weights]
+    required = [each for each in given if not each.type.HasField("optional_type")] or given
+    tensors = [_tensor(each, keys.get(each.name, ()), files) for each in required]
     used = {name for node in _ancestors(graph, answers) for name in _reads(node)}
-    if not any(tensor.name in used for tensor in tensors):
+    inputs = tuple(tensor for tensor in tensors if tensor.name in used)
+    if not inputs:
         raise _error("the model's answer depends on no input", files)
-    return Graph(
-        origin,
-        proto,
-        files,
-        inputs=tuple(tensor for tensor in tensors if tensor.name in used),
-        idle=tuple(tensor for tensor in tensors if tensor.name not in used),
-        class_lists=class_lists,
-    )
+    if sequence := next((tensor.name for tensor in inputs if None in tensor.shape[1:-1]), None):
+        raise _error(
+            f"the input '{sequence}' takes sequences; only a model of single rows can be audited", files
+        )
+    return Graph(origin, proto, files, inputs, tuple(t for t in tensors if t not in inputs), class_lists)
 
 
 def attribute(node: onnx.NodeProto, name: str) -> Any:
@@ -193,8 +194,22 @@ def _replace_maps(graph: onnx.GraphProto) -> dict[str, tuple[str, ...]]:
     return keys
 
 
+def _spell_out_sigmoids(proto: onnx.ModelProto) -> None:
+    """Make a node of the logistic transform of trees with one target, which onnxruntime would skip."""
+    nodes = proto.graph.node
+    for at, node in reversed(list(enumerate(nodes))):
+        transform = attribute(node, "post_transform")
+        if _TRANSFORMS.get(transform) == ["Sigmoid"] and attribute(node, "n_targets") == 1:
+            node.attribute.remove(next(each for each in node.attribute if each.name == "post_transform"))
+            result, node.output[0] = node.output[0], f"{node.output[0]}.logit"
+            nodes.insert(at + 1, helper.make_node("Sigmoid", [node.output[0]], [result]))
+            if not any(each.domain in ("", "ai.onnx") for each in proto.opset_import):
+                proto.opset_import.append(helper.make_opsetid("", 13))
+
+
 def _tensor(given: onnx.ValueInfoProto, keys: tuple[str, ...], files: tuple[Path, ...]) -> Tensor:
-    declared = given.type.tensor_type
+    optional = given.type.HasField("optional_type")
+    declared = (given.type.optional_type.elem_type if optional else given.type).tensor_type
     if declared.elem_type not in helper.get_all_tensor_dtypes():
         raise _error(f"the input '{given.name}' is neither a tensor nor a map of features", files)
     shape = tuple(size.dim_value if size.dim_value > 0 else None for size in declared.shape.dim)

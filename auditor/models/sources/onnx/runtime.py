@@ -1,20 +1,16 @@
 """Running an ONNX graph on any number of rows, within a time limit."""
 
 import re
-import threading
-from collections.abc import Callable
-from concurrent.futures import Future
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import onnx
 import onnxruntime
 from numpy.typing import NDArray
 
+from auditor.models.sources.deadline import within
 from auditor.models.sources.onnx.graph import Graph
 from auditor.models.sources.protocol import Arrays, Outputs, RowsRefused, Tensor, row_count
-
-T = TypeVar("T")
 
 # Limits that no sound tabular model comes near, so that a broken one cannot hang the audit.
 LOAD_SECONDS = 120.0
@@ -32,12 +28,14 @@ class OnnxSource:
     def __init__(self, graph: Graph, proto: onnx.ModelProto | None = None) -> None:
         """Load the graph, or `proto` if that part of it is to run in place of the whole."""
         self._graph = graph
+        self.row_by_row = any(node.op_type == "DynamicQuantizeLinear" for node in graph.proto.graph.node)
+        """Give each row a batch of its own, as the other rows would change its answer."""
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # its log quotes the values that a model refuses
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # attacks need the cores
         model = (proto or graph.proto).SerializeToString()
         try:
-            self._session = _within(
+            self._session = within(
                 LOAD_SECONDS,
                 lambda: onnxruntime.InferenceSession(
                     model, options, providers=["CPUExecutionProvider"], enable_fallback=False
@@ -55,36 +53,38 @@ class OnnxSource:
     def run(self, feeds: Arrays, /) -> Outputs:
         """Return those of the graph's outputs that have a line for each row."""
         count = row_count(feeds)
-        fixed = self._fixed_batch(feeds)
-        size = fixed or BATCH_ROWS
+        fixed = self.fixed_batch(feeds)
+        size = 1 if self.row_by_row else fixed or BATCH_ROWS
         stop = onnxruntime.RunOptions()
         stop.log_severity_level = 4
 
         def run_span(span: range) -> list[list[NDArray[Any] | None]]:
-            batches = [np.arange(at, at + size if fixed else min(at + size, count)) for at in span]
-            return [self._batch(feeds, batch % count, stop) for batch in batches]
+            batches = [np.arange(at, min(at + size, count)) for at in span]
+            # A fixed batch is filled up with copies of its own rows.
+            return [
+                self._batch(feeds, np.resize(rows, fixed or len(rows)), len(rows), stop) for rows in batches
+            ]
 
         step, results = max(BATCH_ROWS // size, 1) * size, []
         for start in range(0, count, step):
             span = range(start, min(start + step, count), size)
             seconds = CALL_SECONDS + ROW_SECONDS * (span.stop - start)
             try:
-                results += _within(seconds, lambda span=span: run_span(span))  # type: ignore[misc]
+                results += within(seconds, lambda span=span: run_span(span))  # type: ignore[misc]
             except TimeoutError:
                 raise self._graph.error(
                     f"the model gave no answer within the limit of {seconds:.0f} s"
                 ) from None
             except Exception as error:
-                raise RowsRefused(
-                    *self._graph.error(f"the model refuses a query: {_cause(error)}").problems
-                ) from None
+                file = self._graph.files[0] if self._graph.files else None
+                raise RowsRefused("the model refuses a query", _cause(error), file) from None
             finally:
                 stop.terminate = len(results) * size < span.stop  # ends a run that we no longer wait for
         outputs = zip(self._names, zip(*results, strict=True), strict=True)
-        arrays = {n: np.concatenate(own)[:count] for n, own in outputs if all(p is not None for p in own)}
+        arrays = {n: np.concatenate(own) for n, own in outputs if all(p is not None for p in own)}
         return Outputs(arrays, self._graph.class_lists, self._operators)
 
-    def _fixed_batch(self, feeds: Arrays) -> int | None:
+    def fixed_batch(self, feeds: Arrays) -> int | None:
         """Return the number of rows that the graph takes at a time, if it fixes that."""
         sizes = [1 if _is_one_row(t, feeds[t.name]) else t.shape[0] for t in self._graph.inputs if t.shape]
         size = max(filter(None, sizes), default=None)
@@ -94,43 +94,42 @@ class OnnxSource:
             )
         return size
 
-    def _batch(self, feeds: Arrays, rows: NDArray[np.intp], stop: object) -> list[NDArray[Any] | None]:
-        given = {t.name: _shaped(t, feeds[t.name][rows]) for t in self._graph.inputs}
+    def _batch(
+        self, feeds: Arrays, rows: NDArray[np.intp], wanted: int, stop: object
+    ) -> list[NDArray[Any] | None]:
+        """Return each output for the first `wanted` of these rows; None if it has no line for each row."""
+        given = {t.name: t.shaped(feeds[t.name][rows]) for t in self._graph.inputs}
         for idle in self._graph.idle:
             shape = [size or (1 if axis else len(rows)) for axis, size in enumerate(idle.shape)]
             given[idle.name] = np.full(shape, "" if idle.dtype.kind == "O" else 0, idle.dtype)
-        outputs = [np.asarray(output) for output in self._session.run(self._names, given, stop)]
-        # An output without a line for each row, such as the list of classes, is no answer.
-        count = len(rows)
-        return [
-            o.reshape(count, -1) if o.size and (count == 1 or count in (o.size, *o.shape[:1])) else None
-            for o in outputs
-        ]
+        outputs = [_as_array(output) for output in self._session.run(self._names, given, stop)]
+        square = any(o.ndim == 3 and o.shape[0] == o.shape[1] == len(rows) > 1 for o in outputs)
+        if square and wanted == len(rows) and not self.fixed_batch(feeds):
+            # One more row shows which of the two axes holds the rows.
+            return self._batch(feeds, np.append(rows, rows[0]), wanted, stop)
+        lines = [_by_row(output, len(rows)) for output in outputs]
+        return [None if each is None else each[:wanted] for each in lines]
+
+
+def _as_array(output: Any) -> NDArray[Any]:
+    """Return an output as one array. A sequence holds each label's scores, padded to one width."""
+    if not (isinstance(output, list) and output and all(np.ndim(part) == 2 for part in output)):
+        return np.asarray(output)
+    widest = max(part.shape[1] for part in output)
+    return np.hstack([np.pad(part, [(0, 0), (0, widest - part.shape[1])]) for part in output])
+
+
+def _by_row(output: NDArray[Any], count: int) -> NDArray[Any] | None:
+    """Return an output with one line for each row, or None for one such as the list of classes."""
+    if output.ndim == 3 and output.shape[0] != count == output.shape[1]:  # labels by rows by classes
+        output = output.swapaxes(0, 1)
+    per_row = output.size and (count == 1 or count in (output.size, *output.shape[:1]))
+    return output.reshape(count, -1) if per_row else None
 
 
 def _is_one_row(tensor: Tensor, feed: NDArray[Any]) -> bool:
     """Tell whether an input has no batch axis, as in a network that was exported on one example."""
     return len(tensor.shape) == 1 and feed.shape[1] > 1
-
-
-def _shaped(tensor: Tensor, feed: NDArray[Any]) -> NDArray[Any]:
-    if len(tensor.shape) == 1:
-        return feed.ravel()
-    return feed.reshape(len(feed), *(size or -1 for size in tensor.shape[1:])) if tensor.shape else feed
-
-
-def _within(seconds: float, work: Callable[[], T]) -> T:
-    """Return `work()`, or raise TimeoutError. Native code cannot be interrupted, so it gets a thread."""
-    result: Future[T] = Future()
-
-    def run() -> None:
-        try:
-            result.set_result(work())
-        except Exception as error:
-            result.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return result.result(seconds)
 
 
 def _cause(error: Exception) -> str:

@@ -1,0 +1,30 @@
+"""Whether the columns that were read as one model's logits are in fact separate predictions."""
+
+import numpy as np
+
+from auditor.models.input_checks.perturbations import MIN_Z, LabelledSample, answer_matrix, compare
+from auditor.models.oracle import Answers
+from auditor.models.sources.decoder import stated_column
+
+MIN_GAIN = 0.02
+"""In AUC. One of a pair of true logits ranks rows no better than their difference."""
+MAX_COLUMNS = 50
+
+
+def better_column(sample: LabelledSample) -> int | None:
+    """Return the column of raw scores that predicts a two-valued label clearly better than all together."""
+    decoder, predictor = sample.model.decoder, sample.model.predictor
+    assert decoder and predictor  # noqa: PT018
+    present, labels = np.unique(sample.labels, return_inverse=True)
+    if decoder.kind != "logits" or decoder.label or decoder.stated.kind or len(present) != 2:
+        return None
+    scores = predictor.source.run(predictor.encoder.to_feeds(sample.matrix)).arrays[decoder.scores or ""]
+    now = np.asarray(answer_matrix(sample.model, sample.matrix).probabilities)[:, present]
+    gains = []
+    for column in stated_column(scores, decoder.stated).T[:MAX_COLUMNS]:
+        rank = (column.argsort().argsort() + 1) / (len(column) + 1)
+        gains.append(
+            compare(Answers(labels, now), Answers(labels, np.column_stack([1 - rank, rank])), labels)
+        )
+    best = int(np.argmax([gain.size for gain in gains]))
+    return best if gains[best].size >= MIN_GAIN and gains[best].z >= MIN_Z else None

@@ -1,0 +1,1 @@
+"""A model behind HTTP as a source of answers. This is the only part of the product that uses the network."""
