@@ -7,6 +7,7 @@ batches from the first is therefore a uniform sample of users, on either engine 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import mmh3
@@ -17,8 +18,9 @@ import pyarrow.compute as pc
 
 from auditor.stats.intervals import Ints
 from auditor.traces.engines import seeded_hash
+from auditor.traces.io.ids import id_bytes
 from auditor.traces.io.people import flattened
-from auditor.traces.segments import Flags, SequenceHashes, offsets_of, run_starts
+from auditor.traces.segments import Flags, Hashes, SequenceHashes, mix, offsets_of, run_starts
 from auditor.traces.trace import period_length
 
 if TYPE_CHECKING:
@@ -59,10 +61,15 @@ class Reads:
     joins: Flags
     """For each row: it enters the user's history."""
 
-    @property
+    @cached_property
     def counts(self) -> Ints:
         """The number of rows that each query reads."""
         return np.diff(self.offsets)
+
+    @cached_property
+    def set_hashes(self) -> Hashes:
+        """A hash of each query's rows in any order; 0 for none."""
+        return np.diff(np.concatenate([np.zeros(1, np.uint64), np.cumsum(mix(self.rows))])[self.offsets])
 
 
 def batch_shares(recorded: Recorded) -> list[tuple[float, float]]:
@@ -128,9 +135,13 @@ def static_rows(trace: Trace, batch: QueryBatch, name: str) -> Ints:
     rows = known["row"].take(pc.index_in(cells.dictionary, known["value"].combine_chunks())).to_pylist()
     # A cell that only users without a profile hold has no known row, and gets one of its own.
     texts = zip(cells.dictionary.to_pylist(), rows, strict=True)
-    rows = [(0 if spec.hides_rows else mmh3.hash64(text)[0]) if row is None else row for text, row in texts]
+    rows = [(0 if spec.hides_rows else _text_hash(text)) if row is None else row for text, row in texts]
     by_line = np.array(rows, np.int64)[np.asarray(cells.indices)]
     return np.maximum.reduceat(by_line, batch.line_offsets[:-1])
+
+
+def _text_hash(text: str) -> int:
+    return mmh3.hash64(id_bytes(text))[0]
 
 
 def _users_in(engine: Engine, recorded: Recorded, shares: tuple[float, float], seed: int) -> Frame:
@@ -141,8 +152,17 @@ def _users_in(engine: Engine, recorded: Recorded, shares: tuple[float, float], s
 
 
 def _observed(engine: Engine, table: TableAccesses, values: pa.Array, period: Ints) -> Ints:
-    """Look up the observed row of each value in the table's vocabulary."""
+    """Look up the observed row of each value in the table's vocabulary.
+
+    A value that is its own row stands for it, so that it is the same in every table.
+    """
+    own_row = table.spec.physical or (table.spec.hash is None and table.rows_per_page == 1)
+    if own_row and pa.types.is_integer(values.type):
+        return np.asarray(values, np.int64)
     coded = values.dictionary_encode()
+    if own_row:
+        hashes: Ints = np.array([_text_hash(text) for text in coded.dictionary.to_pylist()], np.int64)
+        return hashes[np.asarray(coded.indices, np.int64)]
     distinct = pa.table({"value": coded.dictionary, "code": np.arange(len(coded.dictionary))})
     with engine.scope():
         found = engine.collect(table.vocabulary.join(engine.from_arrow(distinct), on="value"))

@@ -36,6 +36,6 @@ def blind_spots(trace: Trace) -> Iterator[str]:
             "Add each to `tables`, or to `ignore` if it feeds no table."
         )
     if unverified := [
-        name for name, table in trace.dynamic.items() if table.verification and not table.verified
+        name for name, table in trace.tables.items() if table.verification and not table.verified
     ]:
         yield f"The protection of {', '.join(unverified[:MAX_NAMED])} did not pass the test of obliviousness."

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -12,7 +12,7 @@ from auditor.core.kinds import Settings
 from auditor.traces.dynamic import observe_dynamic
 from auditor.traces.engines import Engine, count_lines, open_engine
 from auditor.traces.io.recorded import Recorded, read_target
-from auditor.traces.rows import RowMapping, row_mapping
+from auditor.traces.rows import row_mapping
 from auditor.traces.static import StaticRows, observe_profiles, observe_static
 from auditor.traces.target import TraceTarget
 from auditor.traces.trace import TableAccesses, Trace
@@ -38,25 +38,23 @@ def observe(trace: Trace, target: TraceTarget) -> Trace:
     return _observe(trace.engine, trace.cache, trace.recorded, target, check_priors=False)
 
 
-def with_dropped_tables(trace: Trace) -> Trace | None:
-    """Read the files again with each dropped table that they still hold, unhashed; None if they hold none."""
-    dropped = [name for name, spec in trace.target.tables.items() if spec.drop]
-    while dropped:
+def reread(trace: Trace, changes: Mapping[str, dict[str, object]]) -> Trace | None:
+    """Read the files again with some fields of some tables changed.
+
+    A table that the files cannot supply in this way stays as it is. Returns None if that holds for all.
+    """
+    while changes:
         target = trace.target
-        for name in dropped:
-            row_bytes = target.tables[name].row_bytes or target.observer.page_bytes
-            target = target.with_table(
-                name, {"drop": False, "hash": None, "size": None, "prior": None, "row_bytes": row_bytes}
-            )
+        for name, fields in changes.items():
+            target = target.with_table(name, fields)
         try:
-            return _observe(
-                trace.engine, trace.cache, read_target(trace.engine, target), target, check_priors=False
-            )
+            recorded = read_target(trace.engine, target)
+            return _observe(trace.engine, trace.cache, recorded, target, check_priors=False)
         except InputError as error:
             absent = {problem.key[1] for problem in error.problems if problem.key[:1] == ("tables",)}
-            if not absent.intersection(dropped):
+            if absent.isdisjoint(changes):
                 raise
-            dropped = [name for name in dropped if name not in absent]
+            changes = {name: fields for name, fields in changes.items() if name not in absent}
     return None
 
 
@@ -76,9 +74,10 @@ def _observe(
                 static_rows[name] = cache.call(
                     observe_static, engine, recorded, mapping, by_user=bool(target.user)
                 )
-                tables[name] = static_rows[name].reads
+                table = static_rows[name].reads
             else:
-                tables[name] = cache.call(_observe_and_verify, engine, recorded, mapping)
+                table = cache.call(observe_dynamic, engine, recorded, mapping)
+            tables[name] = cache.call(_with_verification, engine, recorded, name, table)
             if check_priors and (mapping.hash or not mapping.spec.hash):
                 _check_prior(engine, name, tables[name])
     problems.raise_any()
@@ -107,9 +106,8 @@ def _observe(
     )
 
 
-def _observe_and_verify(engine: Engine, recorded: Recorded, mapping: RowMapping) -> TableAccesses:
-    table = observe_dynamic(engine, recorded, mapping)
-    return replace(table, verification=verify(engine, recorded, mapping.name, table))
+def _with_verification(engine: Engine, recorded: Recorded, name: str, table: TableAccesses) -> TableAccesses:
+    return replace(table, verification=verify(engine, recorded, name, table))
 
 
 def _check_prior(engine: Engine, name: str, table: TableAccesses) -> None:

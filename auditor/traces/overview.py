@@ -61,7 +61,7 @@ def _table(trace: Trace, name: str) -> Facts:
         "accesses": trace.recorded.accesses.get(name),
         "hash": spec.hash.scheme if spec.hash else None,
         "protection": spec.protection,
-        "verified": name in trace.dynamic and trace.dynamic[name].verified,
+        "verified": not spec.drop and (trace.dynamic.get(name) or trace.static_reads[name]).verified,
     }
 
 

@@ -1,4 +1,4 @@
-"""Array tools for ragged data: runs of equal values, and hashes of rows, sets and sequences."""
+"""Array tools for ragged data: runs of equal values, and hashes of rows and sequences."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -42,12 +42,6 @@ def place_in_run(first: Flags) -> Ints:
 def offsets_of(lengths: NDArray[Any]) -> Ints:
     """Return where each segment starts, followed by where the last one ends."""
     return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
-
-
-def set_hashes(rows: Ints, offsets: Ints) -> Hashes:
-    """Hash each segment as a multiset. An empty one gives 0."""
-    sums = np.concatenate([np.zeros(1, np.uint64), np.cumsum(mix(rows))])
-    return np.diff(sums[offsets])
 
 
 def joined_hashes(parts: Sequence[Hashes]) -> Hashes:

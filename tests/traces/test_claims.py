@@ -53,6 +53,13 @@ def test_a_dropped_table_that_the_trace_no_longer_shows_needs_none(audit):
     assert audit({"own": USER}, {"gone": dropped["gone"], "own": dropped["gone"]}).verdict == "inconclusive"
 
 
+def test_rows_that_are_called_padding_need_an_attestation(audit):
+    tables = {"own": STATIC | {"padding": list(range(5, 100))}}
+    own = {"own": np.where(USER < 5, 0, USER)}
+    assert audit(own, tables).verdict == "inconclusive"
+    assert audit(own, tables, ["padding"]).verdict == "pass"
+
+
 def test_padding_needs_an_attestation_where_the_trace_contradicts_it(audit):
     tables, ragged = {"bag": ORAM | {"pad_to": 100}}, [[user] * (user + 1) for user in USER]
     assert audit({"bag": ragged}, tables, ["protection"]).verdict == "inconclusive"

@@ -15,7 +15,7 @@ def outcome(cells, table=ORAM, events=None, **target):
     events = (events or workload(np.random.default_rng(0))[0]) | {"item": cells}
     columns = {name: column[: len(cells)] for name, column in events.items()}
     with loaded(columns, {"user": "user", "time": "time", "tables": {"item": table}, **target}) as trace:
-        found = trace.dynamic["item"].verification
+        found = trace.tables["item"].verification
     return found and ("broken" if found.faults else "undecided" if found.undecided else "verified")
 
 
@@ -97,12 +97,17 @@ SWEEP = list(range(5))
         ([SWEEP] * 89 + [SWEEP[:4]], "broken", None),
         ([SWEEP[:2], SWEEP[2:]] * 45, "broken", None),
         (["0-399"] * 89 + ["0-17"], "broken", None),
-        ([np.roll(SWEEP, start) for start in range(90)], "undecided", None),
+        ([np.roll(SWEEP, start) for start in range(90)], "undecided", "undecided"),
         ([SWEEP] * 9, "undecided", None),
     ],
 )
 def test_scans(cells, declared, undeclared):
     assert (outcome(cells, SCAN), outcome(cells, {"role": "dynamic"})) == (declared, undeclared)
+
+
+def test_a_static_table_is_found_to_be_scanned_only_in_a_fixed_order():
+    assert outcome([SWEEP] * 90, {"role": "static"}) == "verified"
+    assert outcome([np.roll(SWEEP, start) for start in range(90)], {"role": "static"}) == "undecided"
 
 
 def test_physical_rows_are_neither_hashed_nor_paged():

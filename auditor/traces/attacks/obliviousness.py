@@ -18,7 +18,7 @@ def report_verifications(trace: Trace, _settings: Settings) -> list[Measurement]
             incomplete=found.undecided,
             basis="verified" if table.verified else "measured",
         )
-        for name, table in trace.dynamic.items()
+        for name, table in trace.tables.items()
         if (found := table.verification)
     ]
     missing = "No table was recorded beneath a scan or an ORAM (`recorded: physical`)."

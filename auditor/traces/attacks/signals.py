@@ -12,7 +12,7 @@ import numpy as np
 from auditor.core.cache import Cache
 from auditor.traces.batches import QueryBatch, Reads, batch_shares, dynamic_reads, read_batch, static_rows
 from auditor.traces.queries import padded_count
-from auditor.traces.segments import Flags, Hashes, mix, run_starts, set_hashes
+from auditor.traces.segments import Flags, Hashes, mix, run_starts
 
 if TYPE_CHECKING:
     from auditor.stats.intervals import Floats, Ints
@@ -34,6 +34,8 @@ class Signal:
     kind: Literal["rows", "count", "entry"] = "rows"
     place: int = 0
     """Of an entry; -1 is the last."""
+    less: int = 0
+    """What is taken off a count or an entry."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,20 +76,25 @@ class BatchView:
         padded = padded_count(self.trace.dynamic[name].spec)
         return np.full(len(self.batch.user), padded) if padded else self.reads(name).counts
 
+    def numbers(self, signal: Signal) -> tuple[Ints, Flags]:
+        """Return each query's count or entry, and whether it has one."""
+        counts = self.counts(signal.table)
+        if signal.kind == "count":
+            return counts, np.ones(len(counts), bool)
+        reads, present = self.reads(signal.table), counts > max(signal.place, 0)
+        ends = reads.offsets[1:] if signal.place < 0 else reads.offsets[:-1]
+        numbers = np.zeros(len(counts), np.int64)
+        numbers[present] = reads.rows[ends[present] + signal.place]
+        return numbers, present
+
     def values(self, signal: Signal) -> Hashes:
         """Return a hash of what each query shows. It is 0 for a query that reads no row."""
-        name, trace = signal.table, self.trace
-        if name in trace.static:
-            return mix(self.cache.call(static_rows, trace, self.batch, name))
-        if signal.kind == "count":
-            return mix(self.counts(name))
-        reads = self.reads(name)
+        if signal.table in self.trace.static:
+            return mix(self.cache.call(static_rows, self.trace, self.batch, signal.table))
         if signal.kind == "rows":
-            return set_hashes(reads.rows, reads.offsets)
-        values, long_enough = np.zeros(len(reads.counts), np.uint64), reads.counts > max(signal.place, 0)
-        ends = reads.offsets[1:] if signal.place < 0 else reads.offsets[:-1]
-        values[long_enough] = mix(reads.rows[ends[long_enough] + signal.place])
-        return values
+            return self.reads(signal.table).set_hashes
+        numbers, present = self.numbers(signal)
+        return np.where(present, mix(numbers - signal.less), 0)
 
     def signals(self, name: str) -> list[Signal]:
         """List the signals of a table. Rows that are hidden, or verified to be oblivious, give none."""

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from auditor.core.kinds import Control
-from auditor.traces.load import observe, with_dropped_tables
+from auditor.traces.load import observe, reread
 from auditor.traces.mitigations.changes import Changes, changed
 from auditor.traces.queries import count_ranges, padded_count
+from auditor.traces.target import TraceTarget
 from auditor.traces.trace import Trace
 
 ON_QUERIES = ("identification", "sensitive_attribute", "reidentification")
@@ -15,7 +16,7 @@ ON_ROWS = (*ON_QUERIES, "hash_inversion")
 def controls(trace: Trace) -> Iterator[Control[Trace]]:
     """Yield the declared controls. Those that make the audit disregard recorded reads need an attestation."""
     specs = {name: table.spec for name, table in trace.tables.items()}
-    if undropped := with_dropped_tables(trace):
+    if undropped := reread(trace, _undropped(trace.target)):
         yield Control("drop", ON_ROWS, undropped, needs_attestation=True)
     if any(spec.hides_rows for spec in specs.values()):
         # With the dropped tables too, since one of each may give a user away together.
@@ -26,6 +27,14 @@ def controls(trace: Trace) -> Iterator[Control[Trace]]:
         # Only the counts that the trace shows need vouching for, and not those of an assumed history.
         bare = changed(_with_history(trace, 0), {name: {"pad_to": None} for name in unpadded})
         yield Control("pad_to", ON_QUERIES, bare, needs_attestation=True)
+    # One padding value shows in the counts. Several could stand for anything.
+    one_value: Changes = {
+        name: {"padding": spec.padding[:1], "size": None}
+        for name, spec in specs.items()
+        if len(spec.padding) > 1 and not spec.hides_rows
+    }
+    if unfiltered := reread(trace, one_value):
+        yield Control("padding", ON_QUERIES, unfiltered, needs_attestation=True)
     if merged := [name for name, spec in specs.items() if spec.merge or spec.keep is not None]:
         yield Control(
             "merge", ON_QUERIES, changed(trace, {name: {"merge": {}, "keep": None} for name in merged})
@@ -39,6 +48,16 @@ def controls(trace: Trace) -> Iterator[Control[Trace]]:
         yield Control("rotate_days", ("reidentification", "hash_inversion"), changed(trace, unrotated))
     if trace.target.history.length == 0:
         yield Control("history", ("reidentification",), _with_history(trace, None))
+
+
+def _undropped(target: TraceTarget) -> Changes:
+    """Restore each dropped table without its hash, whose key or files may be gone."""
+    plain = {"drop": False, "hash": None, "size": None, "prior": None}
+    return {
+        name: {**plain, "row_bytes": spec.row_bytes or target.observer.page_bytes}
+        for name, spec in target.tables.items()
+        if spec.drop
+    }
 
 
 def _with_history(trace: Trace, length: int | None) -> Trace:

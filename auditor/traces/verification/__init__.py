@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from auditor.traces.verification.scan import find_scan, verify_scan
+from auditor.traces.verification.scan import find_scan, find_static_scan, verify_scan
 from auditor.traces.verification.tree_oram import verify_tree_oram
 
 if TYPE_CHECKING:
@@ -14,9 +14,11 @@ if TYPE_CHECKING:
 
 
 def verify(engine: Engine, recorded: Recorded, name: str, table: TableAccesses) -> Verification | None:
-    """Test a dynamic table's protection. None if it is only declared, or open and not scanned."""
+    """Test a table's protection. None if it is only declared, or open and not scanned."""
     if table.spec.hides_rows:
         return None
+    if table.spec.read_as == "static":
+        return find_static_scan(engine, recorded, name)
     if not table.spec.physical:
         return find_scan(engine, recorded, name, table)
     if table.spec.protection == "oram":

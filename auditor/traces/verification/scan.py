@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from auditor.stats.intervals import MIN_SCORED
-from auditor.traces.engines import only_line
+from auditor.traces.engines import count_lines, only_line
 from auditor.traces.io.recorded import accesses_of
 from auditor.traces.trace import Verification
 
@@ -18,6 +18,10 @@ if TYPE_CHECKING:
     from auditor.traces.io.recorded import Recorded
     from auditor.traces.trace import TableAccesses
 
+VARYING_ORDER = (
+    "Every query reads every row, but in an order that varies and may show the wanted row. "
+    "Sweep the rows in a fixed order."
+)
 _PRIME = 2**31 - 1
 
 
@@ -41,7 +45,20 @@ def find_scan(engine: Engine, recorded: Recorded, name: str, table: TableAccesse
     if spread.rows < 2 or spread.fewest != spread.most or spread.fewest < MIN_SCORED or table.periods > 1:
         return None
     found = _verify(engine, recorded, name, spread, by_every_query=True)
-    return None if found.faults or found.undecided else found
+    return None if found.faults else found
+
+
+def find_static_scan(engine: Engine, recorded: Recorded, name: str) -> Verification | None:
+    """Return the verification of an open static table if every line lists the same rows, or else None."""
+    column = recorded.columns[name]
+    if (
+        name not in recorded.several
+        or len(recorded.static_values[name]) > 1
+        or column not in recorded.lines.columns
+    ):
+        return None
+    orders = count_lines(engine, recorded.lines.select(column).unique())
+    return Verification("scan", recorded.events, undecided=VARYING_ORDER if orders > 1 else None)
 
 
 def _spread(engine: Engine, recorded: Recorded, name: str) -> _Spread:
@@ -74,10 +91,7 @@ def _verify(
         return Verification("scan", queries, ("Queries do not all read the same rows equally often.",))
     undecided = None
     if any(line["orders"] > 1 for line in tested):
-        undecided = (
-            "Every query reads every row, but in an order that varies and may show the wanted row. "
-            "Sweep the rows in a fixed order."
-        )
+        undecided = VARYING_ORDER
     elif queries < MIN_SCORED:
         undecided = (
             f"Only {queries} queries read the table, and {MIN_SCORED} are needed. Record a longer trace."

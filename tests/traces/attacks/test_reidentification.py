@@ -171,7 +171,7 @@ def test_lists_that_grow_with_every_query_are_linked_by_their_lengths():
     for name in ("item", "buys"):
         columns[name] = [[0] * (start + step) for start in rng.integers(1, 60, 100) for step in range(6)]
     found = findings(columns, tables={"item": ORAM, "buys": ORAM})[None]
-    assert (found.strongest, advantage(found) > 0.9) == ("read_counts", True)
+    assert advantage(found.strategies["read_counts"]) > 0.9
     padded = findings(columns, tables=dict.fromkeys(("item", "buys"), ORAM | {"pad_to": 70}))[None]
     assert (advantage(padded), padded.basis) == (0, "by_construction")
 
@@ -190,6 +190,48 @@ def test_one_steady_place_in_a_fused_table_links():
     fused[:, 7:9] = rng.integers(30, size=(100, 2))[columns["user"]]
     found = reidentify(columns | {"item": list(fused)}, history="none")
     assert (found.strongest, status(found)) == ("joint", "fail")
+
+
+def test_a_row_that_moves_to_another_table_links():
+    columns = shop(items=5000)
+    item = [f"item {number}" for number in columns["item"]]
+    tables = {"item": OPEN, "previous": OPEN}
+    found = findings(
+        columns | {"item": item, "previous": ["none", *item[:-1]]}, tables=tables, history="none"
+    )
+    assert (advantage(found["item"]) < 0.1, advantage(found[None]) > 0.9) == (True, True)
+
+
+def test_a_counter_links():
+    counter = np.random.default_rng(1).integers(10**5, size=100).repeat(12) + np.tile(np.arange(12), 100) * 3
+    assert advantage(reidentify(shop() | {"item": counter}, history="none")) > 0.9
+
+
+def test_two_random_shares_of_a_user_link_by_their_joint_key():
+    columns = shop(users=40, events=200, items=40)
+    columns |= {"a": columns["item"], "b": (columns["user"] - columns["item"]) % 40}
+    found = findings(columns, tables={"item": ORAM, "a": OPEN, "b": OPEN}, history="none")[None]
+    assert (status(found), found.facts["tables"]) == ("fail", "a, b")
+
+
+@pytest.mark.parametrize("lowest", [0, 10**6], ids=["shared", "fused"])
+def test_a_steady_row_among_shuffled_dummies_links(lowest):
+    columns, rng = shop(), np.random.default_rng(1)
+    device = lowest + rng.integers(10**5, size=50)[columns["user"] // 2]
+    columns["item"] = [rng.permutation([own, *rng.integers(10**5, size=9)]) for own in device]
+    assert status(reidentify(columns)) == "fail"
+
+
+def test_events_without_a_time_keep_linking_from_passing():
+    columns = shop()
+    columns["time"] = [
+        time if buys else None for time, buys in zip(columns["time"], columns["buys"], strict=True)
+    ]
+    assert status(reidentify(columns, history="none")) == "inconclusive"
+
+
+def test_calling_an_open_table_physical_does_not_deny_its_history():
+    assert status(reidentify(shop(), table={"recorded": "physical"})) == "fail"
 
 
 def test_signals_that_each_change_now_and_then_link_together():

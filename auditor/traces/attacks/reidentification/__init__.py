@@ -73,6 +73,10 @@ def _finding(
     trace, matchers = standing.scored.view.trace, worth_scoring(standing, matchers)
     if not matchers:
         found = _nothing_to_link(trace, subject, names)
+        if standing.scored.view.share < 1 and any(
+            _count_varies(trace, n) for n in names if n in trace.dynamic
+        ):
+            found = found.model_copy(update={"basis": "measured"})  # only the scored users all look the same
     else:
         verified = basis_of(trace.tables[name] for name in names) == "verified"
         found = measure(standing, matchers, subject, settings)

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 NAME = "reidentification"
 PERFECT_TIMING = 0.99
 """Above this F1 of timing alone, too few errors are left to measure what random rows remove of them."""
+MAX_UNTIMED = 0.05
+"""A share of the events that is too small to hide a breach of the built-in limits."""
 MAX_NAMED = 5
 """Tables that a sentence lists."""
 
@@ -59,7 +61,7 @@ def measure(
         curves=curves,
         facts=facts | {"linkable_users": users, "sampled_share": standing.scored.view.share},
         notes=tuple(_notes(trace, standing, matchers)),
-        incomplete=_incomplete(users, baseline),
+        incomplete=_incomplete(trace, users, baseline),
     )
 
 
@@ -115,12 +117,16 @@ def _followed(standing: Standing, matcher: Matcher) -> tuple[Facts, Curves]:
     return facts | {name: int(marked.sum()) for name, marked in counts.items()}, curves
 
 
-def _incomplete(users: int, baseline: Metric) -> str | None:
+def _incomplete(trace: Trace, users: int, baseline: Metric) -> str | None:
     if users < MIN_SCORED:
         return (
             f"Only {users} users make a second query, and {MIN_SCORED} are needed. "
             "Record a longer trace, in which users come back."
         )
+    if (
+        untimed := trace.recorded.events_without_time - trace.events_without_user
+    ) > MAX_UNTIMED * trace.events:
+        return f"At least {untimed:,} events have a user but no time, and so were not linked. Record it."
     if baseline.value == 1:
         return (
             "Timing alone links every query, so what the tables add cannot be measured. "

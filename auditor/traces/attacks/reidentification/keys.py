@@ -15,11 +15,12 @@ from auditor.traces.segments import Hashes, SequenceHashes, joined_hashes, mix, 
 
 if TYPE_CHECKING:
     from auditor.stats.intervals import Ints
-    from auditor.traces.attacks.signals import BatchView, Signal
+    from auditor.traces.attacks.reidentification.pairings import Pairing
+    from auditor.traces.attacks.signals import BatchView
 
 MAX_OVERLAP = 50
 """Of a longer list only so many of the newest entries are matched. Far fewer already single a user out."""
-BANDS = ((4, 4), (2, 8), (1, 4))
+BANDS = ((4, 4), (2, 8), (1, 8))
 """MinHashes in a key, and keys of that size. They find 9 in 10 pairs of sets with a Jaccard index of 0.5."""
 
 
@@ -36,17 +37,16 @@ def same_time(view: BatchView) -> Iterator[Key]:
     yield Key(constant, constant)
 
 
-def same_signals(view: BatchView, subsets: Sequence[Sequence[Signal]]) -> Iterator[Key]:
-    """Yield the joint key of each subset of signals."""
-    signals = dict.fromkeys(signal for subset in subsets for signal in subset)
+def paired(view: BatchView, subsets: Sequence[Sequence[Pairing]]) -> Iterator[Key]:
+    """Yield the joint key of each subset of pairings."""
+    signals = {signal for subset in subsets for pairing in subset for signal in pairing}
     values = {signal: view.values(signal) for signal in signals}
     for subset in subsets:
-        key = joined_hashes([values[signal] for signal in subset])
-        yield Key(key, key)
+        yield Key(*(joined_hashes([values[signal] for signal in side]) for side in zip(*subset, strict=True)))
 
 
 def last_entries(
-    view: BatchView, tables: Sequence[str], length: int, beside: Sequence[Signal] = ()
+    view: BatchView, tables: Sequence[str], length: int, beside: Sequence[Pairing] = ()
 ) -> Iterator[Key]:
     """Yield the last entries of histories that every query is assumed to read again, `beside` some signals.
 
@@ -58,8 +58,9 @@ def last_entries(
         hashes, (start, before, after) = SequenceHashes(reads.rows[reads.joins]), _history_ends(view, name)
         probes.append(hashes.between(np.maximum(before - length, start), before))
         offers.append(hashes.between(np.maximum(after - length, start), after))
-    others = [view.values(signal) for signal in beside]
-    yield Key(joined_hashes(probes + others), joined_hashes(offers + others))
+    probes += [view.values(pairing.probe) for pairing in beside]
+    offers += [view.values(pairing.offer) for pairing in beside]
+    yield Key(joined_hashes(probes), joined_hashes(offers))
 
 
 def history_length(view: BatchView, table: str, length: int) -> Iterator[Key]:
@@ -92,6 +93,10 @@ def similar_sets(view: BatchView, table: str) -> Iterator[Key]:
         for band in range(bands):
             key = joined_hashes(list(smallest[band * size : (band + 1) * size]))
             yield Key(key, key)
+    for end in (np.minimum, np.maximum):  # in a fused table, each feature has its own range of rows
+        key = np.zeros(len(filled), np.uint64)
+        key[filled] = mix(end.reduceat(reads.rows, reads.offsets[:-1][filled]))
+        yield Key(key, key)
 
 
 def stepped_counts(view: BatchView, tables: Sequence[str], steps: Sequence[Ints]) -> Iterator[Key]:

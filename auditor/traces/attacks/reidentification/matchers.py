@@ -1,8 +1,4 @@
-"""Chooses the keys that the attacker tries on a trace.
-
-The attacker knows the system, and so which signals tend to stay the same for a user. The audit reads that
-from the first batch of users: one figure for each signal, which is too little to overfit.
-"""
+"""Chooses the keys that the attacker tries on a trace."""
 
 from __future__ import annotations
 
@@ -14,6 +10,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from auditor.traces.attacks.reidentification import keys
+from auditor.traces.attacks.reidentification.pairings import (
+    STEADY,
+    Pairing,
+    find_pairings,
+    subsets_of,
+    tables_of,
+)
 from auditor.traces.attacks.signals import BatchView, Signal
 from auditor.traces.queries import padded_count
 from auditor.traces.table_stats import table_stats
@@ -29,12 +32,6 @@ STRATEGIES = (
     *("whole_history", "history_length", "history_and_profile", "histories"),
     *("rows", "overlap", "similar", "read_counts", "joint"),
 )
-MIN_KAPPA = 0.05
-"""A signal whose agreement within users exceeds chance by less only adds noise to a joint key."""
-STEADY = 0.95
-"""A signal that agrees this often is part of every joint key."""
-SUBSETS = 6
-"""Random subsets of the other signals that are tried, of each of three sizes."""
 MAX_STEPS = 8
 """Changes of the read counts that are tried, commonest first."""
 
@@ -55,31 +52,25 @@ TIMING = Matcher("timing", (), keys.same_time)
 
 def plan_matchers(view: BatchView, rng: np.random.Generator) -> tuple[list[Matcher], list[Matcher]]:
     """Return the matchers for the history's table, and those for all other tables and for their joint key."""
-    trace, history = view.trace, view.trace.target.history_table
-    others = [name for name in trace.tables if name != history]
-    agreeing = _agreeing(view, [signal for name in others for signal in view.signals(name)])
-    steady = [signal for signal, share in agreeing.items() if share >= STEADY]
-    own, rest = [], [matcher for name in others if name in trace.dynamic for matcher in _content(view, name)]
-    if history and history in trace.dynamic:
-        agreeing_own = _agreeing(view, view.signals(history))
-        own = [*_history(trace, history, steady), *_content(view, history), *_counts(view, [history])]
-        if len(agreeing_own) > 1 or any(signal.kind == "entry" for signal in agreeing_own):
-            own += _joint(agreeing_own, rng)
-        if steady and shows_rows(trace, history) and not rereads(trace, history):
-            both = [Signal(history), *steady]
-            own.append(
-                Matcher("history_and_profile", _tables(both), partial(keys.same_signals, subsets=[both]))
-            )
-        if agreeing:
-            agreeing |= {signal: share for signal, share in agreeing_own.items() if signal.kind == "count"}
-    rest += _joint(agreeing, rng)
-    if any(Signal(name, "count") in view.signals(name) for name in others):
-        rest += _counts(view, list(trace.dynamic))
-    if assumed := [name for name in others if rereads(trace, name) and shows_rows(trace, name)]:
-        length = trace.target.history.length or KEY_LENGTHS[-1]
-        key = partial(keys.last_entries, tables=assumed, length=length, beside=steady)
-        rest.append(Matcher("histories", tuple(assumed), key, assumes_history=True, key_length=length))
-    return own, rest
+    history, pairings = view.trace.target.history_table, find_pairings(view, rng)
+    own = {pairing: share for pairing, share in pairings.items() if tables_of([pairing]) == (history,)}
+    others = {pairing: share for pairing, share in pairings.items() if pairing not in own}
+    steady = [pairing for pairing, share in others.items() if share >= STEADY]
+    if others:  # the history's rows are a finding of their own, but its length belongs with the other counts
+        others |= {pairing: share for pairing, share in own.items() if pairing.offer.kind == "count"}
+    for_others = [*_joint(others, rng), *_other_tables(view, steady)]
+    if history is None or history not in view.trace.dynamic:
+        return [], for_others
+    for_history = [
+        *_history(view.trace, history, steady),
+        *_content(view, history),
+        *_counts(view, [history]),
+    ]
+    if any(pairing.offer.kind == "entry" for pairing in own) or len(own) > 1:
+        for_history += _joint(own, rng)
+    if steady and shows_rows(view.trace, history) and not rereads(view.trace, history):
+        for_history.append(_by_pairings("history_and_profile", [[*_same_rows([history]), *steady]]))
+    return for_history, for_others
 
 
 def shows_rows(trace: Trace, name: str) -> bool:
@@ -94,10 +85,10 @@ def rereads(trace: Trace, name: str) -> bool:
     history, table = trace.target.history, trace.dynamic.get(name)
     if table is None or history.length == 0 or (history.table in trace.dynamic and history.table != name):
         return False
-    return not (name in trace.recorded.whole_histories or table.verified or table.spec.recorded == "physical")
+    return not (name in trace.recorded.whole_histories or table.verified or table.spec.physical)
 
 
-def _history(trace: Trace, name: str, steady: Sequence[Signal]) -> list[Matcher]:
+def _history(trace: Trace, name: str, steady: Sequence[Pairing]) -> list[Matcher]:
     """Return the matchers for a history that the trace holds as single events."""
     if not rereads(trace, name):
         return []
@@ -108,9 +99,11 @@ def _history(trace: Trace, name: str, steady: Sequence[Signal]) -> list[Matcher]
         key = partial(keys.history_length, table=name, length=stated)
         return [Matcher("history_length", (name,), key, assumes_history=True)]
 
-    def last(strategy: str, length: int, beside: Sequence[Signal] = ()) -> Matcher:
+    def last(strategy: str, length: int, beside: Sequence[Pairing] = ()) -> Matcher:
         key = partial(keys.last_entries, tables=[name], length=length, beside=beside)
-        return Matcher(strategy, (name, *_tables(beside)), key, assumes_history=True, key_length=length)
+        return Matcher(
+            strategy, tables_of([*_same_rows([name]), *beside]), key, assumes_history=True, key_length=length
+        )
 
     longest = stated or KEY_LENGTHS[-1]
     matchers = [last(f"last_{length}", length) for length in KEY_LENGTHS if length <= longest]
@@ -119,11 +112,28 @@ def _history(trace: Trace, name: str, steady: Sequence[Signal]) -> list[Matcher]
     return [*matchers, last("history_and_profile", longest, steady)] if steady else matchers
 
 
+def _other_tables(view: BatchView, steady: Sequence[Pairing]) -> list[Matcher]:
+    """Return the matchers for each table but the history's, and for all their rows, counts and histories."""
+    trace = view.trace
+    others = [name for name in trace.tables if name != trace.target.history_table]
+    matchers = [matcher for name in others if name in trace.dynamic for matcher in _content(view, name)]
+    shown = [name for name in others if shows_rows(trace, name)]
+    if len(shown) > 1 and not trace.dynamic.keys().isdisjoint(shown):
+        matchers.append(_by_pairings("rows", [_same_rows(shown)]))
+    if any(Signal(name, "count") in view.signals(name) for name in others):
+        matchers += _counts(view, list(trace.dynamic))
+    if assumed := [name for name in shown if rereads(trace, name)]:
+        length = trace.target.history.length or KEY_LENGTHS[-1]
+        key = partial(keys.last_entries, tables=assumed, length=length, beside=steady)
+        matchers.append(Matcher("histories", tuple(assumed), key, assumes_history=True, key_length=length))
+    return matchers
+
+
 def _content(view: BatchView, name: str) -> list[Matcher]:
     """Return the matchers for the rows that the trace records of a dynamic table."""
     if not shows_rows(view.trace, name):
         return []
-    matchers = [Matcher("rows", (name,), partial(keys.same_signals, subsets=[[Signal(name)]]))]
+    matchers = [_by_pairings("rows", [_same_rows([name])])]
     if (longest := int(view.counts(name).max())) > 1:
         matchers.append(Matcher("similar", (name,), partial(keys.similar_sets, table=name)))
         if name in view.trace.recorded.several:
@@ -142,37 +152,13 @@ def _counts(view: BatchView, names: Sequence[str]) -> list[Matcher]:
     return [Matcher("read_counts", varying, partial(keys.stepped_counts, tables=varying, steps=steps))]
 
 
-def _joint(agreeing: dict[Signal, float], rng: np.random.Generator) -> list[Matcher]:
-    """Return a matcher that tries all signals together, and then ever fewer of the unsteady ones."""
-    if not agreeing:
-        return []
-    ranked = sorted(agreeing, key=lambda signal: -agreeing[signal])
-    steady = sum(share >= STEADY for share in agreeing.values())
-    unsteady = len(ranked) - steady
-    chosen = [tuple(range(unsteady)), (0,)[:unsteady], ()]
-    for size in {-(-unsteady * quarters // 4) for quarters in (3, 2, 1)}:
-        drawn = (sorted(rng.choice(unsteady, size, replace=False).tolist()) for _ in range(SUBSETS))
-        chosen += [tuple(range(size)), *map(tuple, drawn)]
-    places = sorted(set(chosen), key=lambda subset: (-len(subset), subset))
-    subsets = [ranked[:steady] + [ranked[steady + place] for place in subset] for subset in places]
-    return [
-        Matcher("joint", _tables(ranked), partial(keys.same_signals, subsets=list(filter(None, subsets))))
-    ]
+def _joint(pairings: dict[Pairing, float], rng: np.random.Generator) -> list[Matcher]:
+    return [_by_pairings("joint", subsets_of(pairings, rng))] if pairings else []
 
 
-def _agreeing(view: BatchView, signals: Sequence[Signal]) -> dict[Signal, float]:
-    """Return the signals that agree within users more than between them, each with its agreement."""
-    found = {}
-    for signal in signals:
-        values = view.values(signal)
-        if (values == values[0]).all():
-            continue
-        within = view.agreement(values, values)
-        between = view.agreement(values, np.roll(values, len(values) // 2))
-        if within - between > MIN_KAPPA * (1 - between):
-            found[signal] = within
-    return found
+def _by_pairings(strategy: str, subsets: Sequence[Sequence[Pairing]]) -> Matcher:
+    return Matcher(strategy, tables_of(subsets[0]), partial(keys.paired, subsets=subsets))
 
 
-def _tables(signals: Sequence[Signal]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(signal.table for signal in signals))
+def _same_rows(names: Sequence[str]) -> list[Pairing]:
+    return [Pairing(Signal(name), Signal(name)) for name in names]
