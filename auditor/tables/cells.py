@@ -45,11 +45,12 @@ def split_lines(text: str, delimiter: str, first: int = 1) -> Iterator[Line]:
                 enclosed = [
                     _record(line, 0, cell)[0] for line in text[end:whole_end].split("\n") if line.strip()
                 ]
-                evidence = row_evidence(enclosed, alone)
-                if evidence >= SURE_EVIDENCE and all(len(row) == len(alone) for row in enclosed):
+                whole = all(len(row) == len(alone) for row in enclosed)
+                if whole and row_evidence(enclosed, alone) >= SURE_EVIDENCE:
                     cells = alone
                 else:
-                    end, doubtful = whole_end, evidence > 0 and len(alone) == len(cells)
+                    doubtful = len(alone) == len(cells) and any(_may_be_row(row, alone) for row in enclosed)
+                    end = whole_end
         if any(cells):
             yield Line(first, cells, at, doubtful)
         first, at = first + text.count("\n", at, end), end
@@ -63,6 +64,16 @@ def row_evidence(lines: Sequence[Sequence[str]], row: Sequence[str]) -> int:
         for cells in lines
     )
     return sum(alike) * (1 + len(numbers))
+
+
+def _may_be_row(cells: Sequence[str], row: Sequence[str]) -> bool:
+    """Tell whether a line has this row's width, and digits or gaps for at least half of its numbers."""
+    fits = [
+        cell.lower() in MISSING or bool(re.search(r"\d", cell))
+        for cell, own in zip(cells, row, strict=False)
+        if NUMBER.fullmatch(own)
+    ]
+    return len(cells) == len(row) and 2 * sum(fits) >= len(fits)
 
 
 def open_quote(text: str, delimiter: str) -> bool:
