@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from auditor.traces.dynamic import typed_prior
-from auditor.traces.engines import literal
+from auditor.traces.engines import distinct, literal
 from auditor.traces.io.ids import is_whole
 from auditor.traces.io.lines import spelled
 from auditor.traces.io.people import GLUE, flattened
@@ -45,19 +45,19 @@ def observe_static(engine: Engine, recorded: Recorded, mapping: RowMapping, *, b
     else:
         reads = _rows_of_values(mapping, recorded.static_values[mapping.name]).append_column("cell", cells)
         rows = reads["row"]
-    column = recorded.columns[mapping.name]
+    column, lines = recorded.columns[mapping.name], recorded.frames[mapping.name]
+    cell = {"cell": f"cast({column} AS string)"}
     if by_user:
-        lines = recorded.frames[mapping.name].select("user", column).drop_nulls()
-        lines = lines if recorded.people.unchanging else lines.unique()
-        lines = lines.with_columns(time=nw.lit(None, nw.Int64), query=nw.lit(0, nw.Int64))
+        lines = lines if recorded.people.unchanging else distinct(engine, lines, ["user", column])
+        once = {"time": "cast(NULL AS bigint)", "query": "cast(0 AS bigint)"}
+        lines = engine.compute(lines, once | cell, keep=["user"]).drop_nulls("user")
     else:
-        lines = flattened(engine, recorded.frames[mapping.name], [column])
-    lines = lines.select("user", "time", "query", cell=nw.col(column).cast(nw.String))
+        lines = engine.compute(flattened(engine, lines, [column]), cell, keep=["user", "time", "query"])
     accesses = lines.join(engine.from_arrow(reads.drop_null()), on="cell")
     table = TableAccesses(
         spec=mapping.spec,
         accesses=accesses.select("user", "time", "query", "value", "row"),
-        vocabulary=accesses.group_by("value", "table_row", "row").agg(count=nw.len().cast(nw.Int64)),
+        vocabulary=engine.aggregate(accesses, ["value", "table_row", "row"], {"count": "count(*)"}),
         prior=typed_prior(recorded, mapping, is_number=pa.types.is_integer(reads["value"].type)),
         rows_per_page=mapping.page_bytes / mapping.row_bytes,
         lookup=mapping.lookup,
