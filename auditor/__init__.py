@@ -16,11 +16,14 @@ from auditor.report.stored import Report, read_report
 
 if TYPE_CHECKING:
     from auditor.models.target import ModelTarget
-    from auditor.traces.recorder import record
+    from auditor.traces.protect.dhe import DeepHashEmbedding
+    from auditor.traces.protect.model import protect
+    from auditor.traces.recorder.session import record
     from auditor.traces.target import TraceTarget
 
 __all__ = [
     "Cover",
+    "DeepHashEmbedding",
     "InputError",
     "ModelTarget",
     "Policy",
@@ -28,12 +31,19 @@ __all__ = [
     "TraceTarget",
     "audit",
     "check",
+    "protect",
     "read_report",
     "record",
 ]
 
 # These need pandas or torch, which `auditor --help` must not wait for.
-_LAZY = {"ModelTarget": "models.target", "TraceTarget": "traces.target", "record": "traces.recorder"}
+_LAZY = {
+    "ModelTarget": "models.target",
+    "TraceTarget": "traces.target",
+    "record": "traces.recorder.session",
+    "protect": "traces.protect.model",
+    "DeepHashEmbedding": "traces.protect.dhe",
+}
 
 
 def __getattr__(name: str) -> Any:

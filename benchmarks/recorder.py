@@ -1,4 +1,4 @@
-"""What the recorder adds to a DLRM's forward pass, writing included.
+"""What the recorder adds to a DLRM's forward pass, with writing and the hashing of its weights.
 
 Both models have 13 dense features and 26 tables. Their layers have sizes that are usual for Criteo's
 Kaggle and Terabyte data.
@@ -11,8 +11,9 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
+from torch.utils._python_dispatch import _disable_current_modes
 
-from auditor.traces.recorder import record
+from auditor import record
 from benchmarks.tables import print_table
 from sample_targets.recipes.dlrm import Dlrm, bags
 
@@ -49,8 +50,9 @@ def measure(name: str, history: int, batches: int) -> dict[str, object]:
         with record(watched, Path(folder, "trace")) as recorder:
             for _ in range(batches // len(inputs)):
                 turn = clock()
-                for _, dense, sparse in inputs:
-                    plain(dense, sparse)
+                with _disable_current_modes():  # the recorder would see this model's operators too
+                    for _, dense, sparse in inputs:
+                        plain(dense, sparse)
                 without += clock() - turn
                 for user, dense, sparse in inputs:
                     recorder.batch(user=user)

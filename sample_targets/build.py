@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 FOLDER = Path(__file__).resolve().parent
-RECIPES = ("cancer", "lending", "shop", "dlrm")
+RECIPES = ("cancer", "lending", "shop", "shop_hardened", "dlrm")
 
 
 def main() -> None:

@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from auditor.core.measurements import Facts
+from auditor.core.onnx_lookups import find_lookups
 from auditor.core.report import Overview
 from auditor.models.data.features import Feature
 from auditor.models.model import Examples, Model
@@ -66,6 +69,7 @@ def overview(model: Model) -> Overview:
         warnings=(
             *filter(None, [model.doubt, _threshold_warning(model, answers, scored)]),
             *model.warnings,
+            *_untested_tables(model),
             *file_warnings(model.reads),
         ),
     )
@@ -88,6 +92,16 @@ def _scope_notes(model: Model, scored: int) -> Iterator[str]:
         yield f"The model's quality was measured on {scored:,} of the holdout rows."
     if model.target and model.target.inputs_verified:
         yield "The target sets `inputs_verified`, so the scale and order of its inputs were not checked."
+
+
+def _untested_tables(model: Model) -> Iterator[str]:
+    """Warn of a recommender's embedding tables, whose reads only the audit of a trace tests."""
+    lookups = find_lookups(model.graph.proto.graph) if model.graph else []
+    if names := list(dict.fromkeys(lookup.name for lookup in lookups if len(lookup.stored.dims) == 2)):
+        yield (
+            f"The model reads embedding tables by its inputs ({', '.join(names)}). What those reads show an "
+            "observer of memory was not tested: record them with `auditor.record`, and audit that trace."
+        )
 
 
 def _threshold_facts(model: Model, answers: Answers, scored: Examples) -> Facts:

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from auditor.core.measurements import Facts
 from auditor.core.report import Overview
 from auditor.tables.files import file_rows, file_warnings
+from auditor.traces.recorder.provenance import read_recordings, recording_notes, recording_warnings
 from auditor.traces.table_stats import table_stats
 from auditor.traces.trace import DAY, Trace
 
@@ -34,12 +35,13 @@ def overview(trace: Trace) -> Overview:
             period = first.date(), last.date()
             facts |= {"first_day": first.date().isoformat(), "last_day": last.date().isoformat()}
     tables = tuple(_table(trace, name) for name in trace.target.tables)
+    recordings = read_recordings(trace.files)
     return Overview(
         period=period,
         facts=facts,
         tables={"tables": tables, "files": file_rows(trace.recorded.reads)},
-        notes=tuple(_notes(trace)),
-        warnings=tuple(_warnings(trace)),
+        notes=(*_notes(trace), *recording_notes(recordings)),
+        warnings=(*_warnings(trace), *recording_warnings(recordings)),
     )
 
 

@@ -1,9 +1,8 @@
 # Synthetic users, made by sample_targets/build.py.
 # Drafted by auditor.record. Check the guesses before you audit:
-# - each `role`: static tables say who the user is, dynamic ones what they do. Remove tables that say neither.
+# - each `role`: static tables say who the user is, dynamic ones what they do.
 # - `history`: the table whose last entries every query of a user reads again.
-# Then name the static tables that must not be inferred under `sensitive`. If ids are hashed before they reach
-# the model, replace that table's `size` with its `hash` and `prior`.
+# Then name what must not be inferred under `sensitive`.
 kind: trace
 trace: events.parquet
 values: rows

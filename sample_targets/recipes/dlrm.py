@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from auditor.traces.recorder import record
+from auditor import record
 
 SEED = 1906
 USERS, QUERIES, BATCH, HISTORY = 600, 9216, 512, 8
@@ -49,22 +49,33 @@ def bags(rows: Sequence[Sequence[int]]) -> Bags:
     return torch.tensor([row for bag in rows for row in bag], dtype=torch.int64), torch.from_numpy(starts)
 
 
-def build(folder: Path) -> None:
-    rng = np.random.default_rng(SEED)
+def sample_model() -> Dlrm:
+    return Dlrm({**PROFILE, "candidate": ITEMS, "purchases": ITEMS}, bottom=[4, 32, 16], top=[32, 1])
+
+
+def queries(
+    rng: np.random.Generator, count: int
+) -> tuple[np.ndarray, np.ndarray, dict[str, list[list[int]]]]:
+    """Each query's user and time, and for each table the rows that it reads."""
     profiles = {name: rng.choice(size, USERS, p=_long_tail(size)) for name, size in PROFILE.items()}
-    users = rng.integers(USERS, size=QUERIES)
-    times = np.datetime64("2026-03-02T00:00:00") + np.sort(rng.integers(14 * 86_400, size=QUERIES))
+    users = rng.integers(USERS, size=count)
+    times = np.datetime64("2026-03-02T00:00:00") + np.sort(rng.integers(14 * 86_400, size=count))
     # Each age has its own favourites, and about one shown item in three is bought.
-    shown = (rng.choice(ITEMS, QUERIES, p=_long_tail(ITEMS)) + 7 * profiles["age"][users]) % ITEMS
+    shown = (rng.choice(ITEMS, count, p=_long_tail(ITEMS)) + 7 * profiles["age"][users]) % ITEMS
     bought: list[list[int]] = [[] for _ in range(USERS)]
     histories = []
-    for user, item, buys in zip(users, shown.tolist(), rng.random(QUERIES) < 0.35, strict=True):
+    for user, item, buys in zip(users, shown.tolist(), rng.random(count) < 0.35, strict=True):
         histories.append(bought[user][-HISTORY:])
         bought[user] += [item] * int(buys)
     features = {name: values[users, None].tolist() for name, values in profiles.items()}
     features |= {"candidate": shown[:, None].tolist(), "purchases": histories}
+    return users, times, features
 
-    model = Dlrm({**PROFILE, "candidate": ITEMS, "purchases": ITEMS}, bottom=[4, 32, 16], top=[32, 1])
+
+def build(folder: Path) -> None:
+    users, times, features = queries(np.random.default_rng(SEED), QUERIES)
+    torch.manual_seed(SEED)
+    model = sample_model()
     for name in ("events.parquet", "target.yaml"):
         (folder / name).unlink(missing_ok=True)
     with torch.no_grad(), record(model, folder) as recorder:

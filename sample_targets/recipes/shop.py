@@ -18,55 +18,53 @@ PROFILE = {
     "membership": {"basic": 66, "plus": 27, "premium": 7},
 }
 
-TARGET = """\
+CONTEXT = """\
+context:
+  purpose: Recommends products on a shop's pages
+  people: The shop's customers (synthetic)
+  special_categories: [expecting]
+  observer: The cloud provider that hosts the embedding tables
+"""
+TARGET = f"""\
 # Synthetic data, made by sample_targets/build.py.
 kind: trace
-name: {name}
-trace: {folder}events.parquet
+name: Shop recommender
+{CONTEXT}\
+trace: events.parquet
 values: raw
 time: time
 user: user
-profiles: {{file: {folder}profiles.csv}}
+profiles: {{file: profiles.csv}}
 sensitive: [age_band, gender, expecting]  # the model has no table for `expecting`
 tables:
-  age_band: {{role: static{scan}}}
-  gender: {{role: static{scan}}}
-  region: {{role: static{scan}}}
-  membership: {{role: static{scan}}}
+  age_band: {{role: static}}
+  gender: {{role: static}}
+  region: {{role: static}}
+  membership: {{role: static}}
   item:
     role: dynamic
     row_bytes: 256
-    hash: {{scheme: siphash, size: 8192, key: [1618033988, 2718281828]}}  # for a real key, use key_env{oram}\
-{padding}
+    hash: {{scheme: siphash, size: 8192, key: [1618033988, 2718281828]}}  # for a real key, use key_env
   brand:
     role: dynamic
     row_bytes: 64
-    hash: {{scheme: shift, size: 251, key: 97}}{oram}
+    hash: {{scheme: shift, size: 251, key: 97}}
 history: {{table: item, when: {{action: buy}}, length: 50}}
 """
 
 
-def build(folder: Path) -> None:
-    """Writes the shop to `folder`, and beside it the target of the same shop with every table protected."""
+def customers_and_events() -> tuple[dict[str, NDArray[np.str_]], pa.Table]:
     rng = np.random.default_rng(SEED)
     profiles = _profiles(rng)
-    folder.mkdir(parents=True, exist_ok=True)
+    return profiles, _events(profiles, rng)
+
+
+def build(folder: Path) -> None:
+    profiles, events = customers_and_events()
     lines = [["user", *profiles], *zip(map(str, range(1, USERS + 1)), *profiles.values(), strict=True)]
     (folder / "profiles.csv").write_text("".join(",".join(cells) + "\n" for cells in lines))
-    pq.write_table(_events(profiles, rng), folder / "events.parquet", compression="zstd")
-    open_shop = TARGET.format(name="Shop recommender", folder="", scan="", oram="", padding="")
-    (folder / "target.yaml").write_text(open_shop)
-    hardened = folder.with_name(f"{folder.name}_hardened")
-    hardened.mkdir(exist_ok=True)
-    protections = {"scan": ", protection: linear_scan", "oram": "\n    protection: oram"}
-    (hardened / "target.yaml").write_text(
-        TARGET.format(
-            name="Shop recommender, hardened",
-            folder=f"../{folder.name}/",
-            padding="\n    pad_to: 50",
-            **protections,
-        )
-    )
+    pq.write_table(events, folder / "events.parquet", compression="zstd")
+    (folder / "target.yaml").write_text(TARGET)
 
 
 def _profiles(rng: np.random.Generator) -> dict[str, NDArray[np.str_]]:

@@ -1,26 +1,24 @@
-# Synthetic data, made by sample_targets/build.py.
-kind: trace
+# Synthetic users, recorded from a protected model by sample_targets/build.py.
 name: Shop recommender, hardened
-trace: ../shop/events.parquet
-values: raw
+context:
+  purpose: Recommends products on a shop's pages
+  people: The shop's customers (synthetic)
+  special_categories: [expecting]
+  observer: The cloud provider that hosts the embedding tables
+kind: trace
+trace: events.parquet
+values: rows
 time: time
 user: user
-profiles: {file: ../shop/profiles.csv}
-sensitive: [age_band, gender, expecting]  # the model has no table for `expecting`
+sensitive: [age_band, gender, expecting]
 tables:
-  age_band: {role: static, protection: linear_scan}
-  gender: {role: static, protection: linear_scan}
-  region: {role: static, protection: linear_scan}
-  membership: {role: static, protection: linear_scan}
-  item:
-    role: dynamic
-    row_bytes: 256
-    hash: {scheme: siphash, size: 8192, key: [1618033988, 2718281828]}  # for a real key, use key_env
-    protection: oram
-    pad_to: 50
-  brand:
-    role: dynamic
-    row_bytes: 64
-    hash: {scheme: shift, size: 251, key: 97}
-    protection: oram
-history: {table: item, when: {action: buy}, length: 50}
+  age_band_table: {role: dynamic, size: 6, row_bytes: 64, protection: linear_scan, recorded: 
+      physical}
+  gender_table: {role: dynamic, size: 2, row_bytes: 64, protection: linear_scan, recorded: physical}
+  region: {role: dynamic, size: 7, row_bytes: 64, protection: linear_scan, recorded: physical}
+  membership: {role: dynamic, size: 3, row_bytes: 64, protection: linear_scan, recorded: physical}
+  item: {role: dynamic, size: 320, row_bytes: 64, protection: linear_scan, recorded: physical}
+  brand: {role: dynamic, size: 80, row_bytes: 64, protection: linear_scan, recorded: physical}
+  purchases: {role: dynamic, size: 320, row_bytes: 64, protection: linear_scan, recorded: physical, 
+      pad_to: 10}
+history: {table: purchases}

@@ -1,68 +1,125 @@
-"""The target file for a recorded trace."""
+"""Draft the target file for a recorded trace."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from auditor.core.documents import to_yaml
+from auditor.traces.recorder.batches import TableColumn
+from auditor.traces.recorder.raw_ids import observed_mapping, public_hash
+from auditor.traces.recorder.writer import write_private
 
 SURVEYED_QUERIES = 20_000
 SMALL_TABLE = 1000
+"""Where no user returns, a table of at most this many rows is taken for a trait of the user."""
+STEADY_SHARE = 0.9
+"""A table is static if this share of the returning users read the same row again."""
 
 HEADER = """\
 # Drafted by auditor.record. Check the guesses before you audit:
-# - each `role`: static tables say who the user is, dynamic ones what they do. Remove tables that say neither.
+# - each `role`: static tables say who the user is, dynamic ones what they do.
 # - `history`: the table whose last entries every query of a user reads again.
-# Then name the static tables that must not be inferred under `sensitive`. If ids are hashed before they reach
-# the model, replace that table's `size` with its `hash` and `prior`.
+# Then name what must not be inferred under `sensitive`.
 """
+LOOKUP_NOTE = (
+    "# No known hash gives the rows of {}, so they are listed in a file and taken for a secret.\n"
+    "# If outsiders know the function, they can invert it whatever the audit finds.\n"
+)
+UNSTEADY_NOTE = "# The raw ids of {} are not used, since they do not have one row each.\n"
 
 
-class Layer(NamedTuple):
-    """The shape of an embedding table."""
-
-    size: int
-    row_bytes: int
-    padding: int | None
-
-
-def draft_target(events: Path, layers: Mapping[str, Layer]) -> str:
-    """Return the text of a target file for the recorded events."""
+def draft_target(events: Path, columns: Sequence[TableColumn], sensitive: Sequence[str]) -> str:
+    """Return a target file that uses or ignores every column. Files that it names are written beside it."""
     with pq.ParquetFile(events) as file:
         lines = pa.Table.from_batches([next(file.iter_batches(SURVEYED_QUERIES))])
-    tables: dict[str, dict[str, Any]] = {}
-    for column, (size, row_bytes, padding) in layers.items():
-        if column not in lines.column_names:  # first called in a batch that failed
-            continue
-        role = "static" if _is_static(lines, column, size) else "dynamic"
-        tables[column] = {"role": role, "size": size, "row_bytes": row_bytes}
-        if padding is not None:
-            tables[column]["padding"] = padding
-    target: dict[str, Any] = {"kind": "trace", "trace": events.name, "values": "rows", "time": "time"}
-    if "user" in lines.column_names:
-        target["user"] = "user"
-    target["tables"] = tables
-    if dynamic := [name for name, table in tables.items() if table["role"] == "dynamic"]:
-        longest = max(dynamic, key=lambda name: (_reads(lines[name]), tables[name]["size"]))
-        target["history"] = {"table": longest}
-    return HEADER + to_yaml(target)
+    # A column is absent if it was first read in a batch that failed.
+    columns = [column for column in columns if column.name in lines.column_names and _is_read(events, column)]
+    tables = {column.name: _table_lines(lines, column, columns) for column in columns}
+    notes = "".join(_add_hash(events, column, tables) for column in columns if column.raw)
+    _join_features(lines, tables)
+
+    raw = any("hash" in table for table in tables.values())
+    target: dict[str, Any] = {"kind": "trace", "trace": events.name, "values": "raw" if raw else "rows"}
+    target |= {name: name for name in ("time", "user") if name in lines.column_names}
+    if sensitive:
+        target["sensitive"] = list(sensitive)
+    used = {"time", "user", *sensitive, *(table.get("columns", name) for name, table in tables.items())}
+    if ignored := [name for name in lines.column_names if name not in used]:
+        target["ignore"] = ignored
+    # The trace holds every read, so a history that is read again shows as a list.
+    lists = [name for name in tables if pa.types.is_list(lines[name].type)]
+    longest = max(lists, key=lambda name: len(pc.list_flatten(lines[name])), default=None)
+    return (
+        HEADER
+        + notes
+        + to_yaml(target | {"tables": tables, "history": {"table": longest} if lists else "none"})
+    )
 
 
-def _is_static(lines: pa.Table, column: str, size: int) -> bool:
-    """Guess static if nearly all returning users read the same row again. If none return, size decides."""
-    if pa.types.is_list(lines[column].type):
+def _table_lines(lines: pa.Table, column: TableColumn, columns: Sequence[TableColumn]) -> dict[str, Any]:
+    table = column.table
+    first = next(c for c in columns if (c.table.storage or c.table.name) == (table.storage or table.name))
+    fields = {
+        "role": "static" if not table.protection and _is_static(lines, column) else "dynamic",
+        "size": table.size,
+        "row_bytes": table.row_bytes,
+        "padding": column.padding,
+        "shares": None if first is column else first.name,
+        "protection": table.protection,
+        "recorded": table.protection and "physical",
+        "pad_to": table.pad_to,
+    }
+    return {key: value for key, value in fields.items() if value is not None}
+
+
+def _is_read(events: Path, column: TableColumn) -> bool:
+    """Tell whether any query read a row. An audit refuses a table without reads."""
+    with pq.ParquetFile(events) as file:
+        for batch in file.iter_batches(SURVEYED_QUERIES, columns=[column.name]):
+            rows = pc.list_flatten(batch[0]) if pa.types.is_list(batch[0].type) else batch[0].drop_null()
+            if len(rows if column.padding is None else rows.filter(pc.not_equal(rows, column.padding))):
+                return True
+    return False
+
+
+def _is_static(lines: pa.Table, column: TableColumn) -> bool:
+    name = column.name
+    if pa.types.is_list(lines[name].type):
         return False
     if "user" in lines.column_names:
-        users = lines.group_by("user").aggregate([(column, "count_distinct"), (column, "count")])
-        rows = users.filter(pc.field(f"{column}_count") > 1)[f"{column}_count_distinct"].to_numpy()
+        users = lines.group_by("user").aggregate([(name, "count_distinct"), (name, "count")])
+        rows = users.filter(pc.field(f"{name}_count") > 1)[f"{name}_count_distinct"].to_numpy()
         if rows.size:
-            return bool((rows == 1).mean() >= 0.9)
-    return size <= SMALL_TABLE
+            return bool((rows == 1).mean() >= STEADY_SHARE)
+    return (column.table.size or 0) <= SMALL_TABLE
 
 
-def _reads(cells: pa.ChunkedArray) -> int:
-    return len(pc.list_flatten(cells) if pa.types.is_list(cells.type) else cells.drop_null())
+def _add_hash(events: Path, column: TableColumn, tables: dict[str, dict[str, Any]]) -> str:
+    """Feed the table from its raw ids, through the hash that gives the recorded rows. Return any note."""
+    assert column.raw
+    mapping = observed_mapping(events, column.raw, column.name, column.padding)
+    if mapping is None:
+        return UNSTEADY_NOTE.format(column.name)
+    table = tables[column.name]
+    size = table.pop("size", None) or pc.max(mapping["row"]).as_py() + 1
+    table.pop("padding", None)
+    table |= {"columns": column.raw, "hash": public_hash(mapping, size)}
+    if table["hash"]:
+        return ""
+    file = events.with_name(f"{column.name}.lookup.parquet")
+    write_private(file, mapping)
+    table["hash"] = {"scheme": "lookup", "size": size, "file": file.name}
+    return LOOKUP_NOTE.format(column.name)
+
+
+def _join_features(lines: pa.Table, tables: dict[str, dict[str, Any]]) -> None:
+    """Mark tables with the same raw ids as one feature, so that they are inverted together."""
+    hashed = {name: lines[table["columns"]] for name, table in tables.items() if "hash" in table}
+    for name, ids in hashed.items():
+        same = [other for other, others in hashed.items() if ids.equals(others)]
+        if len(same) > 1:
+            tables[name]["feature"] = same[0]

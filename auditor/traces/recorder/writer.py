@@ -1,5 +1,6 @@
-"""Streams lines to a Parquet file whose columns may still change."""
+"""Stream lines to a Parquet file whose columns may still change."""
 
+from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
@@ -24,13 +25,14 @@ class TraceWriter:
         self._wait()
         self._pending = self._background.submit(self._append, lines)
 
-    def close(self) -> bool:
+    def close(self, footer: Mapping[str, str]) -> bool:
         """Finish the file, and tell whether anything was written."""
         self._background.shutdown()
         self._wait()
         if self._parquet is None:
             return False
         with accessing(self._path):
+            self._parquet.add_key_value_metadata(dict(footer))
             self._parquet.close()
             self._draft.replace(self._path)
         return True
@@ -50,10 +52,10 @@ class TraceWriter:
             self._draft.parent.mkdir(parents=True, exist_ok=True)
             self._parquet = _private_parquet(self._draft, needed)
         kept = self._parquet.schema
-        schema = pa.schema(
-            kept.field(new.name) if new.name in kept.names and not pa.types.is_list(new.type) else new
-            for new in needed
-        )
+        fields = {field.name: field for field in kept}
+        for new in needed:
+            fields[new.name] = _widened(fields.get(new.name, new), new)
+        schema = pa.schema(fields.values())
         if schema != kept:
             self._parquet.close()
             earlier = self._draft.replace(self._draft.with_suffix(".old"))
@@ -65,11 +67,28 @@ class TraceWriter:
         return self._parquet
 
 
+def write_private(path: Path, table: pa.Table) -> None:
+    """Write a table to a Parquet file that only its owner may read."""
+    with accessing(path), _private_parquet(path, table.schema) as file:
+        file.write_table(table)
+
+
+def _widened(kept: pa.Field, new: pa.Field) -> pa.Field:
+    """Return the field that holds the values of both."""
+    lists = [pa.types.is_list(field.type) for field in (kept, new)]
+    entries = [pa.schema([("entry", getattr(field.type, "value_type", field.type))]) for field in (kept, new)]
+    entry = pa.unify_schemas(entries, promote_options="permissive").types[0]
+    return kept.with_type(pa.list_(entry) if any(lists) else entry)
+
+
 def _private_parquet(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
     path.touch(mode=0o600)
-    # Encoding and compression would double the processor time that writing takes from the model.
+    # Encoding and compressing numbers would double the processor time that writing takes from the model.
+    # Text is another matter: a scan writes the same run of rows for every read.
+    texts = [field.name for field in schema if field.type == pa.string()]
+    texts += [f"{field.name}.list.element" for field in schema if field.type == pa.list_(pa.string())]
     return pq.ParquetWriter(
-        path, schema, use_dictionary=False, write_statistics=False, compression="none", write_batch_size=2**16
+        path, schema, use_dictionary=texts, write_statistics=False, compression="none", write_batch_size=2**16
     )
 
 

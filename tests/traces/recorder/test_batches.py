@@ -1,31 +1,24 @@
 import numpy as np
-import pyarrow.parquet as pq
 import pytest
 import torch
 from torch import nn
 
+from auditor import record
 from auditor.core.documents import read_document
 from auditor.core.errors import InputError
 from auditor.core.kinds import Settings
 from auditor.traces.load import load
-from auditor.traces.recorder import hooks, record
+from auditor.traces.recorder import batches as batching
 from auditor.traces.target import TraceTarget
 from sample_targets.recipes.dlrm import Dlrm, bags
 from tests.traces.builders import lines
+from tests.traces.recorder.builders import ids, recorded
 
 EPOCH = 1_700_000_000
 
 
-def recorded(folder):
-    return pq.read_table(folder / "events.parquet").to_pydict()
-
-
-def ids(*rows):
-    return torch.tensor(rows)
-
-
 def test_the_trace_equals_the_lookups_of_a_dlrm_and_its_target_loads(tmp_path, monkeypatch):
-    monkeypatch.setattr(hooks, "BUFFERED_READS", 100)
+    monkeypatch.setattr(batching, "BUFFERED_READS", 100)
     rng, expected = np.random.default_rng(0), []
     model = Dlrm({"age": 5, "bought": 5000}, bottom=[2, 4], top=[1])
     with record(model, tmp_path) as recorder:
@@ -102,7 +95,7 @@ def test_one_user_is_scored_against_many_candidates(tmp_path):
 
 
 def test_lines_already_written_are_kept_when_a_table_changes_shape(tmp_path, monkeypatch):
-    monkeypatch.setattr(hooks, "BUFFERED_READS", 1)
+    monkeypatch.setattr(batching, "BUFFERED_READS", 1)
     model = nn.ModuleDict({"a": nn.EmbeddingBag(9, 2), "late": nn.Embedding(9, 2)})
     with record(model, tmp_path) as recorder:
         for rows in ([[1], []], [[2, 3], [4]], [[5], [6]]):

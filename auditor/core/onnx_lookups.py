@@ -1,0 +1,71 @@
+"""Find the nodes of an ONNX graph that read a stored table at places which depend on the input."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from math import prod
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from onnx import GraphProto, NodeProto, TensorProto
+
+GATHERS = ("Gather", "GatherND", "GatherElements", "GatherBlockQuantized")
+"""Their first input is the table, and their second the indices."""
+OTHER_READERS = {"Slice": (0,), "EmbedLayerNormalization": (2, 4), "QEmbedLayerNormalization": (2, 4)}
+"""Operators that also read by row, with the places of their tables."""
+
+
+@dataclass(frozen=True)
+class GraphLookup:
+    """A node that reads a table."""
+
+    node: NodeProto
+    name: str
+    """That of the stored tensor."""
+    stored: TensorProto
+    """The largest stored tensor that the table is computed from."""
+    within: tuple[NodeProto, ...]
+    """The loops and branches around the node, outermost first."""
+
+
+def find_lookups(graph: GraphProto) -> list[GraphLookup]:
+    """Return the lookups in the order in which they run. An input's shape does not count as input."""
+    return list(_walk(graph, {}, {value.name for value in graph.input}, ()))
+
+
+def subgraphs(node: NodeProto) -> list[GraphProto]:
+    """Return the body of a loop, or the branches of a condition."""
+    return [attribute.g for attribute in node.attribute if attribute.HasField("g")]
+
+
+def names_read(node: NodeProto) -> set[str]:
+    """Return the node's inputs, and those of all nodes inside it."""
+    inner = (names_read(part) for graph in subgraphs(node) for part in graph.node)
+    return set(node.input).union(*inner) - {""}
+
+
+def _walk(
+    graph: GraphProto,
+    stored: dict[str, tuple[str, TensorProto]],
+    varying: set[str],
+    within: tuple[NodeProto, ...],
+) -> Iterator[GraphLookup]:
+    stored = stored | {tensor.name: (tensor.name, tensor) for tensor in graph.initializer}
+    varying = varying - {tensor.name for tensor in graph.initializer}
+    for node in graph.node:
+        read = names_read(node)
+        if read & varying:
+            for place in (0,) if node.op_type in GATHERS else OTHER_READERS.get(node.op_type, ()):
+                if place < len(node.input) and node.input[place] in stored:
+                    yield GraphLookup(node, *stored[node.input[place]], within)
+            for body in subgraphs(node):
+                carried = {value.name for value in body.input} if varying & set(node.input) else set()
+                yield from _walk(body, stored, varying | carried, (*within, node))
+            if node.op_type not in ("Shape", "Size"):
+                varying.update(node.output)
+        elif node.op_type == "Constant" and node.attribute[0].HasField("t"):
+            stored[node.output[0]] = node.output[0], node.attribute[0].t
+        elif sources := [stored[name] for name in sorted(read) if name in stored]:
+            largest = max(sources, key=lambda source: prod(source[1].dims))
+            stored.update(dict.fromkeys(node.output, largest))

@@ -1,0 +1,1 @@
+"""Embedding layers whose memory accesses do not depend on the ids: `auditor.protect`."""

@@ -1,0 +1,174 @@
+"""Turn the lookups of each forward pass into one line for each query."""
+
+import time as clock
+from collections.abc import Callable, Collection, Hashable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from auditor.core.errors import InputError, Problem
+from auditor.traces.recorder.column import build_column
+from auditor.traces.recorder.lookups import Array, EmbeddingTable, Lookup, refusal
+from auditor.traces.recorder.names import column_name
+from auditor.traces.recorder.raw_ids import flatten_ids, raw_lookup
+from auditor.traces.recorder.writer import TraceWriter
+from auditor.traces.target import MAX_TABLES
+
+BUFFERED_READS = 1_000_000
+
+
+@dataclass
+class TableColumn:
+    """The column for one call of a table in each pass."""
+
+    name: str
+    table: EmbeddingTable
+    padding: int | None
+    raw: str | None = None
+    """The column of its raw ids, if the caller gives them."""
+
+
+@dataclass
+class Batch:
+    """One forward pass that is not finished."""
+
+    labels: dict[str, Array] = field(default_factory=dict)
+    raw: dict[str, Array] = field(default_factory=dict)
+    lookups: list[Lookup] = field(default_factory=list)
+    constants: dict[str, set[Hashable]] = field(default_factory=dict)
+    """For each table, its reads that belong to no query."""
+
+
+class Batches:
+    """Gathers finished batches, and hands them to the writer from time to time."""
+
+    def __init__(self, writer: TraceWriter) -> None:
+        self.columns: dict[tuple[EmbeddingTable, int], TableColumn] = {}
+        self.labels: dict[str, list[Array]] = {}
+        self.current = Batch()
+        self.constants: dict[str, set[Hashable]] = {}
+        self.finished = 0
+        self.on_finish: Callable[[], None] = lambda: None
+        self._writer = writer
+        self._parts: dict[str, list[tuple[int, Lookup]]] = {}
+        self._lines = self._reads = 0
+
+    def start(self, labels: Mapping[str, Any], raw: Mapping[str, Any]) -> None:
+        """Finish the batch so far, and label the next."""
+        self.finish()
+        self.current.labels = self._checked_labels(labels)
+        self.current.raw = {name: flatten_ids(ids) for name, ids in raw.items()}
+
+    def add_constant(self, table: str, read: Hashable) -> None:
+        """Note a read that belongs to no query. It is harmless as long as every pass repeats it."""
+        self.current.constants.setdefault(table, set()).add(read)
+
+    def finish(self) -> None:
+        """Give the lookups so far their lines. A batch that is refused leaves nothing behind."""
+        if not self.current.lookups:
+            self._check_constants(self.current)
+            return
+        batch, self.current = self.current, Batch()
+        self.on_finish()
+        labels = batch.labels or self._checked_labels({})
+        size, lookups = _fit(labels, batch)
+        self._check_constants(batch)
+        parts = self._by_column(lookups, batch.raw, labels)
+        for name, lookup in parts.items():
+            self._parts.setdefault(name, []).append((self._lines, lookup))
+            self._reads += len(lookup.rows) + len(lookup.starts)
+        for name, values in labels.items():
+            self.labels.setdefault(name, []).append(values if len(values) == size else values.repeat(size))
+        self._lines, self.finished = self._lines + size, self.finished + 1
+        if self._reads >= BUFFERED_READS:
+            self.flush()
+
+    def flush(self) -> None:
+        """Write the batches that are finished."""
+        lines, parts = self._lines, self._parts
+        self._lines, self._reads, self._parts = 0, 0, {}
+        if lines:
+            labels = {name: np.concatenate(values) for name, values in self.labels.items()}
+            self.labels = {name: [] for name in labels}
+            self._writer.write(pa.table(labels | {name: build_column(p, lines) for name, p in parts.items()}))
+
+    def _checked_labels(self, given: Mapping[str, Any]) -> dict[str, Array]:
+        labels = {"time": np.datetime64(clock.time_ns() // 1000, "us"), **given}
+        if self.labels and labels.keys() != self.labels.keys():
+            cause = (
+                "call `batch` with the same `user` and `sensitive` before every forward pass, or before none"
+            )
+            raise InputError(Problem(cause))
+        return {name: flatten_ids(values) for name, values in labels.items()}
+
+    def _check_constants(self, batch: Batch) -> None:
+        constants, batch.constants = batch.constants, {}
+        for table, reads in constants.items():
+            if self.constants.setdefault(table, reads) != reads:
+                cause = (
+                    "it is read at places that change, and not by a tensor whose first axis is the queries"
+                )
+                raise refusal(table, cause)
+
+    def _by_column(
+        self, lookups: list[Lookup], raw: Mapping[str, Array], labels: Collection[str]
+    ) -> dict[str, Lookup]:
+        parts: dict[str, Lookup] = {}
+        calls: dict[EmbeddingTable, int] = {}
+        unused = dict(raw)
+        for lookup in lookups:
+            table = lookup.table
+            call = calls[table] = calls.get(table, 0) + 1  # one layer may serve a history and a candidate
+            column = self.columns.get((table, call)) or self._new_column(lookup, call, labels, raw)
+            parts[column.name] = lookup
+            if column.raw:
+                ids = unused.pop(column.name if column.name in unused else table.name, None)
+                parts[column.raw] = raw_lookup(column.name, lookup, ids)
+        if unused:
+            cause = (
+                f"`raw` names '{next(iter(unused))}', which this pass did not read, or first read without it"
+            )
+            raise InputError(Problem(f"{cause}; the pass read {', '.join(parts)}"))
+        return parts
+
+    def _new_column(
+        self, lookup: Lookup, call: int, labels: Collection[str], raw: Collection[str]
+    ) -> TableColumn:
+        if len(self.columns) >= MAX_TABLES:
+            cause = f"one batch made more than {MAX_TABLES:,} lookups; call `batch` before every forward pass"
+            raise InputError(Problem(cause))
+        table, taken = lookup.table, {"user", *labels, *(column.name for column in self.columns.values())}
+        name = column_name(table.name) if call == 1 else f"{self.columns[table, 1].name}-{call}"
+        while name.casefold() in map(str.casefold, taken):
+            name += "_table"
+        has_raw = name in raw or (call == 1 and table.name in raw)
+        self.columns[table, call] = TableColumn(
+            name, table, lookup.padding, f"{name}-raw" if has_raw else None
+        )
+        return self.columns[table, call]
+
+
+def _fit(labels: Mapping[str, Array], batch: Batch) -> tuple[int, list[Lookup]]:
+    """Return the number of queries, and the lookups that have a bag for each.
+
+    One user's batch may also read their own rows once, beside a row for each candidate.
+    """
+    sizes = {len(values) for values in labels.values()} - {1}
+    if len(sizes) > 1:
+        raise InputError(Problem("`user`, `time` and `sensitive` have different lengths"))
+    bags = [len(lookup.starts) for lookup in batch.lookups if not lookup.fixed]
+    size = max(sizes or bags or [len(lookup.starts) for lookup in batch.lookups])
+    one_user = len(labels.get("user", ())) <= 1
+    fitting = []
+    for lookup in batch.lookups:
+        count = len(lookup.starts)
+        if count == size or (count == 1 and one_user and size):
+            fitting.append(lookup)
+        elif lookup.fixed:
+            batch.constants.setdefault(lookup.table.name, set()).add(lookup.rows.tobytes())
+        else:
+            cause = f"the batch has {size} queries, but the first axis of its indices has {count}"
+            raise refusal(lookup.table.name, cause)
+    return size, fitting

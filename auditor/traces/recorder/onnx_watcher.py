@@ -1,0 +1,130 @@
+"""Record an ONNX model by running it with the indices of its lookups as further outputs."""
+
+import hashlib
+from collections.abc import Collection, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
+from onnx import external_data_helper, inliner
+
+from auditor.core.errors import InputError, Problem
+from auditor.core.files import accessing
+from auditor.core.onnx_lookups import GraphLookup, find_lookups
+from auditor.traces.recorder.batches import Batches
+from auditor.traces.recorder.lookups import (
+    Array,
+    EmbeddingTable,
+    Lookup,
+    rows_of_elements,
+    split_by_first_axis,
+)
+from auditor.traces.recorder.names import select
+from auditor.traces.recorder.onnx_taps import Tap, tap_lookup
+
+RUNTIME_ERRORS = tuple(
+    error
+    for error in vars(onnxruntime.capi.onnxruntime_pybind11_state).values()
+    if isinstance(error, type) and issubclass(error, Exception)
+)
+
+
+class OnnxWatcher:
+    """Reports the lookups of an ONNX file."""
+
+    def __init__(self, path: Path, batches: Batches, tables: Collection[str] | None) -> None:
+        model = _load(path)
+        found = find_lookups(model.graph)
+        if not found:
+            raise InputError(
+                Problem("no lookup in this graph depends on its input, so there is no trace", path)
+            )
+        self.layers: Collection[str] = list(dict.fromkeys(map(_table_name, found)))
+        wanted = set(self.layers) if tables is None else select(self.layers, tables)
+        self.left_out = set(self.layers) - wanted
+        self._batches, self._outputs = batches, len(model.graph.output)
+        self._taps = [
+            tap_lookup(model.graph, lookup, _table_name(lookup))
+            for lookup in found
+            if _table_name(lookup) in wanted
+        ]
+        self._tables: dict[str, EmbeddingTable] = {}
+        self._session = _session(model, path)
+        self.sha256 = _sha256(model, path)
+
+    def watching(self) -> AbstractContextManager[object]:
+        """Return a context that does nothing, since only `run` runs the model."""
+        return nullcontext()
+
+    def run(self, inputs: Mapping[str, Any]) -> list[Any]:
+        """Return the model's own outputs, as `InferenceSession.run(None, inputs)` would."""
+        self._batches.finish()
+        results = self._session.run(None, inputs)
+        values = {
+            output.name: result for output, result in zip(self._session.get_outputs(), results, strict=True)
+        }
+        self._batches.current.lookups += [self._lookup(tap, values) for tap in self._taps]
+        return list(results[: self._outputs])
+
+    def _lookup(self, tap: Tap, values: Mapping[str, Array]) -> Lookup:
+        shape, indices = values[tap.shape].tolist(), values[tap.indices]
+        axis = tap.axis % len(shape)
+        if tap.operator == "GatherND":
+            depth = indices.shape[-1]
+            size = prod(shape[:depth])
+            indices = np.ravel_multi_index(tuple(np.moveaxis(indices, -1, 0)), shape[:depth], mode="wrap")
+        else:
+            size = shape[axis]
+            indices = (
+                rows_of_elements(indices, axis) if tap.operator == "GatherElements" else indices
+            ) % size
+        described = EmbeddingTable(name=tap.table, size=size, row_bytes=prod(shape) // size * tap.item_bytes)
+        table = self._tables.setdefault(f"{tap.table} {size}", described)
+        if not tap.bounds:
+            return Lookup(table, *split_by_first_axis(indices))
+        starts, ends = values[tap.bounds[0]], values[tap.bounds[-1]]
+        bounds = starts if len(tap.bounds) == 1 else np.append(starts[:1], ends)
+        return Lookup(table, indices.reshape(-1)[: bounds[-1]], bounds[:-1])
+
+
+def _table_name(lookup: GraphLookup) -> str:
+    """Return the name that the layer had in torch, which quantisation may have extended."""
+    return lookup.name.removesuffix("_quantized").removesuffix(".weight")
+
+
+def _load(path: Path) -> onnx.ModelProto:
+    with accessing(path):
+        try:
+            model = onnx.load(path, format="protobuf", load_external_data=False)
+        except DecodeError:
+            raise InputError(Problem("not an ONNX file", path)) from None
+    try:
+        return inliner.inline_local_functions(model) if model.functions else model
+    except (onnx.checker.ValidationError, RuntimeError) as error:
+        raise InputError(Problem(f"its functions cannot be inlined: {error}", path)) from None
+
+
+def _session(model: onnx.ModelProto, path: Path) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(path.parent))
+    try:
+        return onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+    except RUNTIME_ERRORS as error:
+        raise InputError(Problem(f"onnxruntime cannot load it: {error}", path)) from None
+
+
+def _sha256(model: onnx.ModelProto, path: Path) -> str:
+    """Hash the file, followed by the files of its external weights, which the runtime has vetted."""
+    external = filter(external_data_helper.uses_external_data, model.graph.initializer)
+    locations = sorted({external_data_helper.ExternalDataInfo(tensor).location for tensor in external})
+    digest = hashlib.sha256()
+    for part in (path, *(path.parent / location for location in locations)):
+        with accessing(part), part.open("rb") as file:
+            hashlib.file_digest(file, lambda: digest)
+    return digest.hexdigest()

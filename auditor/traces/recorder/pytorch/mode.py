@@ -1,0 +1,210 @@
+"""The dispatch mode that sees every operator, whichever layer, function or script called it."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._ops import HigherOrderOperator
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from auditor.traces.recorder.batches import Batches
+from auditor.traces.recorder.lookups import EmbeddingTable, Lookup, refusal
+from auditor.traces.recorder.pytorch.bags import BagFinder
+from auditor.traces.recorder.pytorch.fused import fused_tables, split_features
+from auditor.traces.recorder.pytorch.layers import is_fused
+from auditor.traces.recorder.pytorch.operators import (
+    Operator,
+    copy_out,
+    describe,
+    indexed_rows,
+    indices_of,
+)
+from auditor.traces.recorder.pytorch.sources import NO_INPUT, Source, Sources
+from auditor.traces.recorder.pytorch.sweeps import Sweep
+
+Args = Sequence[Any]
+Kwargs = Mapping[str, Any]
+
+INDEX_TYPES = (torch.int32, torch.int64)
+
+
+class LookupMode(TorchDispatchMode):
+    """Reports each operator that reads a table of the model by row.
+
+    A table is any tensor that the model holds, or computes from those alone, as weight normalisation and
+    graph convolution do.
+    """
+
+    supports_higher_order_operators = True
+
+    def __init__(self, sources: Sources, batches: Batches, wanted: Collection[str] | None) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.bags = BagFinder()
+        self.in_forward = False
+        self.sweep: Sweep | None = None
+        """Set while an oblivious layer runs."""
+        self.seen: set[str] = set()
+        self.left_out: set[str] = set()
+        self._sources, self._batches, self._wanted = sources, batches, wanted
+        self._operators: dict[int, Operator] = {}
+        self._fused: dict[str, list[EmbeddingTable]] = {}
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # nothing is compiled while recording, and the guard would slow every operator
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Args = (), kwargs: Kwargs | None = None) -> Any:
+        kwargs = kwargs or {}
+        if isinstance(func, HigherOrderOperator):
+            return self._run_higher_order(func, args, kwargs)
+        result = func(*args, **kwargs)
+        operator = self._operators.get(id(func)) or self._operators.setdefault(id(func), describe(func))
+        kind = operator.kind
+        if kind == "dense":
+            # Most operators act on activations. Leaving here keeps the cost of recording low.
+            if args and type(args[0]) is Tensor and id(args[0]) not in self._sources.by_id and not self.sweep:
+                return result
+        elif kind == "embedding":
+            self._on_embedding(operator, args, kwargs)
+        elif kind == "fused":
+            self._on_fused(operator, args, kwargs)
+            return result
+        elif kind == "indexing":
+            self._on_indexing(operator, args, kwargs)
+        elif kind == "slicing":
+            self._on_slicing(args)
+        elif kind == "reshaping" and _flattens_ids(args[0], result):
+            self.bags.note_flattened(args[0])
+        self._follow(operator, args, result)
+        return result
+
+    def is_fixed(self, indices: Tensor) -> bool:
+        """Tell whether the model made these indices without its input."""
+        return id(indices) in self._sources.by_id and self.in_forward
+
+    def report(self, lookup: Lookup) -> None:
+        """Add a lookup to the batch, if its table is to be recorded."""
+        if self.wants(lookup.table.name):
+            self._batches.current.lookups.append(lookup)
+
+    def wants(self, name: str) -> bool:
+        """Note that a table was read, and tell whether it is to be recorded."""
+        self.seen.add(name)
+        if self._wanted is None or name in self._wanted:
+            return True
+        self.left_out.add(name)
+        return False
+
+    def _run_higher_order(self, func: Any, args: Args, kwargs: Kwargs) -> Any:
+        """Run an operator that takes functions. Torch leaves the mode, so each branch enters it again."""
+
+        def watched(branch: Callable[..., Any], *operands: Any) -> Any:
+            with self:
+                return branch(*operands)
+
+        if func.name() in ("cond", "while_loop"):
+            args = [partial(watched, argument) if callable(argument) else argument for argument in args]
+        return func(*args, **kwargs)
+
+    def _on_embedding(self, operator: Operator, args: Args, kwargs: Kwargs) -> None:
+        weight, indices = args[:2]
+        source = self._sources.find(weight)
+        if source is None or source is NO_INPUT:
+            if not self.in_forward:
+                return  # another model's
+            source = self._sources.adopt(weight)
+        offsets, ends, padding = (
+            operator.argument(name, args, kwargs)
+            for name in ("offsets", "include_last_offset", "padding_idx")
+        )
+        table = source.table(
+            as_stored=weight.shape == source.shape if isinstance(weight, Tensor) else bool(source.shape)
+        )
+        rows, starts = self.bags.with_offsets(indices, offsets, ends)
+        self.report(Lookup(table, rows, starts, None if padding == -1 else padding, self.is_fixed(indices)))
+
+    def _on_fused(self, operator: Operator, args: Args, kwargs: Kwargs) -> None:
+        source = self._table_source(args[0])  # the weights of all its tables
+        if source is None or not is_fused(source.module):
+            name = source.name if source else operator.name
+            if self.in_forward and self.wants(name):
+                raise refusal(name, "FBGEMM reads it outside a layer that describes its tables")
+        elif self.wants(source.name):
+            if source.name not in self._fused:
+                self._fused[source.name] = fused_tables(source.name, source.module)
+            if operator.argument("B_offsets", args, kwargs) is not None:
+                raise refusal(source.name, "its features have batches of different sizes")
+            rows, offsets = (
+                copy_out(operator.argument(name, args, kwargs)) for name in ("indices", "offsets")
+            )
+            self._batches.current.lookups += split_features(
+                source.name, self._fused[source.name], rows, offsets
+            )
+
+    def _on_indexing(self, operator: Operator, args: Args, kwargs: Kwargs) -> None:
+        source = self._table_source(args[0])
+        if source is None or not args[0].dim() or not args[0].numel() or not self.wants(source.name):
+            return
+        indices = indices_of(operator, args, kwargs)
+        rows, first_axis = indexed_rows(operator, args, kwargs)
+        table = source.table(as_stored=first_axis and args[0].shape == source.shape)
+        fixed = all(map(self.is_fixed, indices))
+        self.report(Lookup(table, *self.bags.without_offsets(rows, indices[0]), None, fixed))
+
+    def _on_slicing(self, args: Args) -> None:
+        """Note `table[n]` and `table[n:]`. Python numbers belong to no query, so they must never change."""
+        if self.in_forward and self.sweep is None and len(args) > 2 and args[1] == 0 and args[2]:
+            source = self._table_source(args[0])
+            if source and self.wants(source.name):
+                self._batches.add_constant(source.name, int(args[2]))
+
+    def _follow(self, operator: Operator, args: Args, result: Any) -> None:
+        """Pass the operands' source on to the result, if none of them depends on the input."""
+        known = self._sources.by_id
+        own: list[Tensor] = []
+        foreign: list[Tensor] = []
+        for tensor in _tensors_in(args):
+            (own if id(tensor) in known else foreign).append(tensor)
+        if self.sweep and operator.reads_values and operator.kind not in ("embedding", "indexing"):
+            self.sweep.add(own)
+        if foreign:
+            if own and operator.kind in ("product", "opaque"):
+                self._refuse_hidden_reads(operator, own, foreign)
+            if operator.mutates:
+                self._sources.forget(id(args[0]))
+        elif own or self.in_forward:
+            source = self._sources.main_source(own)
+            for tensor in _tensors_in(result if isinstance(result, list | tuple) else [result]):
+                self._sources.derive(tensor, source)
+
+    def _refuse_hidden_reads(
+        self, operator: Operator, own: Sequence[Tensor], foreign: Sequence[Tensor]
+    ) -> None:
+        """Refuse a sparse product with a table, and a custom operator that takes a table beside integers."""
+        for tensor in foreign:
+            is_sparse = tensor.layout not in (torch.strided, torch.jagged)
+            if is_sparse or (operator.kind == "opaque" and tensor.dtype in INDEX_TYPES):
+                for table in own:
+                    source = self._table_source(table)
+                    if source and table.dim() and table.dtype not in INDEX_TYPES and self.wants(source.name):
+                        raise refusal(source.name, f"{operator.name} reads it, and does not show which rows")
+
+    def _table_source(self, tensor: Tensor) -> Source | None:
+        source = self._sources.by_id.get(id(tensor))
+        return None if source is NO_INPUT else source
+
+
+def _tensors_in(values: Sequence[Any]) -> list[Tensor]:
+    tensors = []
+    for value in values:
+        if isinstance(value, Tensor):
+            tensors.append(value)
+        elif type(value) is list:
+            tensors += _tensors_in(value)
+    return tensors
+
+
+def _flattens_ids(tensor: Tensor, result: Tensor) -> bool:
+    return tensor.dtype in INDEX_TYPES and not tensor.is_nested and result.dim() == 1 < tensor.dim()

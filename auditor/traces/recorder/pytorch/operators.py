@@ -1,0 +1,93 @@
+"""Sort torch's operators by how they read a table, and take the indices from their arguments."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from torch import Tensor
+
+from auditor.traces.recorder.lookups import Array, rows_of_elements
+
+OperatorKind = Literal["embedding", "fused", "indexing", "slicing", "reshaping", "product", "opaque", "dense"]
+"""A product reads by row if its other side is sparse. An opaque operator is not one of torch's own."""
+
+_ATEN: dict[str, OperatorKind] = {
+    **dict.fromkeys(
+        ("embedding", "embedding_bag", "_embedding_bag", "_embedding_bag_forward_only"), "embedding"
+    ),
+    **dict.fromkeys(
+        ("index", "_unsafe_index", "index_select", "gather", "take_along_dim", "take"), "indexing"
+    ),
+    **dict.fromkeys(("select", "slice", "narrow"), "slicing"),
+    **dict.fromkeys(("view", "_unsafe_view", "reshape", "flatten", "ravel"), "reshaping"),
+    **dict.fromkeys(("mm", "addmm", "matmul", "linear", "_sparse_mm", "_sparse_addmm", "hspmm"), "product"),
+}
+
+
+@dataclass(frozen=True)
+class Operator:
+    """What the watcher needs to know of an operator, worked out once from its schema."""
+
+    name: str
+    kind: OperatorKind
+    places: Mapping[str, int]
+    """The place of each argument."""
+    mutates: bool
+    reads_values: bool
+    """False for a view, and for an operator that takes only an operand's shape or type."""
+
+    def argument(self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """Return an argument of a call, or None where the call or the operator lacks it."""
+        place = self.places.get(name)
+        return args[place] if place is not None and place < len(args) else kwargs.get(name)
+
+
+def describe(operator: Any) -> Operator:
+    """Classify an overload of an operator."""
+    schema = operator._schema
+    namespace, _, name = schema.name.partition("::")
+    places = {argument.name: place for place, argument in enumerate(schema.arguments)}
+    looks_up = "embedding" in name and "indices" in places
+    kind: OperatorKind
+    if namespace == "aten":
+        kind = _ATEN.get(name, "dense")
+    elif looks_up and namespace == "quantized":
+        kind = "embedding"
+    elif looks_up and "weights_offsets" in places and ("forward" in name or "lookup" in name):
+        kind = "fused"
+    else:
+        kind = "dense" if namespace == "prim" or "backward" in name or "grad" in name else "opaque"
+    reads_values = not (operator.is_view or name.startswith("new_") or name.endswith("_like"))
+    return Operator(schema.name, kind, places, schema.is_mutable, reads_values)
+
+
+def copy_out(tensor: Tensor) -> Array:
+    """Return the tensor's values as they are now; the model may go on to change them in place."""
+    return tensor.numpy().copy() if tensor.is_cpu else tensor.cpu().numpy()
+
+
+def indices_of(operator: Operator, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Tensor]:
+    """Return the tensors that an indexing operator takes its places from."""
+    given = operator.argument("indices" if "indices" in operator.places else "index", args, kwargs)
+    return [index for index in (given if isinstance(given, list | tuple) else [given]) if index is not None]
+
+
+def indexed_rows(operator: Operator, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Array, bool]:
+    """Return the rows that an indexing operator read, and whether they lie along the table's first axis."""
+    table = args[0]
+    if isinstance(args[1], list | tuple):  # table[a, b]: one number for each combination
+        axes = [axis for axis, index in enumerate(args[1]) if index is not None]
+        given = [copy_out(args[1][axis]) for axis in axes]
+        places = [np.flatnonzero(index) if index.dtype.kind in "bu" else index for index in given]
+        sizes = [
+            index.size if index.dtype.kind in "bu" else table.shape[a]
+            for a, index in zip(axes, given, strict=True)
+        ]
+        return np.asarray(np.ravel_multi_index(places, sizes, mode="wrap")), axes == [0]
+    indices = copy_out(indices_of(operator, args, kwargs)[0])
+    axis = operator.argument("dim", args, kwargs)
+    if axis is None:  # the table is taken as flat
+        return indices % table.numel(), table.dim() == 1
+    axis %= max(table.dim(), 1)
+    return rows_of_elements(indices, axis) % table.shape[axis], axis == 0

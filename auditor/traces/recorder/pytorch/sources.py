@@ -1,0 +1,138 @@
+"""Tell which tensors are the model's own, or computed from those alone, and so can be tables."""
+
+import weakref
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from math import prod
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from auditor.traces.recorder.lookups import EmbeddingTable
+from auditor.traces.recorder.pytorch.layers import all_modules
+
+
+@dataclass(eq=False)
+class Source:
+    """A tensor that the model holds."""
+
+    name: str
+    """That of its embedding layer, or else its own."""
+    shape: tuple[int, ...]
+    row_bytes: int
+    module: nn.Module | None = None
+    storage: str | None = None
+    """Where layers are tied, the name of the first."""
+    _tables: dict[bool, EmbeddingTable] = field(default_factory=dict)
+
+    def table(self, *, as_stored: bool = True) -> EmbeddingTable:
+        """Return it as a table. One that is read after slicing or joining has no size that is known."""
+        if as_stored not in self._tables:
+            size, width = (self.shape[0], self.row_bytes) if as_stored else (None, None)
+            self._tables[as_stored] = EmbeddingTable(
+                name=self.name, size=size, row_bytes=width, storage=self.storage
+            )
+        return self._tables[as_stored]
+
+
+NO_INPUT = Source("", (), 0)
+"""The source of tensors that the model makes from nothing, as with `arange`."""
+
+
+def source_of_tensor(name: str, tensor: Tensor, module: nn.Module | None = None) -> Source:
+    """Describe a tensor as a source."""
+    return Source(name, tuple(tensor.shape), tensor.shape[1:].numel() * tensor.element_size(), module)
+
+
+class Sources:
+    """Maps tensors to their sources, by identity."""
+
+    def __init__(self, model: nn.Module, layers: Mapping[str, Any]) -> None:
+        self.by_id: dict[int, Source] = {}
+        self.of_layers: dict[str, Source] = {}
+        """The weight of each layer. Tied layers have one tensor, and a source each."""
+        self._model, self._layers = model, layers
+        self._held: dict[int, Tensor] = {}
+        self._derived: dict[int, weakref.ref[Tensor]] = {}
+        self._others: dict[Hashable, Source] = {}
+        """Packed weights by their hash, which is their address, and tensors of no module by their shape."""
+        self.survey()
+
+    def survey(self) -> None:
+        """Note the tensors that the model holds now. Layers go first, so that a tied head names no table."""
+        for name, layer in self._layers.items():
+            if hasattr(layer, "_packed_params"):  # quantised, and perhaps scripted
+                bits = 4 if layer.dtype == torch.quint4x2 else 8
+                shape = layer.num_embeddings, layer.embedding_dim
+                # Each row is stored with its scale and bias: two floats, or two halves at 4 bits.
+                self._others[hash(layer._packed_params._packed_weight)] = Source(
+                    name, shape, shape[1] * bits // 8 + bits
+                )
+            tensors = [tensor for _, part in all_modules(layer) for _, tensor in _tensors(part)]
+            for tensor in tensors:
+                self._hold(name, tensor, layer)
+            if tensors and name not in self.of_layers:
+                first = self.by_id[id(tensors[0])]
+                tied = replace(first, name=name, storage=first.name, _tables={})
+                self.of_layers[name] = first if first.name == name else tied
+        for path, module in all_modules(self._model):
+            for attribute, tensor in _tensors(module):
+                if id(tensor) not in self._held:
+                    self._hold(
+                        path if attribute == "weight" else f"{path}.{attribute}".lstrip("."), tensor, module
+                    )
+
+    def names(self) -> list[str]:
+        """Return the names of all that could be recorded, layers first."""
+        return list(dict.fromkeys([*self._layers, *(self.by_id[key].name for key in self._held)]))
+
+    def find(self, table: object) -> Source | None:
+        """Return the source of a tensor, or of a quantised layer's packed weight."""
+        return self.by_id.get(id(table)) if isinstance(table, Tensor) else self._others.get(hash(table))
+
+    def adopt(self, table: object) -> Source:
+        """Return the source of a table that the model did not hold when it was surveyed."""
+        self.survey()
+        if source := self.find(table):
+            return source
+        if not isinstance(table, Tensor):
+            return self._others.setdefault(hash(table), Source("embedding", (), 0))
+        # Such as a global or a frozen constant. It may be made anew in each pass, so its shape identifies it.
+        return self._others.setdefault(tuple(table.shape), source_of_tensor("embedding", table))
+
+    def main_source(self, operands: Iterable[Tensor]) -> Source:
+        """Return the source that names these operands' result: a layer before others, then the largest."""
+        sources = [source for tensor in operands if (source := self.by_id[id(tensor)]) is not NO_INPUT]
+        return max(
+            sources, key=lambda source: (source.name in self._layers, prod(source.shape)), default=NO_INPUT
+        )
+
+    def derive(self, tensor: Tensor, source: Source) -> None:
+        """Note that a tensor was computed from the model's own, for as long as it lives."""
+        key = id(tensor)
+        if key not in self._held:
+            self.by_id[key] = source
+            self._derived[key] = weakref.ref(tensor, lambda _: self.forget(key))
+
+    def forget(self, key: int) -> None:
+        """Drop a derived tensor, which has died or been overwritten with input."""
+        if self._derived.pop(key, None) is not None:
+            del self.by_id[key]
+
+    def _hold(self, name: str, tensor: Tensor, module: nn.Module) -> None:
+        key = id(tensor)
+        if key not in self._held:
+            self.forget(key)
+            self._held[key], self.by_id[key] = tensor, source_of_tensor(name, tensor, module)
+
+
+def _tensors(module: nn.Module) -> Iterator[tuple[str, Tensor]]:
+    plain = [(name, value) for name, value in vars(module).items() if isinstance(value, Tensor)]
+    for name, tensor in (
+        *module.named_parameters(recurse=False),
+        *module.named_buffers(recurse=False),
+        *plain,
+    ):
+        if not nn.parameter.is_lazy(tensor) and not tensor.is_nested:
+            yield name, tensor

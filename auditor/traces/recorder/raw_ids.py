@@ -1,0 +1,87 @@
+"""Pair the caller's raw ids with the rows that were read, and work out the hash between them."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from auditor.core.errors import InputError, Problem
+from auditor.traces.hashes import hash_values
+from auditor.traces.recorder.lookups import Array, EmbeddingTable, Lookup
+from auditor.traces.target import HashSpec
+
+RAW_IDS = EmbeddingTable(name="raw ids")
+TRIED_FIRST = 100
+"""Ids on which a scheme is tried before it is run on all."""
+
+
+def flatten_ids(ids: Any) -> Array:
+    """Return a flat copy of one value, or of a tensor, an array, a list or a list of lists."""
+    if hasattr(ids, "detach"):
+        ids = (ids.values() if ids.is_nested else ids).numpy(force=True)
+    elif isinstance(ids, list | tuple) and ids and np.ndim(ids[0]):
+        bags = [flatten_ids(bag) for bag in ids if len(bag)]
+        return np.concatenate(bags) if bags else np.empty(0, np.int64)
+    return np.array(ids).reshape(-1)
+
+
+def raw_lookup(column: str, lookup: Lookup, ids: Array | None) -> Lookup:
+    """Return the raw ids in the bags of the rows that they were hashed to, without the padding."""
+    if lookup.table.protection:
+        raise InputError(
+            Problem(f"'{column}' is protected, so no row stands for a raw id; take it out of `raw`")
+        )
+    if ids is None or len(ids) != len(lookup.rows):
+        given = 0 if ids is None else len(ids)
+        raise InputError(
+            Problem(f"'{column}' read {len(lookup.rows)} rows, but `raw` has {given} ids for it")
+        )
+    if lookup.padding is None:
+        return Lookup(RAW_IDS, ids, lookup.starts)
+    kept = lookup.rows != lookup.padding
+    return Lookup(RAW_IDS, ids[kept], np.append(0, np.cumsum(kept))[lookup.starts])
+
+
+def observed_mapping(events: Path, raw: str, rows: str, padding: int | None) -> pa.Table | None:
+    """Return the row of each raw id (columns value and row); None if there are none, or one had two rows."""
+    found = []
+    with pq.ParquetFile(events) as file:
+        for group in range(file.num_row_groups):
+            lines = file.read_row_group(group, [raw, rows])
+            read = _entries(lines[rows])
+            read = read if padding is None else read.filter(pc.not_equal(read, padding))
+            pairs = pa.table({"value": _entries(lines[raw]), "row": read.cast(pa.int64())})
+            found.append(pairs.group_by(["value", "row"]).aggregate([]))
+    mapping = pa.concat_tables(found).group_by(["value", "row"]).aggregate([]).sort_by("value")
+    return mapping if 0 < len(mapping) == pc.count_distinct(mapping["value"]).as_py() else None
+
+
+def public_hash(mapping: pa.Table, size: int) -> dict[str, Any] | None:
+    """Return the `hash` lines of a scheme that gives every observed row, and that needs no secret to undo."""
+    values, rows = mapping["value"].combine_chunks(), mapping["row"].to_numpy()
+    for lines in _schemes(values, rows, size):
+        spec = HashSpec.model_validate(lines)
+        try:
+            if all((hash_values(spec, values[:n]) == rows[:n]).all() for n in (TRIED_FIRST, len(rows))):
+                return lines
+        except ValueError:  # the scheme cannot take such ids
+            continue
+    return None
+
+
+def _schemes(values: pa.Array, rows: Array, size: int) -> Iterator[dict[str, Any]]:
+    yield {"scheme": "modulo", "size": size}
+    if pa.types.is_integer(values.type):
+        yield {"scheme": "shift", "size": size, "key": (int(rows[0]) - values[0].as_py()) % size}
+    for mask in ({}, {"mask": ""}) if size > 1 else ({},):  # a mask keeps row 0 for padding
+        yield {"scheme": "farmhash", "size": size, **mask}
+        for variant in ("sklearn", "spark", "spark_int", "spark_long"):
+            yield {"scheme": "murmur3", "size": size, "variant": variant, **mask}
+
+
+def _entries(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.list_flatten(cells) if pa.types.is_list(cells.type) else cells.drop_null()

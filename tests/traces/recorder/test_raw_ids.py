@@ -1,0 +1,70 @@
+import numpy as np
+import pyarrow as pa
+import pytest
+import torch
+from torch import nn
+
+from auditor import InputError, record
+from auditor.core.kinds import Settings
+from auditor.traces.hashes import hash_values
+from auditor.traces.load import load
+from auditor.traces.target import HashSpec
+from sample_targets.recipes.dlrm import bags
+from tests.traces.builders import lines
+from tests.traces.recorder.builders import drafted, ids, recorded
+
+RAW = np.random.default_rng(0).integers(10**9, size=(40, 3))
+FARMHASH = HashSpec(scheme="farmhash", size=101)
+
+
+@pytest.mark.parametrize(
+    ("scheme", "raw", "rows"),
+    [
+        ("modulo", RAW, RAW % 101),
+        ("shift", RAW, (RAW + 4250) % 101),
+        ("farmhash", np.char.add("sku", RAW.astype(str)), None),
+        ("lookup", RAW, RAW**2 % 101),
+    ],
+)
+def test_the_drafted_hash_gives_the_rows_that_were_read(tmp_path, scheme, raw, rows):
+    rows = hash_values(FARMHASH, pa.array(raw.ravel())).reshape(raw.shape) if rows is None else rows
+    model = nn.ModuleDict({"item": nn.Embedding(101, 2)})
+    with record(model, tmp_path) as recorder:
+        recorder.batch(user=range(40), raw={"item": raw})
+        model["item"](torch.from_numpy(rows))
+    target = drafted(tmp_path)
+    assert (target.tables["item"].hash.scheme, target.values, target.ignore) == (scheme, "raw", ("item",))
+    with load(target, Settings()) as trace:
+        found = lines(trace, trace.dynamic["item"].accesses, "value", "row")
+    assert found == sorted(zip(raw.ravel().tolist(), rows.ravel().tolist(), strict=True))
+    assert all(path.stat().st_mode & 0o077 == 0 for path in tmp_path.glob("*.parquet"))
+
+
+def test_tables_of_one_feature_padding_and_ids_without_one_row(tmp_path):
+    model = nn.ModuleDict({name: nn.EmbeddingBag(10, 2, padding_idx=9) for name in ("q", "r", "other")})
+    raw = [[12, 99], [], [35, 12, 47]]
+    with record(model, tmp_path) as recorder:
+        recorder.batch(raw={"q": raw, "r": raw, "other": ids(1, 1, 1)}, sensitive={"q": ["a", "b", "a"]})
+        model["q"](*bags([[value // 10 for value in bag] for bag in raw]))
+        model["r"](*bags([[value % 10 for value in bag] for bag in raw]))
+        model["other"](ids([1], [2], [3]))
+    assert recorded(tmp_path)["r-raw"] == [[12], [], [35, 12, 47]]
+    target = drafted(tmp_path)
+    assert target.features() == [("q_table", "r"), ("other",)]
+    assert (target.sensitive, target.ignore) == (("q",), ("q_table", "r", "other-raw"))
+
+
+@pytest.mark.parametrize(
+    ("raw", "cause"),
+    [({"item": [1]}, "read 2 rows, but `raw` has 1 ids"), ({"iten": [1, 2]}, "`raw` names 'iten'")],
+)
+def test_raw_ids_that_do_not_fit_are_refused(tmp_path, raw, cause):
+    model = nn.ModuleDict({"item": nn.Embedding(9, 2)})
+
+    def serve():
+        with record(model, tmp_path) as recorder:
+            recorder.batch(raw=raw)
+            model["item"](ids(1, 2))
+
+    with pytest.raises(InputError, match=cause):
+        serve()
