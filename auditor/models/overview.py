@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from auditor.core.measurements import Facts

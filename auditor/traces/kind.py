@@ -14,6 +14,7 @@ from auditor.traces.mitigations.controls import controls
 from auditor.traces.mitigations.generalisation import GENERALISATION
 from auditor.traces.mitigations.hashing import KEY_ROTATION, KEYED_HASHING
 from auditor.traces.mitigations.oblivious import OBLIVIOUS_ACCESS
+from auditor.traces.mitigations.padding import PADDING
 from auditor.traces.overview import overview
 from auditor.traces.target import TraceTarget
 
@@ -41,5 +42,5 @@ TRACE = Kind(
         OBLIVIOUSNESS,
     ),
     controls=controls,
-    mitigations=(GENERALISATION, KEYED_HASHING, KEY_ROTATION, OBLIVIOUS_ACCESS),
+    mitigations=(GENERALISATION, KEYED_HASHING, KEY_ROTATION, PADDING, OBLIVIOUS_ACCESS),
 )

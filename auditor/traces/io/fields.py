@@ -35,13 +35,6 @@ def fields_of(target: TraceTarget) -> dict[str, Field]:
     return fields
 
 
-def history_table(target: TraceTarget) -> str | None:
-    """Return the table whose history is followed, or None if the trace cannot have one."""
-    dynamic = target.in_use("dynamic")
-    name = target.history.table or next(iter(dynamic), None)
-    return name if name in dynamic and target.user and target.time else None
-
-
 def side_files(target: TraceTarget) -> list[Path]:
     """List the priors and lookups that the target names."""
     files = [path for spec in target.tables.values() for path in (spec.prior, spec.hash and spec.hash.file)]

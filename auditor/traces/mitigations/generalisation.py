@@ -179,4 +179,5 @@ GENERALISATION = Mitigation(
     ("identification",),
     _candidates,
     unmeasurable=_needs_users,
+    side_effects=("reidentification",),
 )

@@ -1,145 +1,120 @@
-"""Path ORAM or a linear scan, whichever moves fewer bytes for each table."""
+"""Oblivious access: a linear scan, Deep Hash Embedding or ORAM for each table, padded where needed."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cache, partial
-
-import narwhals as nw
-import numpy as np
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import partial
 
 from auditor.core.kinds import Candidate, Mitigation, Settings
-from auditor.core.measurements import Metric
 from auditor.core.report import Finding
-from auditor.traces.engines import Engine, count_lines, only_line
-from auditor.traces.hashes import table_size
-from auditor.traces.io.fields import history_table
-from auditor.traces.io.recorded import Recorded
 from auditor.traces.mitigations.changes import changed, listed
-from auditor.traces.mitigations.path_oram import PathOram, blocks_per_read, tree_slots
-from auditor.traces.trace import TableAccesses, Trace
+from auditor.traces.mitigations.costs import (
+    cost_facts,
+    fastest_method,
+    protection_cost,
+    sharing,
+    stored_table,
+)
+from auditor.traces.mitigations.latency import Method
+from auditor.traces.mitigations.padding import (
+    PADDING,
+    padded_lengths,
+    padding_changes,
+    padding_label,
+    protected_tables,
+)
+from auditor.traces.mitigations.reads import reads_per_query
+from auditor.traces.trace import Trace
 
-ROW_BYTES = 256
-"""For a table that states none: 64 floats."""
-POSITION_BYTES = 4
-REPLAYED_READS = 2000
-REPLAYED_ROWS = 2**13
-"""A larger table is replayed in a tree of this size. The stash does not grow with the tree."""
-METHODS = {"oram": "Path ORAM", "linear_scan": "linear scan"}
-STILL_LEAKS = "The observer still sees when each query ran, and how many rows it read from each table."
+LABELS: dict[Method, str] = {"linear_scan": "linear scan", "dhe": "Deep Hash Embedding", "oram": "Path ORAM"}
+STAYS_VISIBLE = (
+    "Even with every table hidden and every list padded, an observer sees when each query runs and how many "
+    "a person makes, and no remedy here hides that. Where it gives people away, keep the observer from "
+    "seeing queries, send them on a fixed schedule with dummy ones between, or accept the risk in a waiver."
+)
 
 
-@dataclass(frozen=True)
-class ProtectionCost:
-    """What protecting one table takes."""
-
-    method: str
-    plain_bytes: float
-    """Moved for each query, without protection."""
-    moved_bytes: float
-    extra_memory: int
-    stash: int
-    assumed_width: bool
-
-
-def _candidates(trace: Trace, findings: Sequence[Finding], settings: Settings) -> Iterator[Candidate[Trace]]:
-    tables = {name: table for name, table in trace.tables.items() if table.spec.protection == "none"}
-    reads = _reads_per_query(trace)
-    price = cache(
-        lambda name: _cost(trace, tables[name], reads[name], settings.rng("oblivious_access", name))
-    )
-    offered: list[list[str]] = [[]]
+def _candidates(trace: Trace, findings: Sequence[Finding], _settings: Settings) -> Iterator[Candidate[Trace]]:
+    """Yield ever larger sets of tables, each first as it is and then padded."""
+    counts_matter = any(finding.attack in PADDING.attacks for finding in findings)
+    offered: list[list[list[str]]] = [[]]
     for wanted in _table_sets(trace, findings):
-        if (names := [name for name in tables if name in wanted]) not in offered:
-            offered.append(names)
-            yield _candidate({name: price(name) for name in names})
+        # Tables that share their rows are one layer, which is protected as a whole.
+        groups = [
+            [name for name in group if trace.target.tables[name].protection == "none"]
+            for group in sharing(trace)
+            if not wanted.isdisjoint(group)
+        ]
+        if (groups := list(filter(None, groups))) not in offered:
+            offered.append(groups)
+            yield _candidate(trace, groups, {})
+            protected = [*protected_tables(trace), *(name for group in groups for name in group)]
+            if counts_matter and (lengths := padded_lengths(trace, protected)):
+                yield _candidate(trace, groups, lengths)
 
 
-def _table_sets(trace: Trace, findings: Sequence[Finding]) -> Iterator[set[str | None]]:
-    """Yield ever larger sets of tables: those that findings name; then static ones too; then all."""
-    named = {finding.subject for finding in findings}
-    yield named
-    if any(finding.attack in ("identification", "sensitive_attribute") for finding in findings):
-        yield named | set(trace.static)
-    # Without a stated history, re-identification turns to whichever table is left.
-    any_table = ("sensitive_attribute",) + (() if trace.target.history.table else ("reidentification",))
-    if any(finding.attack in any_table for finding in findings):
-        yield set(trace.target.tables)
-
-
-def _candidate(prices: dict[str, ProtectionCost]) -> Candidate[Trace]:
-    changes: dict[str, dict[str, object]] = {name: {"protection": p.method} for name, p in prices.items()}
-    chosen = {method: [name for name, p in prices.items() if p.method == method] for method in METHODS}
-    label = "; ".join(f"{METHODS[method]} for {listed(names)}" for method, names in chosen.items() if names)
-    plain, moved = sum(p.plain_bytes for p in prices.values()), sum(p.moved_bytes for p in prices.values())
-    cost = {
-        "bytes_per_query": Metric(value=round(moved), estimate=True),
-        "traffic_factor": Metric(value=moved / plain, estimate=True),
-        "extra_memory_bytes": Metric(value=sum(p.extra_memory for p in prices.values()), estimate=True),
+def _table_sets(trace: Trace, findings: Sequence[Finding]) -> Iterator[set[str]]:
+    """Yield the tables that findings name; then the static ones too; then all."""
+    attacks, subjects = {finding.attack for finding in findings}, {finding.subject for finding in findings}
+    named = {
+        name for feature in trace.target.features() if not subjects.isdisjoint(feature) for name in feature
     }
-    if chosen["oram"]:
-        cost["stash_blocks"] = Metric(value=max(p.stash for p in prices.values()))
+    if "identification" not in attacks:  # which looks at the static tables, and names none
+        yield named
+    if not attacks.isdisjoint(PADDING.attacks):
+        yield named | set(trace.static)
+        yield set(trace.tables)
+
+
+def _candidate(trace: Trace, groups: Sequence[Sequence[str]], lengths: Mapping[str, int]) -> Candidate[Trace]:
+    reads = {name: lengths.get(name, counts.mean) for name, counts in reads_per_query(trace).items()}
+    tables = [stored_table(trace, {name: reads[name] for name in group}) for group in groups]
+    choices = [(table, fastest_method(table)) for table in tables]
+    methods = {name: method for table, method in choices for name in table.reads}
+
+    lines: dict[str, dict[str, object]] = {name: {"protection": method} for name, method in methods.items()}
+    changes = {name: dict(fields) for name, fields in lines.items()}
+    for name, fields in padding_changes(trace, lengths).items():
+        lines.setdefault(name, {})["pad_to"] = lengths[name]
+        changes.setdefault(name, {}).update(fields)
+    steps = [f"{label} for {listed(names)}" for m, label in LABELS.items() if (names := _using(methods, [m]))]
+    label = "; ".join([*steps, padding_label(lengths)] if lengths else steps)
     return Candidate(
         label=label[0].upper() + label[1:],
         apply=partial(changed, changes=changes),
-        lines={"tables": changes},
-        cost=cost,
-        facts={"still_leaks": STILL_LEAKS}
-        | ({"assumed_row_bytes": ROW_BYTES} if any(p.assumed_width for p in prices.values()) else {}),
+        lines={"tables": lines},
+        recipe=_protect_call(trace, methods, lengths),
+        cost=protection_cost(choices),
+        facts=cost_facts(tables),
     )
 
 
-def _cost(trace: Trace, table: TableAccesses, reads: float, rng: np.random.Generator) -> ProtectionCost:
-    spec = table.spec
-    in_use = table.vocabulary.group_by("table_row").agg(nw.col("count").sum().cast(nw.Int64))
-    rows = table_size(spec.hash, table.lookup) if spec.hash else spec.size
-    rows = rows or count_lines(trace.engine, in_use)
-    width = spec.row_bytes or ROW_BYTES
-    plain = reads * width
-    if rows <= blocks_per_read(rows):
-        return ProtectionCost("linear_scan", plain, plain * rows, 0, 0, not spec.row_bytes)
+def _using(methods: Mapping[str, Method], wanted: Collection[Method]) -> list[str]:
+    return [name for name, method in methods.items() if method in wanted]
 
-    # Each read gives its block a fresh leaf, so which block stands for which row makes no difference.
-    busiest = in_use.select("count").sort("count", descending=True).head(min(rows, REPLAYED_ROWS))
-    counts = trace.engine.collect(busiest)[0].to_numpy()
-    oram = PathOram(range(min(rows, REPLAYED_ROWS)), rng)
-    for block in rng.choice(len(counts), REPLAYED_READS, p=counts / counts.sum()).tolist():
-        oram.read(block)
-    memory = (tree_slots(rows) + oram.largest_stash - rows) * width + rows * POSITION_BYTES
-    return ProtectionCost(
-        "oram", plain, plain * blocks_per_read(rows), memory, oram.largest_stash, not spec.row_bytes
+
+def _protect_call(trace: Trace, methods: Mapping[str, Method], lengths: Mapping[str, int]) -> str | None:
+    """Return the Python that deploys the scans and decoders. ORAM has to come from elsewhere."""
+    if not (tables := _using(methods, ["linear_scan", "dhe"])):
+        return None
+    arguments = {
+        "tables": tables if len(tables) < len(trace.tables) else None,
+        "dhe": _using(methods, ["dhe"]),
+        "pad_to": {
+            n: length
+            for n, length in lengths.items()
+            if methods.get(n, trace.target.tables[n].protection) != "oram"
+        },
+    }
+    given = "".join(f", {name}={value!r}" for name, value in arguments.items() if value)
+    return f"model = auditor.protect(model{given})"
+
+
+def _what_stays_visible(_trace: Trace, findings: Sequence[Finding], _settings: Settings) -> str | None:
+    breached = any(
+        finding.attack in PADDING.attacks and finding.status != "inconclusive" for finding in findings
     )
-
-
-def _reads_per_query(trace: Trace) -> dict[str, float]:
-    """Return each table's mean reads a query. A history of stated length is read whole by every query."""
-    target = trace.target
-    history = history_table(target)
-    if not (target.user and target.time):
-        queries, rereads = float(trace.events), 0.0
-    else:
-        length = 0 if history in trace.recorded.whole_histories else target.history.length or 0
-        known, rereads = trace.cache.call(_count_rereads, trace.engine, trace.recorded, length)
-        scale = trace.events / (trace.events - trace.events_without_user)
-        queries, rereads = known * scale, rereads * scale
-    reads = {name: count / queries for name, count in trace.recorded.accesses.items()}
-    if history:
-        reads[history] += rereads / queries
-    return reads | dict.fromkeys(trace.static, 1.0)
-
-
-def _count_rereads(engine: Engine, recorded: Recorded, length: int) -> tuple[int, float]:
-    """Return the users' queries, and the reads that they spend on histories of up to `length` entries."""
-    counts = {"queries": nw.col("time").n_unique(), "joined": nw.col("joins").cast(nw.Int64).sum()}
-    users = recorded.lines.drop_nulls("user").group_by("user").agg(**counts)
-    # The mean length of a history that grows evenly until it is full.
-    held = f"if(joined <= {length}, joined / 2, {length} - {length * length / 2} / joined)"
-    totals = {"queries": "cast(sum(queries) AS bigint)", "rereads": f"cast(sum(queries * {held}) AS double)"}
-    found = only_line(engine, engine.aggregate(users, [], totals))
-    return found["queries"], found["rereads"]
+    return STAYS_VISIBLE if breached else None
 
 
 OBLIVIOUS_ACCESS = Mitigation(
-    "oblivious_access",
-    ("identification", "sensitive_attribute", "reidentification", "hash_inversion"),
-    _candidates,
+    "oblivious_access", (*PADDING.attacks, "hash_inversion"), _candidates, when_not_enough=_what_stays_visible
 )

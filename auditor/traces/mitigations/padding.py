@@ -1,0 +1,75 @@
+"""Padding: every query reads the same number of rows, so that counts tell nothing under a protection."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import partial
+
+from auditor.core.kinds import Candidate, Mitigation, Settings
+from auditor.core.measurements import Metric, Metrics
+from auditor.core.report import Finding
+from auditor.traces.mitigations.changes import Changes, changed, listed
+from auditor.traces.mitigations.costs import sharing
+from auditor.traces.mitigations.reads import reads_per_query
+from auditor.traces.trace import Trace
+
+
+def protected_tables(trace: Trace) -> list[str]:
+    """Return the tables that padding can help. In an open table, the padding itself would show."""
+    return [name for name, t in trace.tables.items() if t.spec.hides_rows or (t.spec.physical and t.verified)]
+
+
+def padded_lengths(trace: Trace, protected: Collection[str]) -> dict[str, int]:
+    """Return `pad_to` for the tables whose counts vary: the longest list, so that no query loses an id."""
+    reads, specs = reads_per_query(trace), trace.target.tables
+    lengths: dict[str, int] = {}
+    for group in sharing(trace):
+        varying = [
+            name
+            for name in group
+            if name in protected
+            and reads[name].low < reads[name].high
+            and not (specs[name].hides_rows and specs[name].pad_to)
+        ]
+        lengths |= {
+            name: max(reads[other].high for other in varying) for name in varying
+        }  # one layer, one length
+    return lengths
+
+
+def padding_changes(trace: Trace, lengths: Mapping[str, int]) -> Changes:
+    """Return the changes under which the audit shows these counts.
+
+    A physical trace holds the unpadded reads, so its table becomes a logical one of the same protection.
+    """
+    logical = {"recorded": "logical", "role": "dynamic", "size": None, "hash": None, "prior": None}
+    return {
+        name: {"pad_to": length, **(logical if trace.target.tables[name].physical else {})}
+        for name, length in lengths.items()
+    }
+
+
+def padding_cost(trace: Trace, lengths: Mapping[str, int]) -> Metrics:
+    """Return the factor by which the padded tables' reads grow."""
+    reads = reads_per_query(trace)
+    return {"reads_factor": Metric(value=sum(lengths.values()) / sum(reads[name].mean for name in lengths))}
+
+
+def padding_label(lengths: Mapping[str, int]) -> str:
+    """Return a label such as "pad clicks to 50 reads"."""
+    longest = max(lengths.values())
+    limit = "" if min(lengths.values()) == longest else "at most "
+    return f"pad {listed(list(lengths))} to {limit}{longest:,} read{'s' * (longest > 1)}"
+
+
+def _candidates(
+    trace: Trace, _findings: Sequence[Finding], _settings: Settings
+) -> Iterator[Candidate[Trace]]:
+    if lengths := padded_lengths(trace, protected_tables(trace)):
+        yield Candidate(
+            label="P" + padding_label(lengths)[1:],
+            apply=partial(changed, changes=padding_changes(trace, lengths)),
+            lines={"tables": {name: {"pad_to": length} for name, length in lengths.items()}},
+            cost=padding_cost(trace, lengths),
+        )
+
+
+PADDING = Mitigation("padding", ("identification", "sensitive_attribute", "reidentification"), _candidates)
