@@ -116,7 +116,12 @@ def dynamic_reads(
     period = np.zeros(len(values), np.int64)
     if table.periods > 1 and recorded.span and (lifetime := period_length(table.spec)):
         period = ((batch.time - recorded.span[0]) // lifetime)[queries].repeat(lengths)
-    rows = np.zeros_like(period) if table.spec.hides_rows else _observed(engine, table, values, period)
+    whole = len(values) == recorded.accesses[name]
+    rows = (
+        np.zeros_like(period)
+        if table.spec.hides_rows
+        else _observed(engine, table, values, period, whole=whole)
+    )
     joins = np.asarray(batch.lines["joins"], bool).repeat(lengths)
     if len(queries) > len(batch.user):
         content = SequenceHashes(rows).between(offsets[:-1], offsets[1:]).view(np.int64)
@@ -151,10 +156,11 @@ def _users_in(engine: Engine, recorded: Recorded, shares: tuple[float, float], s
     return users.filter(nw.col("unit").is_between(first, end, closed="left"))
 
 
-def _observed(engine: Engine, table: TableAccesses, values: pa.Array, period: Ints) -> Ints:
+def _observed(engine: Engine, table: TableAccesses, values: pa.Array, period: Ints, *, whole: bool) -> Ints:
     """Look up the observed row of each value in the table's vocabulary.
 
-    A value that is its own row stands for it, so that it is the same in every table.
+    A value that is its own row stands for it, so that it is the same in every table. With `whole`, these are
+    all of the table's values.
     """
     own_row = table.spec.physical or (table.spec.hash is None and table.rows_per_page == 1)
     if own_row and pa.types.is_integer(values.type):
@@ -163,14 +169,17 @@ def _observed(engine: Engine, table: TableAccesses, values: pa.Array, period: In
     if own_row:
         hashes: Ints = np.array([_text_hash(text) for text in coded.dictionary.to_pylist()], np.int64)
         return hashes[np.asarray(coded.indices, np.int64)]
-    distinct = pa.table({"value": coded.dictionary, "code": np.arange(len(coded.dictionary))})
     with engine.scope():
-        found = engine.collect(table.vocabulary.join(engine.from_arrow(distinct), on="value"))
-    codes: Ints = np.asarray(found["code"])
+        wanted = None if whole else engine.from_arrow(pa.table({"value": coded.dictionary}))
+        found = engine.collect(
+            table.vocabulary if wanted is None else table.vocabulary.join(wanted, on="value")
+        )
+    codes = np.asarray(pc.index_in(found["value"], coded.dictionary), np.int64)
     rows: Ints = np.asarray(found["row"], np.int64)
     if table.periods == 1:
         return rows[np.argsort(codes)][np.asarray(coded.indices, np.int64)]
     codes = codes * table.periods + np.asarray(found["period"])
     order = np.argsort(codes)
-    wanted = np.asarray(coded.indices, np.int64) * table.periods + period
-    return rows[order][np.searchsorted(codes[order], wanted)]
+    return rows[order][
+        np.searchsorted(codes[order], np.asarray(coded.indices, np.int64) * table.periods + period)
+    ]

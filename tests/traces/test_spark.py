@@ -48,7 +48,7 @@ def test_a_whole_audit_has_the_same_findings(spark, tmp_path):
     target = target_in(tmp_path, {**TARGET, "tables": {**tables, "age": {"role": "static"}}})
     on_duckdb, on_spark = (audit(target, engine=name, mitigations=False) for name in ("duckdb", "spark"))
     assert on_spark.targets == on_duckdb.targets
-    assert all(finding.metrics for finding in on_spark.targets[0].findings)
+    assert all(finding.metrics for finding in on_spark.targets[0].findings if finding.applies)
 
 
 def test_an_audit_from_a_worker_thread_leaves_the_session_running(spark):

@@ -17,6 +17,8 @@ from auditor.traces.attacks.signals import BatchView
 
 TOLERANCE = 0.03
 """How far apart the bounds on an advantage may be for it to count as known: about its sampling error."""
+ALL_LINKED = 0.999
+"""An F1 that leaves nothing for another matcher to add."""
 FEW_BATCHES = 0.25
 """Where the first two batches hold this share of the users, all of them compete."""
 
@@ -32,6 +34,8 @@ class Standing:
 
     def advantages(self, matcher: Matcher) -> tuple[float, float]:
         """Return the least and the most that a matcher's advantage can be among all users."""
+        if matcher not in self.bounds:  # a spare one that was skipped
+            return 0, 0
         return self.bounds[matcher].advantages(self.bounds[TIMING])
 
     def known(self, matchers: Sequence[Matcher]) -> float:
@@ -48,27 +52,34 @@ def standings(
     scored: Scored, later: Iterator[BatchView], groups: Sequence[Sequence[Matcher]]
 ) -> Iterator[Standing]:
     """Yield the standing after each batch at which it can be bounded, until each group's best is known."""
-    links = {matcher: no_links(scored) for matcher in (TIMING, *chain(*groups))}
+    links: dict[Matcher, Links] = {}
     bounds: dict[Matcher, Bounds] = {}
-    running, earlier_share, to_the_end = list(links), 0.0, 2 * scored.view.share >= FEW_BATCHES
+    running, earlier_share = groups, 0.0
     for view in chain([scored.view], later):
         timeline, by_timing = timeline_of(view, scored), None
-        for matcher in running:
-            extend(links[matcher], matcher, scored, timeline)
-            now = tally(links[matcher], scored, by_timing)
-            if matcher in bounds and view.share < 1:
-                bounds[matcher] = extrapolated(
-                    bounds[matcher].best, now, (1 - view.share) / (view.share - earlier_share)
+        steps = (1 - view.share) / (view.share - earlier_share)
+        for group in ([TIMING], *running):
+            best_f1 = 0.0
+            for matcher in group:
+                if matcher.spare and scored.view.share == 1 and best_f1 >= ALL_LINKED:
+                    continue
+                extend(links.setdefault(matcher, no_links(scored)), matcher, scored, timeline)
+                now = tally(links[matcher], scored, by_timing)
+                bounds[matcher] = (
+                    extrapolated(bounds[matcher].best, now, steps)
+                    if earlier_share and steps
+                    else Bounds(now, now)
                 )
-            else:
-                bounds[matcher] = Bounds(now, now)
-            if matcher is TIMING:
+                best_f1 = max(best_f1, now.total.f1.max())
+            if by_timing is None:
                 made = kept_links(links[TIMING], scored, now.best)
                 by_timing = made, made & links[TIMING].right
-        if view.share == 1 or (earlier_share and not to_the_end):
+        if view.share == 1 or (earlier_share and 2 * scored.view.share < FEW_BATCHES):
             standing = Standing(scored, links, dict(bounds), view.share)
             yield standing
-            running = [TIMING, *(matcher for group in groups for matcher in standing.undecided(group))]
-            if len(running) == 1:
+            running = [
+                [m for m in standing.undecided(g) if m in ran] for g, ran in zip(groups, running, strict=True)
+            ]
+            if not any(running):
                 return
         earlier_share = view.share

@@ -66,7 +66,8 @@ def measure(
 
 
 def worth_scoring(standing: Standing, matchers: Sequence[Matcher]) -> list[Matcher]:
-    """Leave out the verified tables where timing alone links all. Their rows were tested in other ways."""
+    """Leave out what was skipped, and the verified tables where timing alone links all."""
+    matchers = [matcher for matcher in matchers if matcher in standing.bounds]
     trace, timing = standing.scored.view.trace, standing.bounds[TIMING].worst
     if timing.total.f1.max() < PERFECT_TIMING:
         return list(matchers)

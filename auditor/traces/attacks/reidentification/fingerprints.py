@@ -50,10 +50,10 @@ def _with_own_mark(engine: Engine, recorded: Recorded, marks: Frame) -> pa.Array
     """Return the users who show, in enough of their queries, a mark that no other user ever shows."""
     marks, user, queries = marks.drop_nulls(), nw.col("user"), nw.col("time").n_unique()
     holders = marks.group_by("mark").agg(first=user.min(), last=user.max(), reads=nw.len())
+    own = holders.filter(nw.col("first") == nw.col("last"), nw.col("reads") >= MIN_QUERIES)
+    if not count_lines(engine, own):
+        return pa.array([])
     with engine.scope():
-        own = engine.cache(holders.filter(nw.col("first") == nw.col("last"), nw.col("reads") >= MIN_QUERIES))
-        if not count_lines(engine, own):
-            return pa.array([])
         often = marks.join(own, on="mark", how="semi").group_by("user", "mark").agg(marked=queries)
         often = engine.cache(often.filter(nw.col("marked") >= MIN_QUERIES))
         theirs = recorded.lines.select("user", "time").drop_nulls().join(often, on="user", how="semi")

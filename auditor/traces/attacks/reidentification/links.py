@@ -66,6 +66,9 @@ class Timeline:
 
     view: BatchView
     order: Ints
+    """Their places in the batch."""
+    user: Ints
+    time: Ints
     lot: NDArray[np.uint32]
     earlier: Ints
     """For each scored query, how many of these are earlier."""
@@ -99,19 +102,19 @@ def timeline_of(view: BatchView, scored: Scored) -> Timeline:
     batch = view.batch
     lot = mix(batch.user ^ batch.time).astype(np.uint32)
     order = np.lexsort((lot, batch.time))
-    return Timeline(view, order, lot, np.searchsorted(batch.time[order], scored.time))
+    time = batch.time[order]
+    return Timeline(view, order, batch.user[order], time, lot[order], np.searchsorted(time, scored.time))
 
 
 def extend(links: Links, matcher: Matcher, scored: Scored, timeline: Timeline) -> None:
     """Let the queries of one more batch compete for each link."""
-    batch = timeline.view.batch
     for level, probe, offer in _keys(matcher, scored, timeline.view):
         seeking = np.flatnonzero((links.level >= level) & (probe != 0))
-        found, rank, sightings, one_user = _latest(
-            probe[seeking], timeline.earlier[seeking], offer[timeline.order], batch.user[timeline.order]
+        found, query, sightings, one_user = _latest(
+            probe[seeking], timeline.earlier[seeking], offer[timeline.order], timeline.user
         )
-        at, query = seeking[found], timeline.order[rank]
-        time, lot, right = batch.time[query], timeline.lot[query], batch.user[query] == scored.user[at]
+        at = seeking[found]
+        time, lot, right = timeline.time[query], timeline.lot[query], timeline.user[query] == scored.user[at]
         surer = links.level[at] > level
         links.sightings[at] = np.where(surer, 0, links.sightings[at]) + sightings
         links.shared[at] = (links.shared[at] & ~surer) | ~(right & one_user)

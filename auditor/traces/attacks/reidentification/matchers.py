@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -45,6 +45,8 @@ class Matcher:
     keys: Callable[[BatchView], Iterator[Key]]
     assumes_history: bool = False
     key_length: int | None = None
+    spare: bool = False
+    """It is skipped if an earlier one of its group links all, which saves time on many tables."""
 
 
 TIMING = Matcher("timing", (), keys.same_time)
@@ -116,8 +118,7 @@ def _other_tables(view: BatchView, steady: Sequence[Pairing]) -> list[Matcher]:
     """Return the matchers for each table but the history's, and for all their rows, counts and histories."""
     trace = view.trace
     others = [name for name in trace.tables if name != trace.target.history_table]
-    matchers = [matcher for name in others if name in trace.dynamic for matcher in _content(view, name)]
-    shown = [name for name in others if shows_rows(trace, name)]
+    matchers, shown = [], [name for name in others if shows_rows(trace, name)]
     if len(shown) > 1 and not trace.dynamic.keys().isdisjoint(shown):
         matchers.append(_by_pairings("rows", [_same_rows(shown)]))
     if any(Signal(name, "count") in view.signals(name) for name in others):
@@ -126,7 +127,8 @@ def _other_tables(view: BatchView, steady: Sequence[Pairing]) -> list[Matcher]:
         length = trace.target.history.length or KEY_LENGTHS[-1]
         key = partial(keys.last_entries, tables=assumed, length=length, beside=steady)
         matchers.append(Matcher("histories", tuple(assumed), key, assumes_history=True, key_length=length))
-    return matchers
+    singly = (matcher for name in others if name in trace.dynamic for matcher in _content(view, name))
+    return [*matchers, *(replace(matcher, spare=True) for matcher in singly)]
 
 
 def _content(view: BatchView, name: str) -> list[Matcher]:
