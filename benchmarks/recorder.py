@@ -5,6 +5,7 @@ Kaggle and Terabyte data.
 """
 
 import argparse
+import copy
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -30,10 +31,11 @@ def clock() -> np.typing.NDArray[np.float64]:
 
 
 def measure(name: str, history: int, batches: int) -> dict[str, object]:
-    """Two copies of the model take turns, so that both meet the same load on the machine."""
+    """Two models with the same weights take turns, so that both meet the same load on the machine."""
     rng = np.random.default_rng(0)
     reads = {f"table_{number}": history if number == 0 else 1 for number in range(TABLES)}
-    plain, watched = (Dlrm(dict.fromkeys(reads, ROWS), *MODELS[name]) for _ in range(2))
+    plain = Dlrm(dict.fromkeys(reads, ROWS), *MODELS[name])
+    watched = copy.deepcopy(plain, {id(weight): weight for weight in plain.parameters()})
     inputs = [
         (
             torch.from_numpy(rng.integers(10**6, size=BATCH)),

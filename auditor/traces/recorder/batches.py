@@ -1,7 +1,8 @@
 """Turn the lookups of each forward pass into one line for each query."""
 
 import time as clock
-from collections.abc import Callable, Collection, Hashable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -52,8 +53,12 @@ class Batches:
         self.finished = 0
         self.on_finish: Callable[[], None] = lambda: None
         self._writer = writer
-        self._parts: dict[str, list[tuple[int, Lookup]]] = {}
-        self._lines = self._reads = 0
+        self._parts: dict[str, list[tuple[int, Lookup]]] = defaultdict(list)
+        self._layouts: dict[tuple[EmbeddingTable, ...], list[TableColumn]] = {}
+        """The columns of the last batch, by its tables. The next one nearly always reads the same."""
+        self._memory = np.empty(2 * BUFFERED_READS, np.int64)
+        """Used again after each write, since page faults in fresh memory cost more than the copying."""
+        self._lines = self._reads = self._kept = 0
 
     def start(self, labels: Mapping[str, Any], raw: Mapping[str, Any]) -> None:
         """Finish the batch so far, and label the next."""
@@ -61,12 +66,21 @@ class Batches:
         self.current.labels = self._checked_labels(labels)
         self.current.raw = {name: flatten_ids(ids) for name, ids in raw.items()}
 
+    def keep(self, indices: Array) -> Array:
+        """Return a copy of flat indices that lasts until their batch is written."""
+        start, stop = self._kept, self._kept + len(indices)
+        if stop > len(self._memory):
+            return indices.copy()
+        copy, self._kept = self._memory[start:stop], stop
+        copy[:] = indices
+        return copy
+
     def add_constant(self, table: str, read: Hashable) -> None:
         """Note a read that belongs to no query. It is harmless as long as every pass repeats it."""
         self.current.constants.setdefault(table, set()).add(read)
 
     def finish(self) -> None:
-        """Give the lookups so far their lines. A batch that is refused leaves nothing behind."""
+        """Give the lookups so far their lines. A batch that is refused adds no line."""
         if not self.current.lookups:
             self._check_constants(self.current)
             return
@@ -75,10 +89,16 @@ class Batches:
         labels = batch.labels or self._checked_labels({})
         size, lookups = _fit(labels, batch)
         self._check_constants(batch)
-        parts = self._by_column(lookups, batch.raw, labels)
-        for name, lookup in parts.items():
-            self._parts.setdefault(name, []).append((self._lines, lookup))
-            self._reads += len(lookup.rows) + len(lookup.starts)
+        tables = tuple(lookup.table for lookup in lookups)
+        if tables not in self._layouts:
+            self._layouts = {tables: self._columns_of(lookups, labels, batch.raw)}
+        columns = self._layouts[tables]
+        raw = _raw_lookups(columns, lookups, batch.raw)
+        for column, lookup in zip(columns, lookups, strict=True):
+            self._parts[column.name].append((self._lines, lookup))
+            self._reads += len(lookup.rows) + size
+        for name, lookup in raw.items():
+            self._parts[name].append((self._lines, lookup))
         for name, values in labels.items():
             self.labels.setdefault(name, []).append(values if len(values) == size else values.repeat(size))
         self._lines, self.finished = self._lines + size, self.finished + 1
@@ -88,7 +108,7 @@ class Batches:
     def flush(self) -> None:
         """Write the batches that are finished."""
         lines, parts = self._lines, self._parts
-        self._lines, self._reads, self._parts = 0, 0, {}
+        self._lines, self._reads, self._kept, self._parts = 0, 0, 0, defaultdict(list)
         if lines:
             labels = {name: np.concatenate(values) for name, values in self.labels.items()}
             self.labels = {name: [] for name in labels}
@@ -112,26 +132,19 @@ class Batches:
                 )
                 raise refusal(table, cause)
 
-    def _by_column(
-        self, lookups: list[Lookup], raw: Mapping[str, Array], labels: Collection[str]
-    ) -> dict[str, Lookup]:
-        parts: dict[str, Lookup] = {}
-        calls: dict[EmbeddingTable, int] = {}
-        unused = dict(raw)
+    def _columns_of(
+        self, lookups: Sequence[Lookup], labels: Collection[str], raw: Collection[str]
+    ) -> list[TableColumn]:
+        """Return each lookup's column. A table gets one for each call, as for a history and a candidate."""
+        calls: Counter[EmbeddingTable] = Counter()
+        columns = []
         for lookup in lookups:
-            table = lookup.table
-            call = calls[table] = calls.get(table, 0) + 1  # one layer may serve a history and a candidate
-            column = self.columns.get((table, call)) or self._new_column(lookup, call, labels, raw)
-            parts[column.name] = lookup
-            if column.raw:
-                ids = unused.pop(column.name if column.name in unused else table.name, None)
-                parts[column.raw] = raw_lookup(column.name, lookup, ids)
-        if unused:
-            cause = (
-                f"`raw` names '{next(iter(unused))}', which this pass did not read, or first read without it"
+            calls[lookup.table] += 1
+            call = calls[lookup.table]
+            columns.append(
+                self.columns.get((lookup.table, call)) or self._new_column(lookup, call, labels, raw)
             )
-            raise InputError(Problem(f"{cause}; the pass read {', '.join(parts)}"))
-        return parts
+        return columns
 
     def _new_column(
         self, lookup: Lookup, call: int, labels: Collection[str], raw: Collection[str]
@@ -148,6 +161,21 @@ class Batches:
             name, table, lookup.padding, f"{name}-raw" if has_raw else None
         )
         return self.columns[table, call]
+
+
+def _raw_lookups(
+    columns: Sequence[TableColumn], lookups: Sequence[Lookup], raw: Mapping[str, Array]
+) -> dict[str, Lookup]:
+    """Return the caller's raw ids by the column that they go to."""
+    unused, found = dict(raw), {}
+    for column, lookup in zip(columns, lookups, strict=True):
+        if column.raw:
+            ids = unused.pop(column.name if column.name in unused else column.table.name, None)
+            found[column.raw] = raw_lookup(column.name, lookup, ids)
+    if unused:
+        cause = f"`raw` names '{next(iter(unused))}', which this pass did not read, or first read without it"
+        raise InputError(Problem(f"{cause}; the pass read {', '.join(column.name for column in columns)}"))
+    return found
 
 
 def _fit(labels: Mapping[str, Array], batch: Batch) -> tuple[int, list[Lookup]]:

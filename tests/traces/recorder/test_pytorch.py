@@ -111,6 +111,13 @@ def test_a_subclass_that_hashes_shows_the_hashed_rows(tmp_path):
     assert serve(tmp_path, model, ids(100, 15)) == {"item": [2, 1]}
 
 
+def test_a_table_that_dense_layers_compute(tmp_path):
+    model = Calling(lambda model, rows: model.mlp(model.item.weight)[rows], item=nn.Embedding(9, 2))
+    model.mlp = nn.Sequential(nn.Linear(2, 2), nn.ReLU())
+    assert serve(tmp_path, model, ids(4, 8)) == {"item": [4, 8]}
+    assert not any("forward" in vars(module) for module in model.modules())
+
+
 @pytest.mark.parametrize("layer", [nn.Embedding, nn.EmbeddingBag])
 def test_jagged_tensors(tmp_path, layer):
     rows = torch.nested.nested_tensor([ids(1, 2), ids(3), ids(4, 5, 6)], layout=torch.jagged)

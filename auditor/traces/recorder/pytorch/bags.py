@@ -1,16 +1,19 @@
 """Split a tensor of indices into one bag for each query."""
 
+from collections.abc import Callable
+
 import numpy as np
 from torch import Tensor
 
 from auditor.traces.recorder.lookups import Array, split_by_first_axis
-from auditor.traces.recorder.pytorch.operators import copy_out
+from auditor.traces.recorder.pytorch.operators import as_array
 
 
 class BagFinder:
     """Remembers, for one pass, where flat tensors of ids came from, since operators are not told."""
 
-    def __init__(self) -> None:
+    def __init__(self, keep: Callable[[Array], Array]) -> None:
+        self._keep = keep
         self._jagged: dict[tuple[int, int], Array] = {}
         self._flattened: dict[int, int] = {}
 
@@ -21,7 +24,7 @@ class BagFinder:
 
     def note_jagged(self, values: Tensor, offsets: Tensor) -> None:
         """Note one feature of a TorchRec `KeyedJaggedTensor`."""
-        self._jagged[values.data_ptr(), values.numel()] = copy_out(offsets)[:-1]
+        self._jagged[values.data_ptr(), values.numel()] = as_array(offsets)[:-1].copy()
 
     def note_flattened(self, ids: Tensor) -> None:
         """Note that ids with a line for each query were made flat."""
@@ -30,12 +33,13 @@ class BagFinder:
     def with_offsets(self, indices: Tensor, offsets: Tensor | None, ends: bool) -> tuple[Array, Array]:
         """Return the flat rows and the bags' starts. With `ends`, the last offset closes the last bag."""
         if offsets is not None:
-            rows, starts = copy_out(indices), copy_out(offsets)
+            rows, starts = self._keep(as_array(indices)), self._keep(as_array(offsets))
             return (rows[: starts[-1]], starts[:-1]) if ends else (rows, starts)
         if indices.is_nested:
-            bags = [copy_out(bag).reshape(-1) for bag in indices.unbind()]
+            bags = [as_array(bag).reshape(-1) for bag in indices.unbind()]
             return np.concatenate(bags), np.cumsum([0, *map(len, bags[:-1])])
-        return self.without_offsets(copy_out(indices), indices)
+        rows = as_array(indices)
+        return self.without_offsets(self._keep(rows.reshape(-1)).reshape(rows.shape), indices)
 
     def without_offsets(self, rows: Array, indices: Tensor) -> tuple[Array, Array]:
         """Return the same for the rows that `indices` named."""

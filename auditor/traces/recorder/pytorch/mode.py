@@ -16,7 +16,7 @@ from auditor.traces.recorder.pytorch.fused import fused_tables, split_features
 from auditor.traces.recorder.pytorch.layers import is_fused
 from auditor.traces.recorder.pytorch.operators import (
     Operator,
-    copy_out,
+    as_array,
     describe,
     indexed_rows,
     indices_of,
@@ -41,7 +41,7 @@ class LookupMode(TorchDispatchMode):
 
     def __init__(self, sources: Sources, batches: Batches, wanted: Collection[str] | None) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self.bags = BagFinder()
+        self.bags = BagFinder(batches.keep)
         self.in_forward = False
         self.sweep: Sweep | None = None
         """Set while an oblivious layer runs."""
@@ -80,9 +80,13 @@ class LookupMode(TorchDispatchMode):
         self._follow(operator, args, result)
         return result
 
+    def is_own(self, tensor: Tensor) -> bool:
+        """Tell whether the model holds this tensor, or computed it without its input."""
+        return id(tensor) in self._sources.by_id
+
     def is_fixed(self, indices: Tensor) -> bool:
         """Tell whether the model made these indices without its input."""
-        return id(indices) in self._sources.by_id and self.in_forward
+        return self.in_forward and self.is_own(indices)
 
     def report(self, lookup: Lookup) -> None:
         """Add a lookup to the batch, if its table is to be recorded."""
@@ -137,7 +141,7 @@ class LookupMode(TorchDispatchMode):
             if operator.argument("B_offsets", args, kwargs) is not None:
                 raise refusal(source.name, "its features have batches of different sizes")
             rows, offsets = (
-                copy_out(operator.argument(name, args, kwargs)) for name in ("indices", "offsets")
+                as_array(operator.argument(name, args, kwargs)).copy() for name in ("indices", "offsets")
             )
             self._batches.current.lookups += split_features(
                 source.name, self._fused[source.name], rows, offsets

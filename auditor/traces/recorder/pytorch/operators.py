@@ -62,9 +62,9 @@ def describe(operator: Any) -> Operator:
     return Operator(schema.name, kind, places, schema.is_mutable, reads_values)
 
 
-def copy_out(tensor: Tensor) -> Array:
-    """Return the tensor's values as they are now; the model may go on to change them in place."""
-    return tensor.numpy().copy() if tensor.is_cpu else tensor.cpu().numpy()
+def as_array(tensor: Tensor) -> Array:
+    """Return the tensor's values, perhaps in its own memory, which the model may go on to change."""
+    return (tensor if tensor.is_cpu else tensor.cpu()).numpy()
 
 
 def indices_of(operator: Operator, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Tensor]:
@@ -78,14 +78,14 @@ def indexed_rows(operator: Operator, args: Sequence[Any], kwargs: Mapping[str, A
     table = args[0]
     if isinstance(args[1], list | tuple):  # table[a, b]: one number for each combination
         axes = [axis for axis, index in enumerate(args[1]) if index is not None]
-        given = [copy_out(args[1][axis]) for axis in axes]
+        given = [as_array(args[1][axis]) for axis in axes]
         places = [np.flatnonzero(index) if index.dtype.kind in "bu" else index for index in given]
         sizes = [
             index.size if index.dtype.kind in "bu" else table.shape[a]
             for a, index in zip(axes, given, strict=True)
         ]
         return np.asarray(np.ravel_multi_index(places, sizes, mode="wrap")), axes == [0]
-    indices = copy_out(indices_of(operator, args, kwargs)[0])
+    indices = as_array(indices_of(operator, args, kwargs)[0])
     axis = operator.argument("dim", args, kwargs)
     if axis is None:  # the table is taken as flat
         return indices % table.numel(), table.dim() == 1

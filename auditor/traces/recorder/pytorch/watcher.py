@@ -16,7 +16,12 @@ from auditor.traces.recorder.lookups import EmbeddingTable, Lookup, refusal
 from auditor.traces.recorder.names import select
 from auditor.traces.recorder.pytorch.layers import Oblivious, all_modules, embedding_layers, weights_sha256
 from auditor.traces.recorder.pytorch.mode import LookupMode
-from auditor.traces.recorder.pytorch.shortcut import is_plain, shortcut
+from auditor.traces.recorder.pytorch.shortcuts import (
+    dense_blocks,
+    dense_shortcut,
+    is_plain_table,
+    table_shortcut,
+)
 from auditor.traces.recorder.pytorch.sources import Sources
 from auditor.traces.recorder.pytorch.sweeps import Sweep, call_inputs, oblivious_table, swept_bags
 
@@ -63,10 +68,11 @@ class TorchWatcher:
                 after = partial(self._after_oblivious_layer, table)
                 yield layer.register_forward_pre_hook(self._before_oblivious_layer)
                 yield layer.register_forward_hook(after, with_kwargs=True, always_call=True)
-            elif is_plain(layer):
-                yield shortcut(layer, self._sources.of_layers[name].table(), self._mode)
+            elif is_plain_table(layer):
+                yield table_shortcut(layer, self._sources.of_layers[name].table(), self._mode)
             elif not isinstance(layer, torch.jit.ScriptModule):
                 yield _after_first_call(layer, partial(self._check_seen, name))
+        yield from (dense_shortcut(block, self._mode) for block in dense_blocks(self._model))
         for _, module in all_modules(self._model):
             if hasattr(module, "embedding_configs"):  # TorchRec's collections of sequences
                 yield module.register_forward_pre_hook(self._before_collection, with_kwargs=True)
