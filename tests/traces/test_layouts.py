@@ -159,6 +159,7 @@ def test_a_total_line_is_neither_an_event_nor_a_value_of_the_prior(tmp_path):
     clean = read("", "")
     assert (clean["counts"][0], len(clean["priors"]["brand"])) == (3, 3)
     assert read("Total,,3\n", "Grand Total,11\n") == clean
+    assert read("Sum,,1\nTotal,,4\n", "") == clean
 
 
 def test_a_folders_files_are_counted_or_named_as_passed_over(tmp_path):

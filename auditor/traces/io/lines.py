@@ -101,10 +101,9 @@ def _read_lines(source: Source, fields: Mapping[str, Field], *, long: bool) -> F
     else:
         raw = _read(source, {name: (column, field.key) for name, (column, field) in cells.items()})
     if source.is_text and "time_0" in cells and raw.collect_schema().get("user_0") == nw.String:
-        timeless = (
-            nw.col("time_0").cast(nw.String).fill_null("") == ""
-        )  # a subtotal, above the file's last line
-        raw = raw.filter(~(timeless & nw.col("user_0").str.to_lowercase().is_in(TOTALS)).fill_null(False))
+        # A subtotal, above the file's last line. The quick test comes first, and settles nearly every row.
+        timed, user = nw.col("time_0").cast(nw.String) != "", nw.col("user_0")
+        raw = raw.filter(timed | user.is_null() | ~user.str.to_lowercase().is_in(TOTALS))
     raw = _split(engine, raw, {name: field.spec for name, (_, field) in cells.items() if field.spec})
     types = raw.collect_schema()
     columns = {name: _column(engine, name, types[name], *cells[name], spec) for name in cells}
