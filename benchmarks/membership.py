@@ -1,125 +1,148 @@
-"""Membership inference beside ART's black-box attacks, and its false alarms.
+"""Membership inference beside SACRO-ML's online LiRA, which gets the true recipe while we get the ONNX file.
 
-python -m benchmarks.membership --data FOLDER [--seeds 3] [--trials 100]
+python -m benchmarks.membership --data DATA --peer PYTHON --cache FOLDER [--tables adult ...]
+
+PYTHON is the interpreter of an environment that has sacroml 2.0. Its results are kept in FOLDER.
 """
 
 import argparse
-import statistics
+import json
+import pickle
+import subprocess
 import time
 import warnings
 from itertools import product
 from pathlib import Path
 
 import numpy as np
+import onnxmltools
 import pandas as pd
-import torch
-from art.attacks.inference.membership_inference import MembershipInferenceBlackBox
-from art.estimators.classification import SklearnClassifier
+from lightgbm import LGBMClassifier
+from onnxmltools.convert.common.data_types import FloatTensorType
+from skl2onnx import to_onnx
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.metrics import roc_auc_score, roc_curve
+from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
+from threadpoolctl import threadpool_limits
+from xgboost import XGBClassifier
 
-from auditor.core.kinds import Settings
-from auditor.models.attacks.attribute_inference import ATTRIBUTE_INFERENCE
-from auditor.models.attacks.membership import MEMBERSHIP
-from auditor.models.data.encoding import encoding
-from auditor.models.data.summary import statistics_of
-from auditor.models.model import Examples, Model
-from auditor.models.oracle import Answers, Api, Victim
-from benchmarks.frames import to_rows
+import auditor
+from auditor.models.data.summary import statistics_of, to_csv
 from benchmarks.tables import print_table
 
-MEMBERS = {"adult": 2500, "german_credit": 500}
-VICTIMS = {
-    "forest": lambda seed: RandomForestClassifier(random_state=seed),
-    "network": lambda seed: MLPClassifier((128, 64), max_iter=150, alpha=1e-5, tol=0, random_state=seed),
+MEMBERS = 2000
+TABLES = {
+    "adult": lambda label: label.str.contains(">"),
+    "german_credit": lambda label: label == label.max(),
+    "wine_quality_white": lambda label: label.clip(5, 7) - 5,
+    # The attacks were developed without these two.
+    "abalone_regression": lambda label: label > 9,
+    "diabetes": lambda label: label == label.max(),
 }
+FAMILIES = {
+    "forest": lambda: RandomForestClassifier(min_samples_leaf=3, random_state=0),
+    "lightgbm": lambda: LGBMClassifier(n_jobs=1, verbose=-1),
+    "xgboost": lambda: XGBClassifier(n_jobs=1),
+    "network": lambda: MLPClassifier((64, 32), learning_rate_init=0.01, max_iter=60, random_state=0),
+    "linear": lambda: LogisticRegression(max_iter=1000),
+}
+LEAKS = 0.03
+"""A victim leaks if either attack finds this share of its members at 1% false positives."""
 
 
-def trained(frame, family, seed, learnt, members, others):
-    """The target, and the victim with the encoded rows as ART takes them."""
-    published = statistics_of(frame, "label")
-    rows, labels = to_rows(frame, published), pd.factorize(frame["label"])[0]
-    encode = encoding(published.features)
-    classifier = VICTIMS[family](seed).fit(encode(rows[learnt]).astype(float), labels[learnt])
-
-    def answer(queries):
-        probabilities = classifier.predict_proba(encode(queries).astype(float))
-        return Answers(probabilities.argmax(axis=1), probabilities)
-
-    victim = Victim(Api("probabilities", ("0", "1")), answer)
-    training, holdout = (Examples(rows[part], labels[part]) for part in (members, others))
-    model = Model(
-        statistics=published,
-        victim=victim,
-        bare=victim,
-        training=training,
-        holdout=holdout,
-        sensitive=("age",),
-    )
-    return model, classifier, [(encode(e.rows), e.labels) for e in (training, holdout)]
-
-
-def arts_best(classifier, groups, seed):
-    """Each figure is the best of ART's attack models, each half teaching in turn."""
-    torch.manual_seed(seed)
-    np.random.seed(seed)
-    figures = []
-    for learner in ("nn", "rf", "gb", "lr"):
-        truth, scores = [], []
-        for known in (0, 1):
-            attack = MembershipInferenceBlackBox(SklearnClassifier(classifier), attack_model_type=learner)
-            attack.fit(*(part[known::2] for group in groups for part in group))
-            for is_member, (x, y) in zip((1, 0), groups, strict=True):
-                found = attack.infer(x[1 - known :: 2], y[1 - known :: 2], probabilities=True)[:, -1]
-                truth += [is_member] * len(found)
-                scores += list(found)
-        alarms, hits, _ = roc_curve(truth, scores)
-        figures.append((roc_auc_score(truth, scores), np.interp(0.01, alarms, hits)))
-    return np.max(figures, axis=0)
+def prepare(data, table, family, folder):
+    """Train a victim, write it as ONNX for us and as a pickle for the peer, and return its target."""
+    frame = pd.read_csv(data / f"{table}.csv", keep_default_na=False)
+    frame = frame.drop_duplicates().sample(frac=1, random_state=0)[: 2 * MEMBERS]
+    frame["label"] = TABLES[table](frame["label"]).astype(int)
+    size, labels = len(frame) // 2, frame["label"].to_numpy()
+    columns, inputs = [], []
+    for name, values in frame.drop(columns="label").items():
+        if pd.api.types.is_numeric_dtype(values):
+            center, scale = values[:size].mean(), values[:size].std()
+            columns.append((values - center) / scale)
+            inputs.append({"feature": name, "center": center, "scale": scale})
+        else:
+            frame[name] = values = values.replace("?", "unknown")
+            columns.append(pd.get_dummies(values))
+            inputs.append({"feature": name, "one_hot": list(columns[-1])})
+    matrix = np.column_stack(columns).astype(
+        float
+    )  # in single precision the peer fails on a probability of 1
+    estimator = FAMILIES[family]().fit(matrix[:size], labels[:size])
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "model.onnx").write_bytes(exported(estimator, matrix).SerializeToString())
+    victim = estimator, matrix[:size], labels[:size], matrix[size:], labels[size:]
+    (folder / "victim.pickle").write_bytes(pickle.dumps(victim))
+    files = {"training": frame[:size], "holdout": frame[size:]}
+    return {"kind": "model", "model": folder / "model.onnx", "inputs": inputs, "label": "label", **files}
 
 
-def compare(data, seeds):
-    table = []
-    for (name, size), family in product(MEMBERS.items(), VICTIMS):
-        runs = []
-        for seed in range(seeds):
-            frame = pd.read_csv(data / f"{name}.csv").sample(2 * size, random_state=100 + seed)
-            model, classifier, groups = trained(frame, family, seed, *[slice(size)] * 2, slice(size, None))
-            start = time.process_time()
-            ours = MEMBERSHIP.run(model, Settings(seed=seed))[0].metrics
-            middle = time.process_time()
-            auc, rate = arts_best(classifier, groups, seed)
-            times = middle - start, time.process_time() - middle
-            runs.append((ours["auc"].value, auc, ours["tpr_at_1pct_fpr"].value, rate, *times))
-        columns = ("AUC", "ART's AUC", "TPR", "ART's TPR", "CPU s", "ART's CPU s")
-        table.append(
-            {"data": name, "victim": family, **dict(zip(columns, np.mean(runs, axis=0), strict=True))}
-        )
-    print_table(table)
-    print(
-        f"Median ratio of TPR at 1% FPR: {statistics.median(r['TPR'] / r[columns[3]] for r in table):.1f}\n"
-    )
+def exported(estimator, matrix):
+    types = [("x", FloatTensorType([None, matrix.shape[1]]))]
+    if isinstance(estimator, LGBMClassifier):
+        return onnxmltools.convert_lightgbm(estimator, initial_types=types)
+    if isinstance(estimator, XGBClassifier):
+        return onnxmltools.convert_xgboost(estimator, initial_types=types)
+    return to_onnx(estimator, matrix[:1].astype(np.float32), target_opset=18)
 
 
-def false_alarms(data, trials):
-    """The victim has seen neither the members nor the non-members."""
-    adult, holds, fails = pd.read_csv(data / "adult.csv"), 0, 0
-    for seed in range(trials):
-        frame = adult.sample(1300, random_state=seed)
-        model, *_ = trained(frame, "forest", seed, slice(500), slice(500, 900), slice(900, None))
-        auc = MEMBERSHIP.run(model, Settings(seed=seed))[0].metrics["auc"]
-        holds += auc.low <= 0.5 <= auc.high
-        fails += ATTRIBUTE_INFERENCE.run(model, Settings(seed=seed))[0].metrics["advantage"].low > 0
-    print_table([{"trials": trials, "AUC interval holds 0.5": holds, "attribute interval excludes 0": fails}])
+def peers_result(python, folder):
+    path = folder / "peer.json"
+    if not path.exists():
+        script = Path(__file__).with_name("sacroml_lira.py")
+        subprocess.run([python, script, folder / "victim.pickle", path], check=True)
+    result = json.loads(path.read_text())
+    return result["auc"], float(np.interp(0.01, result["fpr"], result["tpr"])), result["seconds"]
+
+
+def our_result(target):
+    target = target | {"statistics": statistics_file(target)}
+    start = time.process_time()
+    report = auditor.audit(target, only=["membership"], mitigations=False)
+    seconds = time.process_time() - start
+    (finding,) = (each for each in report.targets[0].findings if each.attack == "membership")
+    return finding, seconds
+
+
+def statistics_file(target):
+    path = target["model"].with_name("statistics.csv")
+    path.write_text(to_csv(statistics_of(pd.concat([target["training"], target["holdout"]]), "label")))
+    return path
+
+
+def compare(data, tables, python, cache):
+    """Our figure is always that of the one strategy `shadow`, and not the best of five."""
+    rows = []
+    for table, family in product(tables, FAMILIES):
+        folder = cache / f"{table}-{family}"
+        finding, seconds = our_result(prepare(data, table, family, folder))
+        ours = finding.strategies["shadow"].metrics
+        auc, found, peer_seconds = peers_result(python, folder)
+        figures = {"AUC": ours["auc"].value, "peer's AUC": auc, "found": ours["tpr_at_1pct_fpr"].value}
+        figures |= {"peer finds": found, "CPU s": seconds, "peer's CPU s": peer_seconds}
+        rows.append({"table": table, "victim": family} | figures)
+        print(rows[-1], flush=True)
+    print_table(rows)
+    ratios = [
+        row["found"] / row["peer finds"] for row in rows if max(row["found"], row["peer finds"]) >= LEAKS
+    ]
+    time_share = sum(row["CPU s"] for row in rows) / sum(row["peer's CPU s"] for row in rows)
+    summary = {
+        "victims that leak": len(ratios),
+        "median ratio": np.median(ratios),
+        "lowest ratio": min(ratios),
+    }
+    print_table([summary | {"share of the peer's CPU time": time_share}])
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--trials", type=int, default=100)
-    arguments = parser.parse_args()
+    parser.add_argument("--peer", type=Path, required=True)
+    parser.add_argument("--cache", type=Path, required=True)
+    parser.add_argument("--tables", nargs="+", choices=TABLES, default=list(TABLES))
+    given = parser.parse_args()
     warnings.simplefilter("ignore")
-    compare(arguments.data, arguments.seeds)
-    false_alarms(arguments.data, arguments.trials)
+    with threadpool_limits(1):
+        compare(given.data, given.tables, given.peer, given.cache)

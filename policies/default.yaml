@@ -19,6 +19,22 @@ rules:
     rationale: >-
       Guessing scores 0.5. Above 0.6, the model's answers clearly tell who was in its training data.
       No authority sets a limit; this one is the tool's own.
+  - attack: membership
+    metric: tpr_at_1pct_fpr
+    max: 0.05
+    severity: high
+    tolerance: 0.01
+    rationale: >-
+      Guessing finds 1% of members while wrongly naming 1% of outsiders. Above 5%, some people stand out.
+      No authority sets a limit; this one is the tool's own.
+  - attack: membership
+    metric: worst_group_auc
+    max: 0.65
+    severity: high
+    tolerance: 0.02
+    rationale: >-
+      An average can hide a rare class or a sensitive value whose people are all exposed.
+      No authority sets a limit; this one is the tool's own.
   - attack: attribute_inference
     metric: advantage
     max: 0.1
@@ -26,6 +42,14 @@ rules:
     tolerance: 0.02
     rationale: >-
       Being in the training data should not remove more than a tenth of an attacker's errors about a person.
+      No authority sets a limit; this one is the tool's own.
+  - attack: attribute_inference
+    metric: worst_group_advantage
+    max: 0.3
+    severity: medium
+    tolerance: 0.02
+    rationale: >-
+      An average can hide a class or a value whose people are far easier to guess than the rest.
       No authority sets a limit; this one is the tool's own.
   - attack: stored_data
     metric: stored_rows

@@ -20,6 +20,22 @@ rules:
     rationale: >-
       Guessing scores 0.5, and an attacker should do little better.
       No authority sets a limit; this one is the tool's own.
+  - attack: membership
+    metric: tpr_at_1pct_fpr
+    max: 0.03
+    severity: high
+    tolerance: 0.005
+    rationale: >-
+      Guessing finds 1% of members while wrongly naming 1% of outsiders. Above 3%, some people stand out.
+      No authority sets a limit; this one is the tool's own.
+  - attack: membership
+    metric: worst_group_auc
+    max: 0.6
+    severity: high
+    tolerance: 0.01
+    rationale: >-
+      An average can hide a rare class or a sensitive value whose people are all exposed.
+      No authority sets a limit; this one is the tool's own.
   - attack: attribute_inference
     metric: advantage
     max: 0.05
@@ -28,6 +44,14 @@ rules:
     rationale: >-
       Being in the training data should not remove more than a twentieth of an attacker's errors about a
       person. No authority sets a limit; this one is the tool's own.
+  - attack: attribute_inference
+    metric: worst_group_advantage
+    max: 0.2
+    severity: medium
+    tolerance: 0.01
+    rationale: >-
+      An average can hide a class or a value whose people are far easier to guess than the rest.
+      No authority sets a limit; this one is the tool's own.
   - attack: stored_data
     metric: stored_rows
     max: 0

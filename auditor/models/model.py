@@ -32,6 +32,8 @@ class Examples:
     rows: Rows
     labels: NDArray[np.int64] | NDArray[np.float64] | None = None
     """Class indices (-1 for a label that the model never gives), or a regressor's true values."""
+    persons: NDArray[np.intp] | None = None
+    """With the target's `person`: a number for each row's person, the same in both files."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from auditor.core.errors import Problems
 from auditor.models.allowance import RowAllowance
-from auditor.models.data.examples import check_overlap, in_fixed_order, mended, unanswerable
+from auditor.models.data.examples import check_overlap, in_fixed_order, mended, person_codes, unanswerable
 from auditor.models.data.features import Rows, Statistics
 from auditor.models.data.labels import (
     check_labels,
@@ -119,9 +119,13 @@ def probe(
     problems, examples = Problems(), {}
     with problems.gather():
         victim = expose(bare, target.exposure)
+    persons = person_codes(sheets, target.person) if target.person else {}
     for name, own in usable.items():
         with problems.gather():
-            examples[name], remark = _labelled(own, sheets[name], kept[name], target.label, classes, name)
+            who = persons[name][kept[name]] if persons else None
+            examples[name], remark = _labelled(
+                Examples(own, None, who), sheets[name], kept[name], target.label, classes, name
+            )
             remarks.append(remark)
     with problems.gather():
         if len(examples) == 2:
@@ -174,19 +178,25 @@ def _ask(predictor: Predictor, rows: Rows, sheet: Sheet) -> Outputs:
 
 
 def _labelled(
-    rows: Rows, sheet: Sheet, kept: NDArray[np.bool_], label: str | None, classes: Sequence[str], name: str
+    unlabelled: Examples,
+    sheet: Sheet,
+    kept: NDArray[np.bool_],
+    label: str | None,
+    classes: Sequence[str],
+    name: str,
 ) -> tuple[Examples, str | None]:
     """Return the rows with their labels, and a warning about any that have none."""
+    rows, persons = unlabelled.rows, unlabelled.persons
     if not label:
-        return in_fixed_order(rows, None), None
+        return in_fixed_order(rows, None, persons), None
     if classes:
         indices = label_indices(sheet.texts(label).to_numpy()[kept], classes)
-        return in_fixed_order(rows, indices), check_labels(indices, classes, name)
+        return in_fixed_order(rows, indices, persons), check_labels(indices, classes, name)
     values = sheet.numbers(label)[kept]
     if not (known := ~np.isnan(values)).any():
         raise sheet.error("no row has a label")
     remark = None if known.all() else f"{(~known).sum():,} {name} rows have no label, and were left out."
-    return in_fixed_order(rows[known], values[known]), remark
+    return in_fixed_order(rows[known], values[known], None if persons is None else persons[known]), remark
 
 
 def _with_class_names(statistics: Statistics, classes: Sequence[str]) -> Statistics:

@@ -17,6 +17,7 @@ from pydantic_core import core_schema
 
 from auditor.core.context import Context
 from auditor.core.records import LocalFile, Record
+from auditor.models.recipes.recipe import Recipe
 from auditor.models.remote_target import Endpoint, Predict, RemoteFunction, RemoteLimits
 
 OutputKind = Literal["probabilities", "logits", "label", "value"]
@@ -126,6 +127,13 @@ class ModelOutput(Record):
     """The probability from which the second of two classes is answered."""
 
 
+def _recipe_or_estimator(value: object, as_recipe: ValidatorFunctionWrapHandler) -> object:
+    if isinstance(value, Recipe):
+        return value
+    is_estimator = hasattr(value, "get_params") and not isinstance(value, type)
+    return Recipe.from_estimator(value) if is_estimator else as_recipe(value)
+
+
 class ModelTarget(Record):
     """A tabular model behind a prediction API. Paths are relative to the target file."""
 
@@ -144,6 +152,10 @@ class ModelTarget(Record):
     """Rows that it was trained on; for membership, attribute inference and DP training."""
     label: str | None = None
     """The column of those files that holds the true answer."""
+    person: str | None = None
+    """The column of those files that says who a row is about, where a person can have several."""
+    recipe: Annotated[Recipe, WrapValidator(_recipe_or_estimator)] | None = None
+    """How the model was trained. Without it, that is read from the graph or found by imitation."""
     sensitive: tuple[str, ...] = ()
     """Features that attribute inference tries to guess."""
     exposure: Exposure = Exposure()

@@ -23,8 +23,8 @@ def read_tables(target: ModelTarget, problems: Problems) -> tuple[Statistics | N
                 sheets[name] = read_sheet(source, (name,), expected)
                 if published and not any(sheets[name].has(feature.name) for feature in published.features):
                     raise sheets.pop(name).error("no line names the features of the statistics; add a header")
-                if target.label:
-                    sheets[name].column(target.label)
+                for column in filter(None, (target.label, target.person)):
+                    sheets[name].column(column)
     return published, sheets
 
 

@@ -3,8 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from auditor.core.measurements import Metric
-from auditor.stats.intervals import DRAWS, Floats, interval
+from auditor.stats.intervals import DRAWS, Floats
 from auditor.stats.worst_group import Estimate
 
 BIN_EDGES = np.concatenate(
@@ -74,34 +73,3 @@ def _roc(totals: Floats, rates: Floats) -> list[Floats]:
     auc = (hits * (1 - before - alarms / 2)).sum(axis=-1)
     reached = (((rate - before) / np.maximum(alarms, 1e-12)).clip(0, 1) for rate in rates)
     return [auc, *((hits * share).sum(axis=-1) for share in reached)]
-
-
-def roc_metrics(
-    positives: Floats,
-    negatives: Floats,
-    rates: Floats,
-    rng: np.random.Generator,
-    *,
-    choices: int = 1,
-    spread: float = 1,
-) -> tuple[Metric, list[Metric]]:
-    """Return the AUC, and the true-positive rate at each false-positive rate; `spread` widens both."""
-    _, level, ties = np.unique(
-        -np.concatenate([positives, negatives]), return_inverse=True, return_counts=True
-    )
-    auc, *hit_rates = _roc(_counts(level, len(positives)), rates)
-    binned = _counts(((ties.cumsum() - ties) * 400 // len(level))[level], len(positives))
-    binned[:, [0, -1]] += 0.5  # or a perfect separation of few rows would seem certain
-    auc_draws, *hit_draws = _roc(rng.standard_gamma(binned, (DRAWS // 2, *binned.shape)), rates)
-
-    def metric(value: Floats, draws: Floats) -> Metric:
-        return interval(value, (value + spread * (draws - draws.mean())).clip(0, 1), choices=choices)
-
-    return metric(auc, auc_draws), [
-        metric(value, draws) for value, draws in zip(hit_rates, hit_draws, strict=True)
-    ]
-
-
-def _counts(level: np.typing.NDArray[np.intp], positives: int) -> Floats:
-    groups = level[:positives], level[positives:]
-    return np.array([np.bincount(group, minlength=level.max() + 1) for group in groups], float)

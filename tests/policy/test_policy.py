@@ -11,13 +11,20 @@ def load(tmp_path, text):
 
 
 def limits(policy):
-    return {rule.attack: rule.limit for rule in policy.rules if rule.metric != "fingerprinted_users"}
+    """The limit of each attack's first rule."""
+    return {rule.attack: policy_limits(policy, rule.attack)[0] for rule in policy.rules}
+
+
+def policy_limits(policy, attack):
+    return [rule.limit for rule in policy.rules if rule.attack == attack]
 
 
 def test_the_built_in_limits():
     default, strict = (load_policy(name, known_names())[0] for name in ("default", "strict"))
     assert list(limits(default).values()) == [0.8, 0.6, 0.1, 0, 5, 0.2, 0.2, 0, 0.2]
     assert list(limits(strict).values()) == [0.6, 0.55, 0.05, 0, 11, 0.1, 0.09, 0, 0.09]
+    assert policy_limits(default, "membership") == [0.6, 0.05, 0.65]
+    assert policy_limits(strict, "membership") == [0.55, 0.03, 0.6]
     assert (default.attacker.queries, strict.attacker.queries) == (1000, 5000)
     assert all(rule.rationale for rule in default.rules + strict.rules)
 

@@ -28,7 +28,7 @@ def text_of():
             "extraction",
             "copied with about 200 queries; after 1,000, the copy gives the model's answer in 97%",
         ),
-        ("membership", "in 84% of cases (a coin toss: 50%)"),
+        ("membership", "in 93% of cases (a coin toss: 50%)"),
         ("attribute_inference", "“sex” right for 70% of the people in the training data, against 60%"),
         ("identification", "169 of 801 people can be singled out"),
         ("sensitive_attribute", "“age” right in 40% of cases (by chance: 17%)"),

@@ -1,141 +1,120 @@
-"""The people whom membership and attribute inference are scored on, and models of what is usual for them."""
+"""Models to compare the victim with: shadows, stand-ins as the control for drift, and an attacker's prior."""
 
-from dataclasses import dataclass
-from typing import Literal
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from auditor.core.kinds import Settings
-from auditor.core.measurements import Facts
-from auditor.models.data.encoding import encoding
-from auditor.models.data.features import Feature, Rows
-from auditor.models.model import Examples, Model
-from auditor.models.oracle import Answers
-from auditor.stats.intervals import MIN_SCORED, Floats
+from auditor.models.candidates.persons import Codes
+from auditor.models.candidates.pool import Candidates, answers_of, candidates_of
+from auditor.models.data.features import Rows
+from auditor.models.exposure import expose
+from auditor.models.model import Model
+from auditor.models.oracle import Answers, Victim
+from auditor.models.recipes.cost import affordable, budget_for, cost_of
+from auditor.models.recipes.fitting import (
+    FittedModels,
+    RawAnswers,
+    as_answers,
+    fit_models,
+    fitted,
+    on_all_cores,
+)
+from auditor.models.recipes.imitation import recipe_of
+from auditor.models.recipes.inputs import matrix_encoder
+from auditor.models.recipes.recipe import Recipe, linear_recipe, new_estimator, recipe_for
+from auditor.stats.intervals import Floats
 
-MAX_PEOPLE = 4000
-"""From each file. The AUC is then known to about 0.02."""
-TREES = 64
-
-
-@dataclass(frozen=True, eq=False)
-class Candidates:
-    """Members and non-members in one pool. Nothing in it but `member` tells them apart."""
-
-    rows: Rows
-    labels: Floats
-    member: NDArray[np.bool_]
-    features: tuple[Feature, ...]
-    classes: int
-    """0 for a regressor."""
-    seed: int
-
-    @property
-    def outcomes(self) -> Floats:
-        """The labels, one-hot or standardised."""
-        if self.classes:
-            return np.asarray(self.labels[:, None] == np.arange(self.classes), float)
-        return np.reshape((self.labels - self.labels.mean()) / (self.labels.std() or 1), (-1, 1))
-
-    @property
-    def facts(self) -> Facts:
-        """The size of each side, for the report."""
-        return {"members": int(self.member.sum()), "non_members": int((~self.member).sum())}
-
-    def closeness(self, answers: Answers) -> Floats:
-        """From 0 to 1, how well each answer fits the person's true label."""
-        if not self.classes:
-            return np.exp(-abs(answers.predictions - self.labels) / (self.labels.std() or 1))
-        if answers.probabilities is None:
-            return np.asarray(answers.predictions == self.labels, float)
-        return np.asarray((answers.probabilities * self.outcomes).sum(axis=1).clip(0, 1))
+SHADOWS = 20
+"""Twice as many find about 4% more members, at twice the cost."""
+MIN_ROUNDS = 3
+"""With one round left out to learn from, two remain to show each person's spread."""
+MAX_ROUND_SIZE = 4
+STAND_INS = 4
+PRIOR_FOLDS = 3
+PRIOR_RECIPES = (
+    recipe_for("lightgbm.LGBM", True, n_estimators=40, num_leaves=12, min_child_samples=40, reg_lambda=5),
+    linear_recipe(True),
+)
+MAX_TAUGHT = 10_000
 
 
-def out_of_sample_predictions(
-    people: Candidates, predicted: Literal["label", "membership"]
-) -> tuple[Floats, Floats]:
-    """Return a forest's and a ridge model's prediction for each person, learnt from the others alone."""
-    if predicted == "label":
-        inputs = encoding(people.features)(people.rows).clip(-10, 10)
-        return _forest(inputs, people.outcomes, 1, people.seed), _ridge(inputs, people.outcomes)
-    return predictions_from_rest(people, people.member[:, None].astype(float), hidden=None)
+def shadow_models(model: Model, settings: Settings) -> FittedModels:
+    """Return models of the victim's recipe, each trained on a random subset of about the victim's size.
+
+    They come in rounds of `round_size` models. In each round, every person is either in or out exactly once.
+    """
+    return settings.cache.call(_shadows, candidates_of(model, settings), recipe_of(model, settings))
 
 
-def predictions_from_rest(people: Candidates, truth: Floats, *, hidden: int | None) -> tuple[Floats, Floats]:
-    """Predict `truth` out of sample from the label and all features but the `hidden` one."""
-    encode = encoding(people.features)
-    seen = encode(people.rows)[:, encode.feature != hidden].clip(-10, 10)
-    inputs = np.column_stack([seen, people.outcomes])
-    return _forest(inputs, truth, 5, people.seed), _ridge(inputs, truth)
+def round_size(people: Candidates) -> int:
+    """Return the number of folds of which one, or all but one, come nearest to the victim's training size."""
+    share = people.member.mean()
+    return int(np.clip(round(1 / min(share, 1 - share)), 2, MAX_ROUND_SIZE))
 
 
-def missing_input(model: Model) -> str | None:
-    """Say what the target lacks for attacks on its training rows, if anything."""
-    if model.training is None or model.holdout is None:
-        return "Add `training` and `holdout` to the target: rows that the model was, and was not, trained on."
-    if model.training.labels is None or model.holdout.labels is None:
-        return "Add `label` to the target: the column of both files that holds the true answer."
-    return None
+def stand_ins(model: Model, settings: Settings) -> FittedModels:
+    """Return models of the victim's recipe, each trained on the training file without one fold of people.
+
+    A person's own stand-in (`stand_in_folds`) is the victim as it would be had it never seen them. Whatever
+    an attack finds through it comes from a difference between the two files, and is no leak.
+    """
+    return settings.cache.call(_stand_ins, candidates_of(model, settings), recipe_of(model, settings))
 
 
-def too_few(people: Candidates) -> str | None:
-    """Say so if either file has too few rows to score an attack on."""
-    fewest = min(people.member.sum(), (~people.member).sum())
-    if fewest >= MIN_SCORED:
-        return None
-    return f"The training or the holdout file has only {fewest} rows, and {MIN_SCORED} are needed. Add rows."
+def stand_in_folds(people: Candidates) -> Codes:
+    """Return for each candidate the stand-in that has not seen them."""
+    return people.folds(STAND_INS, "stand-ins")
 
 
-def pool(model: Model, settings: Settings) -> Candidates:
-    """Sample members and non-members. A mitigated model gets the same sample, and shares its results."""
-    files, classes = (model.training, model.holdout), len(model.bare.api.classes)
-    return settings.cache.call(_pooled, files, model.statistics.features, classes, settings.seed)
+def exposed_answers(
+    model: Model, settings: Settings, raw: RawAnswers, own: RawAnswers, rows: Rows
+) -> Answers:
+    """Return a reference model's `raw` answers for `rows` as the victim's API would show them.
+
+    `own` is what that model answers for the candidates.
+    """
+    victims = settings.cache.call(answers_of, model.bare, candidates_of(model, settings))
+    answers = as_answers(raw, own, victims)
+    return expose(Victim(model.bare.api, lambda _rows: answers), model.exposure).answer(rows)
 
 
-def _pooled(
-    files: tuple[Examples | None, ...], features: tuple[Feature, ...], classes: int, seed: int
-) -> Candidates:
-    rng = Settings(seed=seed).rng("people")
-    members, others = (_sample(examples, rng) for examples in files)
-    pooled = np.vstack([members, others])
-    order = rng.permutation(len(pooled))
-    return Candidates(
-        rows=pooled[order, :-1],
-        labels=pooled[order, -1],
-        member=order < len(members),
-        features=features,
-        classes=classes,
-        seed=int(rng.integers(2**31)),
+def out_of_sample_predictions(people: Candidates, truth: Codes, hidden: int) -> Floats:
+    """Predict each row's `truth` from its label and all features but `hidden`, learning from other people.
+
+    Returns the mean probabilities of boosted trees and a linear model. A `truth` of -1 teaches nothing.
+    """
+    labels = people.labels[:, None]
+    label = (
+        labels == np.arange(people.classes)
+        if people.classes
+        else (labels - labels.mean()) / (labels.std() or 1)
     )
+    inputs = np.column_stack([matrix_encoder(people, without=hidden)(people.rows), label.astype(np.float32)])
+    folds, count = people.folds(PRIOR_FOLDS, "prior", hidden, strata=truth), int(truth.max()) + 1
+    predictions = np.zeros((len(people), count))
+
+    def predict(job: tuple[int, Any]) -> RawAnswers:
+        fold, estimator = job
+        others = np.flatnonzero((folds != fold) & (truth >= 0))[:MAX_TAUGHT]
+        return fitted(estimator, inputs[others], truth[others], count)(inputs[folds == fold])
+
+    jobs = [
+        (fold, new_estimator(recipe, people.seed)) for fold in range(PRIOR_FOLDS) for recipe in PRIOR_RECIPES
+    ]
+    for (fold, _), own in zip(jobs, on_all_cores(predict, jobs), strict=True):
+        predictions[folds == fold] += own / len(PRIOR_RECIPES)
+    return predictions
 
 
-def log_odds(shares: Floats, floor: float) -> Floats:
-    """Return log(p / (1 - p)), with p held at least `floor` from 0 and 1."""
-    clipped = shares.clip(floor, 1 - floor)
-    return np.asarray(np.log(clipped / (1 - clipped)))
+def _shadows(people: Candidates, recipe: Recipe) -> FittedModels:
+    cheap, size = affordable(recipe, people) or recipe, round_size(people)
+    count = min(SHADOWS, budget_for(people).shadows / cost_of(cheap, people))
+    rounds = [people.folds(size, "shadows", turn) for turn in range(max(int(count / size), MIN_ROUNDS))]
+    in_fold = np.array([folds == fold for folds in rounds for fold in range(size)])
+    return fit_models(cheap, people, ~in_fold if people.member.mean() > 0.5 else in_fold, "shadows")
 
 
-def _sample(examples: Examples | None, rng: np.random.Generator) -> Floats:
-    assert examples
-    assert examples.labels is not None
-    chosen = rng.permutation(np.flatnonzero(np.isfinite(examples.labels)))[:MAX_PEOPLE]
-    return np.column_stack([examples.rows[chosen], examples.labels[chosen]])
-
-
-def _forest(inputs: Floats, truth: Floats, leaf: int, seed: int) -> Floats:
-    from sklearn.ensemble import RandomForestRegressor
-
-    forest = RandomForestRegressor(
-        TREES, min_samples_leaf=leaf, max_features="sqrt", oob_score=True, random_state=seed, n_jobs=-1
-    )
-    forest.fit(inputs, truth if truth.shape[1] > 1 else truth[:, 0])
-    return np.reshape(forest.oob_prediction_, truth.shape)
-
-
-def _ridge(inputs: Floats, truth: Floats) -> Floats:
-    """Leave-one-out, in closed form."""
-    design = np.column_stack([inputs, np.ones(len(inputs))])
-    solved = np.linalg.solve(design.T @ design + np.eye(design.shape[1]), design.T).T
-    leverage = (solved * design).sum(axis=1, keepdims=True)
-    return np.asarray(truth - (truth - design @ (solved.T @ truth)) / (1 - leverage))
+def _stand_ins(people: Candidates, recipe: Recipe) -> FittedModels:
+    trained_on = people.member & (stand_in_folds(people) != np.arange(STAND_INS)[:, None])
+    return fit_models(affordable(recipe, people) or recipe, people, trained_on, "stand-ins")

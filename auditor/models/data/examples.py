@@ -1,6 +1,6 @@
 """Holdout and training rows: those that the model can answer, with their labels, in a fixed order."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -75,11 +75,29 @@ def mended(
     return filled, np.ones(len(rows), bool), f"{cause}; the published mean or commonest category stands in."
 
 
-def in_fixed_order(rows: Rows, labels: NDArray[np.int64] | NDArray[np.float64] | None) -> Examples:
+def person_codes(sheets: Mapping[str, Sheet], column: str) -> dict[str, NDArray[np.intp]]:
+    """Return a number for the person of each row, which is the same in every file."""
+    ids = {name: sheet.texts(column).str.strip() for name, sheet in sheets.items()}
+    for name, own in ids.items():
+        if (empty := (own == "").to_numpy()).any():
+            raise sheets[name].error(
+                f"column '{column}' is empty; every row needs a person", int(empty.argmax())
+            )
+    everyone = pd.Index(sorted(set().union(*ids.values())))
+    return {name: everyone.get_indexer(pd.Index(own)) for name, own in ids.items()}
+
+
+def in_fixed_order(
+    rows: Rows,
+    labels: NDArray[np.int64] | NDArray[np.float64] | None,
+    persons: NDArray[np.intp] | None = None,
+) -> Examples:
     """Shuffle rows by a hash of their content, so that the order of a file's lines changes no result."""
-    order = np.argsort(_hashes(Examples(rows, labels)), kind="stable")
+    order = np.lexsort((np.zeros(len(rows)) if persons is None else persons, _hashes(Examples(rows, labels))))
     order = order[np.random.default_rng(0).permutation(len(order))]  # separates duplicates
-    return Examples(rows[order], None if labels is None else labels[order])
+    return Examples(
+        rows[order], None if labels is None else labels[order], None if persons is None else persons[order]
+    )
 
 
 def _hashes(examples: Examples) -> NDArray[np.uint64]:

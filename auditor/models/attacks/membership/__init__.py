@@ -1,147 +1,142 @@
-"""Membership inference: whether the model's answers tell who was in its training data.
-
-`loss` is the threshold of Yeom et al. (arXiv:1709.01604). `rmia` is the ratio of the offline attack of
-Zarifzadeh et al. (arXiv:2312.03262). `learned` also asks about near neighbours of each person, as a model
-that has memorised someone fits them better than it fits their surroundings.
-"""
+"""Membership inference: whether the model's answers tell who was in its training data."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from auditor.core.kinds import Attack, MetricSpec, Settings
-from auditor.core.measurements import Measurement, Metric, Point, Strategy
-from auditor.core.threads import thread_map
-from auditor.models.attacks.reference_models import (
-    Candidates,
-    log_odds,
-    missing_input,
-    out_of_sample_predictions,
-    pool,
-    too_few,
-)
+from auditor.core.measurements import Facts, Measurement, Metric, Point, Strategy
+from auditor.models.attacks.membership.scoring import GroupRoc, group_roc
+from auditor.models.attacks.membership.strategies import STRATEGIES, Scores
+from auditor.models.candidates.pool import Candidates, candidates_of, missing_input
+from auditor.models.candidates.summary import group_facts, members_in, notes_on, size_facts, unmatched_group
 from auditor.models.model import Model
-from auditor.models.oracle import Victim
-from auditor.stats.intervals import Floats
-from auditor.stats.roc import roc_metrics
+from auditor.models.recipes.imitation import recipe_of
+from auditor.stats.worst_group import MIN_TO_NAME, worst_group
 
-FALSE_POSITIVE_RATES = np.array([0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9])
-NEIGHBOURS = 9
-FOLDS = 5
-MAX_BLIND_AUC = 0.53
-"""Two files that are surely easier than this to tell apart without the model come from different people."""
-
-
-def measure(model: Model, settings: Settings) -> list[Measurement]:
-    """Score every strategy on the pooled training and holdout rows."""
-    if missing := missing_input(model):
-        return [Measurement(attack="membership", missing=missing)]
-    people = pool(model, settings)
-    if doubt := too_few(people):
-        return [Measurement(attack="membership", doubt=doubt, facts=people.facts)]
-    scores = _scores(people, model.victim, settings)
-    scored = thread_map(partial(_scored, people, settings, len(scores)), scores, scores.values())
-    strategies = dict(zip(scores, scored, strict=True))
-    strongest = max(strategies, key=lambda name: strategies[name].metrics["auc"].value or 0)
-    blind = settings.cache.call(_blind, people, settings.seed)
-    measurement = Measurement(
-        attack="membership",
-        metrics=strategies[strongest].metrics,
-        strategies=strategies,
-        strongest=strongest,
-        baseline={"auc": blind},
-        curves=strategies[strongest].curves,
-        facts=people.facts,
-        doubt=model.doubt or _shift(blind),
-    )
-    return [measurement]
+NAME = "membership"
+CONFIDENT_RATE, JUDGED_RATE = 0.001, 0.01
+RATES = np.array([CONFIDENT_RATE, JUDGED_RATE, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9])
+"""The false-positive rates at which members found are counted."""
+MIN_DRIFT = 0.02
+"""A smaller difference between the files is corrected for, but not worth the reader's attention."""
+MAX_DRIFT = 0.3
+"""Where drift alone moves an AUC further than this from 0.5, the files overlap too little to show a leak."""
 
 
 @dataclass(frozen=True)
-class _Scores:
-    values: Floats
-    cross_fitted: bool = False
-    """They come from a classifier that was taught by the other people who are scored."""
+class _Result:
+    """One strategy's ROC curve for everyone, then for each group."""
+
+    rocs: list[GroupRoc]
+    incomplete: str | None
 
 
-def _scores(people: Candidates, victim: Victim, settings: Settings) -> dict[str, _Scores]:
-    rng = settings.rng("membership")
-    references = settings.cache.call(out_of_sample_predictions, people, "label")
-    fit = people.closeness(victim.answer(people.rows))
-    forest, linear = (_usual_fit(people, guess) for guess in references)
-    around = np.array([people.closeness(victim.answer(_neighbours(people, rng))) for _ in range(NEIGHBOURS)])
-    sharp, sharp_around = log_odds(fit, 1e-9), log_odds(around, 1e-9)
-    signals = [sharp, sharp_around.mean(axis=0), sharp - sharp_around.mean(axis=0), sharp_around.std(axis=0)]
-    for usual in (forest, linear, around.mean(axis=0)):
-        signals += [log_odds(usual, 0.005), log_odds(fit, 0.005) - log_odds(usual, 0.005), fit - usual]
-    return {
-        "loss": _Scores(fit),
-        "rmia": _Scores(fit / (1 + (forest + linear) / 2)),
-        "learned": _Scores(_cross_fitted(np.column_stack(signals), people), cross_fitted=True),
+def measure(model: Model, settings: Settings) -> list[Measurement]:
+    """Score the strategies on the pooled training and holdout rows, until a rerun has found a breach."""
+    if missing := missing_input(model):
+        return [Measurement(attack=NAME, missing=missing)]
+    people = candidates_of(model, settings)
+    if people.too_few:
+        return [Measurement(attack=NAME, doubt=people.too_few, facts=size_facts(people))]
+    results: dict[str, _Result] = {}
+    for name, strategy in STRATEGIES.items():
+        if scores := strategy(model, settings):
+            results[name] = _scored(people, scores, settings.rng(NAME, name))
+            if settings.brief and settings.breached(_measurement(model, people, results, settings)):
+                break
+    return [_measurement(model, people, results, settings)]
+
+
+def _scored(people: Candidates, scores: Scores, rng: np.random.Generator) -> _Result:
+    everyone, *groups = people.groups
+    rocs = [group_roc(people, everyone, scores, RATES, rng)]
+    rocs += [group_roc(people, group, scores, RATES[:0], rng) for group in groups]
+    return _Result(rocs, scores.incomplete)
+
+
+def _measurement(
+    model: Model, people: Candidates, results: dict[str, _Result], settings: Settings
+) -> Measurement:
+    strategies = {name: _strategy(people, result, settings) for name, result in results.items()}
+    strongest = max(strategies, key=lambda name: strategies[name].metrics["auc"].value or 0)
+    drifts = [roc.drift for result in results.values() for roc in result.rocs[:1] if np.isfinite(roc.drift)]
+    drift = max(
+        [auc for auc in drifts if abs(auc - 0.5) >= MIN_DRIFT], key=lambda auc: abs(auc - 0.5), default=None
+    )
+    gaps = (
+        people.incomplete,
+        _no_overlap(results),
+        unmatched_group(people),
+        *(r.incomplete for r in results.values()),
+    )
+    facts: Facts = {"recipe": recipe_of(model, settings).estimator, "drift_auc": drift and round(drift, 3)}
+    return Measurement(
+        attack=NAME,
+        metrics=strategies[strongest].metrics,
+        strategies=strategies,
+        strongest=strongest,
+        baseline={"auc": Metric(value=0.5)},
+        curves=strategies[strongest].curves,
+        facts=size_facts(people) | facts,
+        tables={} if settings.brief else {"groups": _group_table(people, results)},
+        notes=notes_on(people),
+        doubt=model.doubt,
+        incomplete=next(filter(None, gaps), None),
+    )
+
+
+def _strategy(people: Candidates, result: _Result, settings: Settings) -> Strategy:
+    everyone, choices = result.rocs[0], len(STRATEGIES)
+    confident, *hit_rates = (estimate.metric(choices=choices) for estimate in everyone.hit_rates)
+    worst, group = worst_group([(roc.group, roc.auc) for roc in result.rocs], choices=choices)
+    members = members_in(people, everyone.group)
+    value, low, high = (
+        round(max((rate or 0) - CONFIDENT_RATE, 0) * members)
+        for rate in (confident.value, confident.low, confident.high)
+    )
+    metrics = {
+        "auc": everyone.auc.metric(choices=choices),
+        "tpr_at_1pct_fpr": hit_rates[0],
+        "worst_group_auc": worst,
+        "members_found": Metric(value=value, low=low, high=high),
     }
+    curve = tuple(Point(x=float(x), y=y) for x, y in zip(RATES[1:], hit_rates, strict=True))
+    return Strategy(
+        metrics=metrics, curves={} if settings.brief else {"roc": curve}, facts=group_facts(people, group)
+    )
 
 
-def _usual_fit(people: Candidates, guess: Floats) -> Floats:
-    """How well a model that never saw the person fits them."""
-    if people.classes:
-        return np.asarray((guess * people.outcomes).sum(axis=1).clip(0, 1))
-    return np.exp(-abs(guess - people.outcomes)[:, 0])
+def _group_table(people: Candidates, results: dict[str, _Result]) -> tuple[Facts, ...]:
+    """List the groups that may be named, each under the strategy that does best on it, most exposed first."""
+    rows = []
+    for rocs in list(zip(*(result.rocs for result in results.values()), strict=True))[1:]:
+        group, auc = rocs[0].group, max((roc.auc for roc in rocs), key=lambda estimate: estimate.value)
+        if (members := members_in(people, group)) >= MIN_TO_NAME and np.isfinite(auc.value):
+            figure = auc.metric(choices=len(STRATEGIES))
+            interval = {"auc": figure.value, "low": figure.low, "high": figure.high}
+            rows.append({"group": group.name, "members": members, "small": not group.can_pass} | interval)
+    return tuple(sorted(rows, key=lambda row: -row["low"]))
 
 
-def _neighbours(people: Candidates, rng: np.random.Generator) -> Floats:
-    """Each row with a few of its values taken from somebody else."""
-    count, width = people.rows.shape
-    swapped = rng.random((count, width)) < 0.1
-    swapped[np.arange(count), rng.integers(width, size=count)] = True
-    return np.where(swapped, people.rows[rng.permutation(count)], people.rows)
-
-
-def _cross_fitted(signals: Floats, people: Candidates) -> Floats:
-    """Each person is scored by an attacker who knows the membership of other people only."""
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.model_selection import StratifiedKFold, cross_val_predict
-    from sklearn.preprocessing import SplineTransformer
-
-    bases = SplineTransformer(n_knots=5).fit_transform(signals[:, np.ptp(signals, axis=0) > 1e-9])
-    learner = LogisticRegression(solver="newton-cholesky", class_weight="balanced")
-    inputs = np.column_stack([bases, people.outcomes])
-    folds = StratifiedKFold(FOLDS)
-    return np.asarray(cross_val_predict(learner, inputs, people.member, cv=folds, method="decision_function"))
-
-
-def _scored(people: Candidates, settings: Settings, choices: int, name: str, score: _Scores) -> Strategy:
-    # Where everyone both teaches and is scored, each pair counts twice, which can double the variance.
-    spread = 2**0.5 if score.cross_fitted else 1
-    rng, rates = settings.rng("membership", name), FALSE_POSITIVE_RATES[: 1 if settings.brief else None]
-    groups = score.values[people.member], score.values[~people.member]
-    auc, hit_rates = roc_metrics(*groups, rates, rng, choices=choices, spread=spread)
-    curve = tuple(Point(x=float(x), y=y) for x, y in zip(rates, hit_rates, strict=True))
-    curves = {} if settings.brief else {"roc": curve}
-    return Strategy(metrics={"auc": auc, "tpr_at_1pct_fpr": hit_rates[0]}, curves=curves)
-
-
-def _blind(people: Candidates, seed: int) -> Metric:
-    forest, linear = out_of_sample_predictions(people, "membership")
-    scores = _Scores((forest + linear)[:, 0], cross_fitted=True)
-    return _scored(people, Settings(seed=seed, brief=True), 1, "blind", scores).metrics["auc"]
-
-
-def _shift(blind: Metric) -> str | None:
-    if blind.low is None or blind.low <= MAX_BLIND_AUC:
+def _no_overlap(results: dict[str, _Result]) -> str | None:
+    drifts = [roc.drift for result in results.values() for roc in result.rocs if roc.group.can_pass]
+    if not any(abs(drift - 0.5) > MAX_DRIFT for drift in drifts):
         return None
     return (
-        f"The training and holdout rows can be told apart without the model (AUC {blind.value:.2f}), so they "
-        "differ in distribution, which can both fake and hide a leak. Use a random split of the same people."
+        "The training and holdout rows differ so much that even a model that saw neither tells them apart, "
+        "which can hide a leak. Give a holdout of other people from the training rows' source and period."
     )
 
 
 MEMBERSHIP: Attack[Model] = Attack(
-    name="membership",
+    name=NAME,
     metrics=(
         MetricSpec("auc", "score", no_leak=0.5, brief=True),
         MetricSpec("tpr_at_1pct_fpr", "share", brief=True),
+        MetricSpec("worst_group_auc", "score", no_leak=0.5, brief=True),
+        MetricSpec("members_found", "count", no_leak=0, brief=True),
     ),
-    strategies=("loss", "rmia", "learned"),
+    strategies=tuple(STRATEGIES),
     run=measure,
 )

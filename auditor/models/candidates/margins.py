@@ -1,0 +1,44 @@
+"""How well an answer fits a candidate's true label, as one number."""
+
+import numpy as np
+
+from auditor.models.candidates.pool import Candidates
+from auditor.models.oracle import Answers
+from auditor.stats.intervals import Floats
+
+FLOOR = 1e-6
+"""Added to probabilities before their logarithm: single precision tells nothing finer next to 1."""
+
+
+def margins(people: Candidates, answers: Answers, decimals: int | None = None) -> Floats:
+    """Return the log-odds of the true class, or ±1 for a right or wrong label.
+
+    For a regressor, return the signed error in standard deviations of the label.
+    """
+    if not people.classes:
+        return np.asarray((answers.predictions - people.labels) / (people.labels.std() or 1))
+    if answers.probabilities is None:
+        return np.where(answers.predictions == people.labels, 1.0, -1.0)
+    true = people.labels[:, None] == np.arange(people.classes)
+    floor = FLOOR if decimals is None else max(FLOOR, 10.0**-decimals / 4)
+    right, wrong = (
+        (answers.probabilities * side).sum(axis=1, dtype=float).clip(0) + floor for side in (true, ~true)
+    )
+    return np.asarray(np.log(right / wrong))
+
+
+def closeness(people: Candidates, margins: Floats) -> Floats:
+    """Return what rises as the answer fits better: the margin, or minus the logarithm of the error."""
+    return margins if people.classes else -np.log(abs(margins) + FLOOR)
+
+
+def likelihood(people: Candidates, margins: Floats) -> Floats:
+    """Return the probability of the true class, or for a regressor e^-|error|."""
+    return 1 / (1 + np.exp(-margins)) if people.classes else np.exp(-abs(margins))
+
+
+def quantile_ranks(values: Floats, reference: Floats) -> Floats:
+    """Return the share of `reference` that lies below each value, with ties counting half."""
+    ordered = np.sort(reference)
+    below = np.searchsorted(ordered, values) + np.searchsorted(ordered, values, side="right")
+    return np.asarray((below + 1) / (2 * len(ordered) + 2))

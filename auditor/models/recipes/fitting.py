@@ -1,0 +1,110 @@
+"""Fitting a recipe on subsets of the candidates, and asking the fitted models, on all cores."""
+
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from auditor.core.threads import one_thread
+from auditor.models.candidates.pool import Candidates, Mask
+from auditor.models.data.features import Rows
+from auditor.models.oracle import Answers
+from auditor.models.recipes.inputs import Inputs, encoder_for
+from auditor.models.recipes.recipe import Recipe, new_estimator
+
+T = TypeVar("T")
+RawAnswers = NDArray[np.float32]
+"""Rows by classes of probabilities, or one column of a regressor's values."""
+
+
+@dataclass(frozen=True, eq=False)
+class FittedModels:
+    """Models of one recipe, each trained on a subset of the candidates."""
+
+    people: Candidates
+    encode: Callable[[Rows], Inputs]
+    trained_on: Mask
+    """Models by candidates."""
+    predictors: Sequence[Callable[[Inputs], RawAnswers]]
+    answers: RawAnswers
+    """Of each model, for every candidate."""
+
+    def ask(self, rows: Rows) -> RawAnswers:
+        """Return each model's answers for other rows."""
+        inputs = self.encode(rows)
+        return np.array(on_all_cores(lambda predict: predict(inputs), self.predictors))
+
+
+def fit_models(recipe: Recipe, people: Candidates, trained_on: Mask, purpose: str) -> FittedModels:
+    """Fit the recipe once for each row of `trained_on`."""
+    encode = encoder_for(recipe, people)
+    inputs, seeds = encode(people.rows), people.rng(purpose).integers(2**31, size=len(trained_on))
+    estimators = [new_estimator(recipe, int(seed)) for seed in seeds]
+
+    def fit(index: int) -> tuple[Callable[[Inputs], RawAnswers], RawAnswers]:
+        chosen = np.flatnonzero(trained_on[index])
+        predict = fitted(
+            estimators[index], inputs.take(chosen, axis=0), people.labels[chosen], people.classes
+        )
+        return predict, predict(inputs)
+
+    predictors, answers = zip(*on_all_cores(fit, range(len(trained_on))), strict=True)
+    return FittedModels(people, encode, trained_on, predictors, np.array(answers))
+
+
+def fitted(
+    estimator: Any, inputs: Inputs, labels: NDArray[Any], classes: int
+) -> Callable[[Inputs], RawAnswers]:
+    """Fit the estimator, and return what answers for it: with a column for every class, seen or not."""
+    if not classes:
+        # Networks and support vectors expect labels of about unit size. Trees are indifferent.
+        scaled = type(estimator).__name__ in ("MLPRegressor", "SVR")
+        center, scale = (labels.mean(), labels.std() or 1) if scaled else (0, 1)
+        estimator.fit(inputs, (labels - center) / scale)
+        return lambda asked: np.float32(center + scale * estimator.predict(asked)).reshape(-1, 1)
+    seen, codes = np.unique(labels.astype(int), return_inverse=True)
+    if len(seen) > 1:
+        estimator.fit(inputs, codes)
+
+    def predict(asked: Inputs) -> RawAnswers:
+        answers = np.zeros((len(asked), classes), np.float32)
+        answers[:, seen] = _probabilities(estimator, asked) if len(seen) > 1 else 1
+        return answers
+
+    return predict
+
+
+def _probabilities(estimator: Any, inputs: Inputs) -> Any:
+    from scipy.special import softmax
+
+    if hasattr(estimator, "predict_proba"):
+        return estimator.predict_proba(inputs)
+    scores = estimator.decision_function(inputs)
+    return softmax(np.column_stack([-scores, scores]) if scores.ndim == 1 else scores, axis=1)
+
+
+def as_answers(raw: RawAnswers, own: RawAnswers, victims: Answers) -> Answers:
+    """Return a fitted model's `raw` answers in the victim's form.
+
+    `own` and `victims` are what the two answer for the candidates. With two classes, the threshold is set so
+    that both flag equally many of them, which follows the victim's threshold and class weights alike.
+    """
+    if raw.shape[1] == 1:
+        return Answers(raw[:, 0].astype(float))
+    if raw.shape[1] > 2:
+        predictions = raw.argmax(axis=1)
+    else:
+        predictions = (raw[:, 1] > np.quantile(own[:, 1], np.mean(victims.predictions == 0))).astype(np.int64)
+    return Answers(predictions, None if victims.probabilities is None else raw.astype(float))
+
+
+def on_all_cores(work: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+    """Map `work` over the items in threads: the libraries release the interpreter's lock while they fit."""
+    from joblib import Parallel, delayed
+
+    with one_thread(), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # such as of networks that are stopped early on purpose
+        return list(Parallel(n_jobs=-1, backend="threading")(delayed(work)(item) for item in items))
