@@ -13,10 +13,11 @@ from auditor.core.kinds import Attack, Settings
 from auditor.core.measurements import Measurement, Metric
 from auditor.traces.attacks.hash_inversion import HASH_INVERSION, outcomes, shift
 from auditor.traces.attacks.hash_inversion.attack import MATCHED_ITEMS
-from auditor.traces.attacks.hash_inversion.ground_truth import ground_truth_of, random_split
+from auditor.traces.attacks.hash_inversion.ground_truth import ground_truth_of
 from auditor.traces.attacks.hash_inversion.matching import match
+from auditor.traces.attacks.hash_inversion.splits import splits_of
 from auditor.traces.attacks.reidentification import REIDENTIFICATION
-from auditor.traces.attacks.sampling import sampler_of
+from auditor.traces.attacks.sampling.sampler import sampler_of
 from auditor.traces.attacks.sensitive_attribute import SENSITIVE_ATTRIBUTE
 from auditor.traces.load import load
 from auditor.traces.target import TraceTarget
@@ -59,6 +60,7 @@ def attributes(folder: Path, names: list[str]) -> Iterator[Row]:
             "chance": found.baseline["balanced_accuracy"].value,
             "per_item (published)": shown(found.strategies["per_item"].metrics["balanced_accuracy"]),
             "history": shown(found.strategies["history"].metrics["balanced_accuracy"]),
+            "combined": shown(found.strategies["combined"].metrics["balanced_accuracy"]),
             "rows of zero ambiguity": found.metrics["zero_ambiguity_share"].value,
             "the same, shuffled": found.baseline["zero_ambiguity_share"].value,
         }
@@ -73,10 +75,14 @@ def secret_hash(folder: Path, log: str, size: int) -> Row:
         }
         seconds = time.process_time() - started
         # The same users and halves, for an observer who cannot tie queries together and ignores the clock.
-        truth = ground_truth_of(sampler_of(trace, SETTINGS.seed), *trace.dynamic.values())
-    weaker, rng = replace(truth, split_by="line", time=None), SETTINGS.rng("benchmark")
-    splits = [random_split(weaker, rng) for _ in range(outcomes.REPEATS)]
-    alone = match(splits, None, MATCHED_ITEMS, rng).found.share(1, rng)
+        truth = ground_truth_of(
+            sampler_of(trace, SETTINGS.seed), *next(iter(trace.dynamic.items())), hides_values=False
+        )
+    weaker, rng = (
+        replace(truth, units=replace(truth.units, split_by="line"), time=None),
+        SETTINGS.rng("benchmark"),
+    )
+    alone = match(splits_of(weaker, SETTINGS), None, (), MATCHED_ITEMS, rng).found.share(1, rng)
     figures = {"rank": top1["rank"], "single queries": alone, "histories": top1["cooccurrence"]}
     return (
         {"log": log, "rows": size}
@@ -85,20 +91,25 @@ def secret_hash(folder: Path, log: str, size: int) -> Row:
     )
 
 
+def two_secret_hashes(folder: Path) -> Iterator[Row]:
+    tables = {
+        name: {"role": "dynamic", "hash": {"scheme": "siphash", "size": 36_840, "key": key}}
+        for name, key in (("StockCode", [1, 2]), ("UnitPrice", [3, 4]))
+    }
+    for found in run(HASH_INVERSION, target(folder, RETAIL, {}, {"tables": tables})):
+        yield {"table": found.subject} | {n: shown(s.metrics["top1"]) for n, s in found.strategies.items()}
+
+
 def shift_key(folder: Path, size: int, trials: int) -> Row:
     hashed = {"hash": {"scheme": "shift", "size": size, "key": 1234}}
     with load(target(folder, JOURNEY, hashed), SETTINGS) as trace:
-        (table,) = trace.dynamic.values()
-        found, truth = (
-            HASH_INVERSION.run(trace, SETTINGS)[0],
-            ground_truth_of(sampler_of(trace, SETTINGS.seed), table),
-        )
-    shift_hash, rng = outcomes.shift_hash_of(table, truth.values), SETTINGS.rng("benchmark")
+        ((item, table),), sampler = trace.dynamic.items(), sampler_of(trace, SETTINGS.seed)
+        found = HASH_INVERSION.run(trace, SETTINGS)[0]
+        truth = ground_truth_of(sampler, item, table, hides_values=False)
+        shift_hash = outcomes.shift_hash_of(table, sampler.accesses(item, table).values)
     assert shift_hash is not None
-    knowledge, row = (
-        random_split(truth, rng).knowledge,
-        {"rows": size, "key recovered": found.metrics["key_recovered"].value},
-    )
+    knowledge, rng = splits_of(truth, SETTINGS)[0].knowledge, SETTINGS.rng("benchmark")
+    row = {"rows": size, "key recovered": found.metrics["key_recovered"].value}
     for name in outcomes.KEY_STRATEGIES:
         expected = shift_hash.template(knowledge.prior, name)
         row[name] = shift.accesses_to_key(expected, knowledge.rows, knowledge.counts, 1234, rng, trials)
@@ -129,6 +140,9 @@ def main() -> None:
     print_table(list(attributes(folder, ["age", "income", "household_size", "marital_status"][cases])))
     print("top1 behind siphash\n")
     print_table([secret_hash(folder, log, size) for log in list(LOGS)[cases] for size in SIZES[log][cases]])
+    if not arguments.quick:
+        print("top1 on Online Retail, with two tables behind secret hashes of 36,840 rows\n")
+        print_table(list(two_secret_hashes(folder)))
     print("Accesses that give the shift key of Complete Journey in 90% of trials\n")
     print_table(
         [shift_key(folder, size, trials) for size, trials in [(2003, 1000), (10_000_019, 100)][cases]]

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from auditor.traces.attacks import sampling
 from auditor.traces.attacks.hash_inversion import HASH_INVERSION, attack
-from benchmarks.inference_alarms import flat, long_tail
+from auditor.traces.attacks.sampling import cohort
+from benchmarks.inference_traces import flat, long_tail
 from tests.traces.attacks.inference import DAY, advantage, findings, reordered, shoppers
 
 SIPHASH = {"scheme": "siphash", "size": 5000, "key": [1, 2]}
@@ -170,7 +170,7 @@ def test_rows_behind_a_secret_hash_do_not_escape_cooccurrence():
     assert (found.status, found.strongest) == ("fail", "cooccurrence")
 
 
-@pytest.mark.parametrize("bound", [(attack, "MATCHED_ITEMS", 8), (sampling, "MAX_USERS", 80)])
+@pytest.mark.parametrize("bound", [(attack, "MATCHED_ITEMS", 8), (cohort, "MAX_USERS", 80)])
 def test_no_table_passes_because_the_attack_was_bounded(bound, monkeypatch):
     monkeypatch.setattr(*bound)
     found = inverted(shoppers(), {"hash": SIPHASH})

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from auditor.traces.attacks import sampling
+from auditor.traces.attacks.sampling import cohort, sampler
 from auditor.traces.attacks.sensitive_attribute import SENSITIVE_ATTRIBUTE, ambiguity
-from benchmarks.inference_alarms import SCENARIOS, busier_group, finding, long_tail, telling_item
+from benchmarks.inference_traces import busier_group, long_tail, telling_item
 from tests.traces.attacks.inference import advantage, findings, reordered
 from tests.traces.builders import loaded
 
@@ -26,15 +26,9 @@ def inferred(columns, tables=None, target=None, **settings):
     return findings(SENSITIVE_ATTRIBUTE, columns, target, **settings)["group"]
 
 
-@pytest.mark.parametrize("name", SCENARIOS)
-def test_no_false_alarm_and_no_false_pass(name):
-    scenario = SCENARIOS[name]
-    assert finding(scenario, seed=0).status != ("pass" if scenario.leaks else "fail")
-
-
 def test_a_history_tells_what_no_single_access_does():
     found = inferred(trace(telling_item), brief=False)
-    assert (found.status, found.strongest) == ("fail", "history")
+    assert (found.status, found.facts["source"]) == ("fail", "history")
     assert advantage(found) == pytest.approx(0.4, abs=0.07)
     assert advantage(found, "per_item") < 0.1
     curve = found.curves["balanced_accuracy"]
@@ -73,7 +67,7 @@ def test_oram_hides_rows_and_leaves_read_counts():
     oram = {"item": DYNAMIC | {"protection": "oram"}}
     assert inferred(trace(telling_item), oram).status == "pass"
     found = inferred(trace(busier_group), oram, brief=False)
-    assert (found.status, list(found.strategies)) == ("fail", ["history"])
+    assert (found.status, list(found.strategies)) == ("fail", ["read_counts", "combined"])
     assert "mean_ambiguity" not in found.metrics
 
 
@@ -100,7 +94,7 @@ def test_a_profile_shows_its_own_table_and_what_only_two_tables_tell():
 
 def test_a_number_is_tried_in_bands_and_as_codes():
     age = np.random.default_rng(0).integers(20, 40, 1500)
-    columns = {"user": np.arange(1500), "group": age, "older": age // 4, "odd": age * 7 % 20 // 2}
+    columns = {"user": np.arange(1500), "group": age, "older": age // 4, "odd": age % 10}
     banded, coded = (inferred(columns, {table: STATIC}, brief=False) for table in ("older", "odd"))
     assert (banded.status, banded.facts["banded"], banded.facts["groups"]) == ("fail", True, 5)
     assert (coded.status, coded.facts["banded"]) == ("fail", False)
@@ -136,8 +130,9 @@ def test_the_order_of_lines_the_type_of_ids_and_brevity_change_nothing():
 
 
 def test_a_sample_keeps_a_minority_and_bounds_a_heavy_user(monkeypatch):
-    for name, bound in {"MAX_ACCESSES": 30_000, "MAX_USERS": 600, "MIN_USERS": 600}.items():
-        monkeypatch.setattr(sampling, name, bound)
+    monkeypatch.setattr(sampler, "MAX_ACCESSES", 20_000)
+    for name in ("MAX_USERS", "MIN_USERS", "MIN_TOP_UP"):
+        monkeypatch.setattr(cohort, name, 600)
     columns = trace(telling_item, (0.96, 0.04), users=5000)
     heavy = np.flatnonzero(columns["group"] == 1)[0]
     columns = {name: np.append(cells, np.full(100_000, cells[heavy])) for name, cells in columns.items()}
@@ -147,8 +142,9 @@ def test_a_sample_keeps_a_minority_and_bounds_a_heavy_user(monkeypatch):
     assert found.facts["worst_group_users"] > 170
     target = {"user": "user", "time": "time", "sensitive": "group", "tables": {"item": DYNAMIC}}
     with loaded(columns, target) as loaded_trace:
-        sample = sampling.sampler_of(loaded_trace, 0).sample(loaded_trace.dynamic["item"])
-    assert 27_000 < sample.count.sum() < 33_000
+        sample = sampler.sampler_of(loaded_trace, 0).events()
+    assert 32_000 < len(sample.unit) < 48_000
+    assert sample.thinned.sum() == 1
 
 
 @settings(max_examples=15)

@@ -22,6 +22,6 @@ HASH_INVERSION = Attack(
         MetricSpec("key_recovered", "flag"),
         MetricSpec("accesses_to_key", "count", worse="lower"),
     ),
-    strategies=("known_hash", "frequency", "likelihood", "rank", "cooccurrence"),
+    strategies=("known_hash", "frequency", "likelihood", "rank", "cooccurrence", "context", "joint"),
     run=_run,
 )

@@ -1,36 +1,22 @@
 """Choose and run the strategies that fit each table's hash."""
 
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 
-import numpy as np
-
-from auditor.core.errors import InputError, Problem
 from auditor.core.kinds import Settings
-from auditor.core.measurements import Facts, Measurement, Metric, Metrics, Strategy
+from auditor.core.measurements import Facts, Measurement, Metric
 from auditor.core.threads import one_thread
-from auditor.stats.intervals import MIN_SCORED
-from auditor.traces.attacks.hash_inversion import shift
-from auditor.traces.attacks.hash_inversion.estimate import estimate, within_ceiling
-from auditor.traces.attacks.hash_inversion.ground_truth import (
-    GroundTruth,
-    TruthSplit,
-    ground_truth_of,
-    random_split,
-)
-from auditor.traces.attacks.hash_inversion.matching import match
-from auditor.traces.attacks.hash_inversion.notes import NEEDS_PRIOR, notes, too_few
-from auditor.traces.attacks.hash_inversion.outcomes import (
-    REPEATS,
-    ShiftHash,
-    count_outcomes,
-    key_effort,
-    known_hash_outcomes,
-    shift_hash_of,
-)
-from auditor.traces.attacks.hash_inversion.result import NAME, Inversion, measurement_of
-from auditor.traces.attacks.sampling import Sampler, sampler_of
-from auditor.traces.table_stats import count_totals
+from auditor.traces.attacks.hash_inversion.clues import DecodedTable
+from auditor.traces.attacks.hash_inversion.ground_truth import ground_truth_of
+from auditor.traces.attacks.hash_inversion.joint import joint_truth, with_joint
+from auditor.traces.attacks.hash_inversion.outcomes import key_effort, shift_hash_of
+from auditor.traces.attacks.hash_inversion.outright import facts_of, hides_values, outright
+from auditor.traces.attacks.hash_inversion.raw_values import LITTLE_LEFT, invert
+from auditor.traces.attacks.hash_inversion.recorded_rows import invert_rows, invert_rows_jointly
+from auditor.traces.attacks.hash_inversion.result import NAME, Inversion, Subject, is_keyed, measurement_of
+from auditor.traces.attacks.hash_inversion.splits import splits_of
+from auditor.traces.attacks.sampling.sampler import Sampler, sampler_of
+from auditor.traces.table_stats import table_stats
 from auditor.traces.trace import TableAccesses, Trace
 
 MATCHED_ITEMS = 2000
@@ -42,157 +28,104 @@ FULLY_MATCHED_TABLES = 3
 @one_thread()
 def measure(trace: Trace, settings: Settings) -> list[Measurement]:
     """Return one measurement for each table."""
-    if not trace.tables:
-        return [Measurement(attack=NAME, missing="The model reads no table.", applies=False)]
-    keyed = sum(_is_keyed(table) for table in trace.dynamic.values())
+    # The steps below do not depend on `brief`, so that full runs and reruns share them.
+    brief, settings = settings.brief, replace(settings, brief=False, cache=trace.cache)
+    keyed = sum(map(is_keyed, trace.dynamic.values()))
     limit = round(MATCHED_ITEMS * min(1, (FULLY_MATCHED_TABLES / max(keyed, 1)) ** 0.5))
-    sampler, found = sampler_of(trace, settings.seed), []
-    for name, table in trace.tables.items():
-        # A mitigation leaves most tables as they were, and their results with them. A full result
-        # also serves a brief rerun.
-        hides_values, full = (
-            table.spec.hash is not None and not trace.target.raw,
-            replace(settings, brief=False),
-        )
-        has_full = trace.cache.has(_table, sampler, name, table, hides_values, limit, full)
-        found.append(
-            trace.cache.call(
-                _table, sampler, name, table, hides_values, limit, full if has_full else settings
-            )
-        )
-    return found
-
-
-def _is_keyed(table: TableAccesses) -> bool:
-    return table.spec.hash is not None and table.spec.hash.keyed
-
-
-def _table(
-    sampler: Sampler, name: str, table: TableAccesses, hides_values: bool, limit: int, settings: Settings
-) -> Measurement:
-    """Attack one table."""
-    spec, rng = table.spec, settings.rng(NAME, name)
-    counted = sampler.cache.call(count_totals, sampler.engine, table)
-    values, rows, accesses = counted.values, counted.rows, counted.accesses
-    facts: Facts = {
-        "scheme": spec.hash.scheme if spec.hash else None,
-        "keyed": _is_keyed(table),
-        "protected": spec.protection != "none",
-        "values": None if hides_values else values,
-        "rows": rows,
-        "accesses": accesses,
-        "periods": table.periods,
+    found = {name: measurement for name in trace.target.tables if (measurement := outright(trace, name))}
+    sampler, call = sampler_of(trace, settings.seed), trace.cache.call
+    tables = {name: table for name, table in trace.tables.items() if name not in found}
+    subjects = {
+        name: call(_subject, sampler, name, t) for name, t in tables.items() if not hides_values(trace, t)
     }
-    commonest = Metric(value=counted.commonest / accesses if accesses and not hides_values else None)
-    if rows <= 1 or values <= 1:
-        return _certain(name, {"advantage": Metric(value=0.0), "top1": commonest}, commonest, facts)
-    if hides_values and table.prior is None:
-        return Measurement(attack=NAME, subject=name, missing=NEEDS_PRIOR, facts=facts)
-    if rows == values and not _is_keyed(table) and not hides_values:
-        return _certain(
-            name, dict.fromkeys(("advantage", "top1", "top5"), Metric(value=1.0)), commonest, facts
+    clues = [
+        call(_subject, sampler, name, trace.tables[name]).decoded
+        for name in found
+        if subjects and _is_clue(trace, name)
+    ]
+    inverted = invert(list(subjects.values()), clues, limit, settings)
+    results = {
+        name: inverted[subjects[name]]
+        if name in subjects
+        else call(invert_rows, sampler, name, table, limit, settings)
+        for name, table in tables.items()
+    }
+    for name, result in results.items():
+        if name in subjects and not brief:
+            result = replace(result, accesses_to_key=_accesses_to_key(subjects[name], result, settings))
+        found[name] = measurement_of(
+            name, result, facts_of(trace, name), settings.rng(NAME, name), brief=brief
         )
-    settings.progress(f"Inverting the hash of {name}")
-    result = (_of_rows if hides_values else _of_values)(sampler, name, table, limit, settings)
-    return measurement_of(name, result, facts, rng, brief=settings.brief)
+    for names in _features(trace, results):
+        if all(name in subjects for name in names):
+            joint: Inversion | None = _invert_jointly(
+                [subjects[n] for n in names], inverted, clues, limit, settings
+            )
+        else:
+            joint = invert_rows_jointly([tables[n] for n in names], [results[n] for n in names], settings)
+        if joint:
+            facts: Facts = {"periods": max(tables[name].periods for name in names)}
+            together = measurement_of(names[0], joint, facts, settings.rng(NAME, *names), brief=brief)
+            found |= {name: with_joint(found[name], together, names) for name in names}
+    return [found[name] for name in trace.target.tables]
 
 
-def _certain(name: str, metrics: Metrics, commonest: Metric, facts: Facts) -> Measurement:
-    """Return figures that need no estimate, as each row has one value or there is only one row."""
-    return Measurement(
-        attack=NAME,
-        subject=name,
-        metrics=metrics,
-        strategies={"known_hash": Strategy(metrics=metrics)},
-        strongest="known_hash",
-        baseline={"top1": commonest},
-        facts=facts,
-        notes=tuple(notes(facts)),
-    )
-
-
-def _of_values(
-    sampler: Sampler, name: str, table: TableAccesses, limit: int, settings: Settings
-) -> Inversion:
-    """Attack a table whose raw values the trace holds."""
-    truth, rng = ground_truth_of(sampler, table), partial(settings.rng, NAME, name)
-    splits = [random_split(truth, rng("split", repeat)) for repeat in range(REPEATS)]
-    facts = _sampling_facts(truth) | {"prior": "learnt" if truth.prior_file is None else "file"}
-    if not all(split.scored.any() and split.knowledge.prior.any() for split in splits):
-        return Inversion(known_hash=None, facts=facts, doubt=too_few(truth.split_by))
-    enough = np.median([split.informative_units() for split in splits]) >= MIN_SCORED
-    result = Inversion(
-        known_hash=known_hash_outcomes(splits, rng("known_hash")),
+def _subject(sampler: Sampler, name: str, table: TableAccesses) -> Subject:
+    return Subject(
+        name=name,
+        truth=ground_truth_of(sampler, name, table, hides_values=False),
+        keyed=is_keyed(table),
+        shift_hash=shift_hash_of(table, sampler.accesses(name, table).values),
         rotates=table.periods > 1,
-        facts=facts,
-        doubt=None if enough else too_few(truth.split_by),
+        has_slots=len(table.spec.columns) > 1,
     )
-    if not _is_keyed(table):
-        return result
-    shift_hash = shift_hash_of(table, truth.values)
-    result = replace(result, keyless=count_outcomes(splits, shift_hash, rng("counts")))
-    if not result.has_key:
-        result = _with_matching(result, splits, shift_hash, limit, rng("cooccurrence"))
-    if shift_hash and not settings.brief:
-        key = shift_hash.key(truth.table_row)
-        effort = key_effort(splits[0].knowledge, shift_hash, key, result.keyless, rng("effort"))
-        result = replace(result, accesses_to_key=effort)
-    return result
 
 
-def _of_rows(sampler: Sampler, name: str, table: TableAccesses, limit: int, settings: Settings) -> Inversion:
-    """Attack a table of which the trace holds only hashed rows."""
-    rng = partial(settings.rng, NAME, name)
-    truth = ground_truth_of(sampler, table, hides_values=True) if _is_keyed(table) else None
-    try:
-        found = estimate(table, truth, rng("estimate"))
-    except ValueError as error:
-        raise InputError(Problem(str(error), key=("tables", name, "prior"))) from None
-    result = Inversion(
-        known_hash=found.known_hash,
-        keyless=found.keyless,
-        rotates=table.periods > 1,
-        estimated=True,
-        simulated=found.simulated,
-        facts={"prior": "file", "estimate": True, "simulated": found.simulated},
-        doubt=found.doubt,
-    )
-    if truth and not result.has_key:
-        splits = [random_split(truth, rng("split", repeat)) for repeat in range(REPEATS)]
-        if all(split.scored.any() and split.known.any() for split in splits):
-            result = replace(result, facts=result.facts | _sampling_facts(truth))
-            result = _with_matching(result, splits, None, limit, rng("cooccurrence"))
-    if found.shift_hash and found.key is not None and not settings.brief:
-        effort = key_effort(found.knowledge, found.shift_hash, found.key, found.keyless, rng("effort"))
-        result = replace(result, accesses_to_key=effort)
-    return result
+def _is_clue(trace: Trace, name: str) -> bool:
+    """Tell whether a table that needed no search shows rows whose values the attacker knows."""
+    table = trace.tables.get(name)
+    if table is None or table.spec.protection != "none" or table.verified or is_keyed(table):
+        return False
+    return not hides_values(trace, table) and table_stats(trace, table).rows > 1
 
 
-def _sampling_facts(truth: GroundTruth) -> Facts:
-    share = 1.0 if truth.complete else float(truth.count.sum() / truth.totals.sum())
-    return {"split_by": truth.split_by, "sampled_share": share}
+def _features(trace: Trace, results: Mapping[str, Inversion]) -> Iterator[list[str]]:
+    """Yield the tables that encode one feature, unless one of them gives it away alone."""
+    for feature in trace.target.features():
+        names = [name for name in feature if name in results and results[name].known_hash]
+        if len(names) > 1 and max(results[name].advantage for name in names) < LITTLE_LEFT:
+            yield names
 
 
-def _with_matching(
-    result: Inversion,
-    splits: list[TruthSplit],
-    shift_hash: ShiftHash | None,
+def _invert_jointly(
+    members: Sequence[Subject],
+    results: Mapping[Subject, Inversion],
+    clues: Sequence[DecodedTable],
     limit: int,
-    rng: np.random.Generator,
+    settings: Settings,
 ) -> Inversion:
-    """Add the co-occurrence strategy, where the observer sees accesses together."""
-    truth = splits[0].truth
-    cut_short = not truth.complete or (shift_hash is not None and shift_hash.size > shift.MAX_SIZE)
-    if not (kind := truth.basket_kind()):
-        return replace(result, reach=0.0 if cut_short else 1.0)
-    matched = match(splits, shift_hash, limit, rng)
-    found, hinted = matched.found, matched.hinted
-    if result.estimated and result.known_hash:
-        found, hinted = (within_ceiling(outcomes, result.known_hash) for outcomes in (found, hinted))
-    return replace(
-        result,
-        keyless={**result.keyless, "cooccurrence": found},
-        hinted=hinted,
-        reach=0.0 if cut_short else matched.reach,
-        facts=result.facts | {"cooccurrence": kind, "timed": truth.time is not None, "matched": limit},
+    secret = [member for member in members if not results[member].knows_hash]
+    subject = settings.cache.call(_joint_subject, tuple(members), keyed=bool(secret))
+    known = [each.decoded for each, result in results.items() if result.known_hash and result.knows_hash]
+    result = invert([subject], [*clues, *known], limit, settings)[subject]
+    # Shifts that hide their keys one by one may show them together, and no such search is made.
+    return replace(result, reach=0.0) if any(member.shift_hash for member in secret) else result
+
+
+def _joint_subject(members: Sequence[Subject], *, keyed: bool) -> Subject:
+    return Subject(
+        name=" and ".join(member.name for member in members),
+        truth=joint_truth(*(member.truth for member in members)),
+        keyed=keyed,
+        shift_hash=None,
+        rotates=keyed and any(member.rotates for member in members),
+        has_slots=members[0].has_slots,
     )
+
+
+def _accesses_to_key(subject: Subject, result: Inversion, settings: Settings) -> dict[str, Metric]:
+    if subject.shift_hash is None or result.known_hash is None:
+        return {}
+    knowledge = splits_of(subject.truth, settings, repeats=1)[0].knowledge
+    key, rng = subject.shift_hash.key(subject.truth.table_row), settings.rng(NAME, subject.name, "effort")
+    return key_effort(knowledge, subject.shift_hash, key, result.keyless, rng)

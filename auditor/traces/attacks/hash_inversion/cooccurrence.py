@@ -1,8 +1,8 @@
 """Match rows to values by what is read together, for a mapping that is wholly secret.
 
 This is graph matching by deterministic annealing. Rows and values are embedded apart, as X and Y, each from
-its own side's baskets. A soft assignment P of rows to values starts from S, the log likelihood of counts
-and times. Each iteration then aligns the two spaces, as in Procrustes analysis, and assigns again:
+its own side's baskets. A soft assignment P of rows to values starts from S, the log likelihood of counts,
+times and other tables' rows. Each iteration aligns the two spaces (as Procrustes does) and assigns again:
 
     C = X' P Y = U D V'
     P = Sinkhorn(exp(S + beta * cosine(X U D^(1/2), Y V D^(1/2))))
@@ -23,6 +23,7 @@ from auditor.traces.attacks.hash_inversion.guesses import TOP, descending_order
 from auditor.traces.attacks.hash_inversion.likelihoods import (
     AccessLog,
     Dense,
+    clue_log_likelihood,
     collision_share,
     count_log_likelihood,
     normalise_rows,
@@ -39,6 +40,8 @@ HINTED_INVERSE_TEMPERATURE = 25
 """For the one iteration that starts from true pairs."""
 ITERATIONS = (16, 50)
 """The least and the most. A problem smaller than the limit can afford to cool more slowly."""
+MAX_DIMENSIONS, ITEMS_PER_DIMENSION = 160, 12
+"""The embeddings shrink with the limit on items, so that many tables share the time."""
 SINKHORN_STEPS = 6
 MIN_LOG_WEIGHT = -30
 """Smaller weights become denormal floats, which are slow to multiply."""
@@ -71,15 +74,17 @@ def matching_problem(
     if min(len(rows), len(values)) < 2:
         return None
     truncated, rows, values = max(len(rows), len(values)) > limit, rows[:limit], values[:limit]
+    dimensions = min(limit // ITEMS_PER_DIMENSION + 1, MAX_DIMENSIONS)
     start = count_log_likelihood(known, values, observed, rows)
-    if (in_time := time_log_likelihood(known, values, observed, rows)) is not None:
-        start += in_time
+    for log_likelihood in (time_log_likelihood, clue_log_likelihood):
+        if (evidence := log_likelihood(known, values, observed, rows)) is not None:
+            start += evidence
     weights = (known.counts[values] / known.counts.max() + 1e-6).astype(np.float32) ** collision_share(
         known, observed
     )
     (row_vectors, row_signs), (value_vectors, value_signs) = (
-        embed(observed, rows, rng),
-        embed(known, values, rng),
+        embed(observed, rows, dimensions, rng),
+        embed(known, values, dimensions, rng),
     )
     return MatchingProblem(
         rows, values, truncated, start, weights, row_vectors, value_vectors, np.outer(row_signs, value_signs)

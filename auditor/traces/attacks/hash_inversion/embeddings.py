@@ -9,18 +9,16 @@ from scipy import sparse
 from auditor.stats.intervals import Ints
 from auditor.traces.attacks.hash_inversion.likelihoods import AccessLog, Dense, index_among, normalise_rows
 
-DIMENSIONS = 160
-"""Chosen on Online Retail and Complete Journey, like the matching's other constants."""
 POWER_ITERATIONS = 3
 
 
-def embed(log: AccessLog, items: Ints, rng: np.random.Generator) -> tuple[Dense, Dense]:
+def embed(log: AccessLog, items: Ints, dimensions: int, rng: np.random.Generator) -> tuple[Dense, Dense]:
     """Return a unit vector for each item, and the sign of each dimension's eigenvalue.
 
     The vectors are the leading eigenvectors of the Pearson residuals of co-occurrence, found by subspace
     iteration and scaled by the root of their eigenvalues. All are zero where no two items share a basket.
     """
-    basis = rng.standard_normal((len(items), min(DIMENSIONS, len(items))), dtype=np.float32)
+    basis = rng.standard_normal((len(items), min(dimensions, len(items))), dtype=np.float32)
     kinds = [kind for basket in log.baskets if (kind := _residuals(log, items, basket))]
     if not kinds:
         return 0 * basis, 0 * basis[0]

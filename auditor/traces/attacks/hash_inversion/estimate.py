@@ -1,23 +1,24 @@
 """Estimate accuracy for a trace of rows, with a held-out half of the prior in place of raw values."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
 from auditor.stats.intervals import MIN_SCORED, Floats, Ints, ratio
-from auditor.traces.attacks.hash_inversion.ground_truth import DRAWS_PER_REPEAT, GroundTruth, guess_ranks
+from auditor.traces.attacks.hash_inversion.ground_truth import GroundTruth
 from auditor.traces.attacks.hash_inversion.guesses import TOP, AttackerKnowledge, attacker_knowledge, by_hash
 from auditor.traces.attacks.hash_inversion.notes import MISFIT, too_few
 from auditor.traces.attacks.hash_inversion.outcomes import (
-    REPEATS,
     Outcomes,
     ShiftHash,
     guess_from_counts,
     shift_hash_of,
 )
 from auditor.traces.attacks.hash_inversion.shift import pages_of, rows_under
-from auditor.traces.attacks.sampling import index_in_sorted
+from auditor.traces.attacks.hash_inversion.splits import BY_PERSON, DRAWS_PER_REPEAT, REPEATS, guess_ranks
+from auditor.traces.attacks.sampling.arrays import index_in_sorted, joint_codes
 from auditor.traces.hashes import UNLISTED, hash_values
 from auditor.traces.trace import TableAccesses
 
@@ -82,11 +83,25 @@ def estimate(table: TableAccesses, truth: GroundTruth | None, rng: np.random.Gen
     return PriorEstimate(outcomes.pop("known_hash"), outcomes, knowledge, shift_hash, key, simulated, doubt)
 
 
+def joint_estimate(tables: Sequence[TableAccesses], rng: np.random.Generator) -> Outcomes:
+    """Score an attacker who knows the hashes of several tables with one prior, on their rows together."""
+    values, counts, _ = _listed(tables[0])
+    hashed = [(hash_values(t.spec.hash, values, lookup=t.lookup), t) for t in tables if t.spec.hash]
+    row, found = joint_codes(*(pages_of(rows, table.rows_per_page) for rows, table in hashed)), Outcomes()
+    for _ in range(REPEATS):
+        held_out = rng.binomial(counts, 0.5).astype(float)
+        knowledge = attacker_knowledge(counts - held_out, row, np.ones(len(row)), rng)
+        ranks = guess_ranks(by_hash(knowledge, row), knowledge, row)
+        found.shares.append(_score(ranks, held_out, knowledge.by_prior[0], rng))
+    return found
+
+
 def within_ceiling(rows_matched: Outcomes, ceiling: Outcomes) -> Outcomes:
     """Return the chance of naming a value: that of telling its row apart, times that of the value in it."""
     shares = []
     for matched, known in zip(rows_matched.shares, ceiling.shares, strict=False):
-        shares.append(np.column_stack([known[:, 0], matched[:, 1:] * known[:, 1:2]]))
+        shares.append(matched * known[:, 1:2])
+        shares[-1][:, [0, BY_PERSON]] = known[:, :1]
     return Outcomes(shares)
 
 
@@ -134,4 +149,5 @@ def _score(places: Ints, held_out: Floats, commonest: int, rng: np.random.Genera
         -1, 2, TOP + 1
     )
     totals = np.column_stack([drawn[:, 1].sum(axis=1), drawn.sum(axis=1).cumsum(axis=1)])
-    return ratio(totals[:, :-1], totals[:, -1:])
+    shares = ratio(totals[:, :-1], totals[:, -1:])
+    return np.hstack([shares, shares[:, :2]])

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from auditor.stats.intervals import Floats, Ints
-from auditor.traces.attacks.sampling import index_in_sorted
+from auditor.traces.attacks.sampling.arrays import index_in_sorted
+from auditor.traces.segments import place_in_run, run_starts
 
 TOP = 10
 """Guesses for each row."""
@@ -46,7 +47,7 @@ def by_hash(knowledge: AttackerKnowledge, row_of_value: Ints) -> Ints:
     row = index_in_sorted(knowledge.rows, row_of_value)[knowledge.by_prior]
     order = np.argsort(row, kind="stable")
     row, value = row[order], knowledge.by_prior[order]
-    place = np.arange(len(row)) - np.searchsorted(row, row)
+    place = place_in_run(run_starts(row))
     kept = (row >= 0) & (place < TOP)
     guesses = np.full((len(knowledge.rows), TOP), -1)
     guesses[row[kept], place[kept]] = value[kept]
@@ -60,3 +61,11 @@ def by_rank(knowledge: AttackerKnowledge, rng: np.random.Generator) -> Ints:
     near = np.take_along_axis(near, np.argsort(np.abs(near - rank), kind="stable"), axis=1)
     guesses: Ints = np.append(knowledge.by_prior, -1)[np.minimum(near, len(knowledge.by_prior))]
     return guesses
+
+
+def believed_rows(knowledge: AttackerKnowledge, guesses: Ints) -> Ints:
+    """Return, for each value, the busiest row whose first guess it is; a number that is no row if none."""
+    believed = np.full(len(knowledge.prior) + 1, np.iinfo(np.int64).max)
+    order = np.argsort(knowledge.counts, kind="stable")
+    believed[guesses[order, 0]] = knowledge.rows[order]
+    return believed[:-1]

@@ -1,4 +1,4 @@
-"""How well a row fits a value before any pair is matched, from how often and when each is read."""
+"""How well a row fits a value before any pair is matched, from how often, when and with what each is read."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,13 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from auditor.stats.intervals import Floats, Ints
+from auditor.traces.attacks.sampling.arrays import dense_codes, scrambled
+from auditor.traces.segments import Flags
 
 Dense = NDArray[np.float32]
 
 TIME_BANDS = 50
 """Bands of equally many accesses: about a week each in a trace of a year."""
-INDEPENDENT_BAND_SHARE = 0.25
-"""Neighbouring bands say much the same, so only this share of them counts as evidence."""
+TIME_DIMENSIONS, CLUE_DIMENSIONS = 12, 6
+"""Neighbouring bands, and related rows, say much the same. So a profile counts for at most so many."""
 MAX_RELIABILITY = 0.8
 """Keeps the weight of time finite where the attacker's two halves agree perfectly."""
 COUNT_GRID = 240
@@ -32,6 +34,8 @@ class AccessLog:
     baskets: Sequence[Ints]
     """The basket of each access: its query and, where queries can be tied together, its user."""
     time: Ints | None
+    clues: Sequence[Ints]
+    """For some other tables, a code for their row beside each access."""
     counts: Floats
     """How often each item was read."""
 
@@ -65,23 +69,35 @@ def count_log_likelihood(known: AccessLog, values: Ints, observed: AccessLog, ro
 
 
 def time_log_likelihood(known: AccessLog, values: Ints, observed: AccessLog, rows: Ints) -> Dense | None:
-    """Return, for each row and value, the log likelihood ratio that their popularity moves together.
-
-    For standard normal profiles of d bands with correlation r, it is d r / (1 - r^2) times their cosine.
-    r is how well two halves of the attacker's own log agree, scaled to the whole (Spearman-Brown).
-    """
+    """Return, for each row and value, the log likelihood ratio that their popularity moves together."""
     if known.time is None or observed.time is None:
         return None
     starts = np.quantile(observed.time, np.arange(TIME_BANDS) / TIME_BANDS, method="lower")
     edges = np.unique(np.append(starts, observed.time.max() + 1))
-    even = known.baskets[-1] % 2 == 0
-    halves = [_time_profiles(known.item[half], known.time[half], values, edges) for half in (even, ~even)]
-    agreement = max(float((halves[0] * halves[1]).sum(axis=1).mean()), 0)
-    reliability = min(2 * agreement / (1 + agreement), MAX_RELIABILITY)
-    weight = len(edges) * INDEPENDENT_BAND_SHARE * reliability / (1 - reliability**2)
-    return (weight * _time_profiles(observed.item, observed.time, rows, edges)) @ _time_profiles(
-        known.item, known.time, values, edges
-    ).T
+    bands = [np.searchsorted(edges, time, side="right") - 1 for time in (known.time, observed.time)]
+    inside = [np.where(band < len(edges) - 1, band, -1) for band in bands]
+    return _profile_log_likelihood(known, values, observed, rows, [(inside[0], inside[1])], TIME_DIMENSIONS)
+
+
+def clue_log_likelihood(known: AccessLog, values: Ints, observed: AccessLog, rows: Ints) -> Dense | None:
+    """Return, for each row and value, the log likelihood ratio that the same clues go with both."""
+    clues = list(zip(known.clues, observed.clues, strict=True))
+    return _profile_log_likelihood(known, values, observed, rows, clues, CLUE_DIMENSIONS) if clues else None
+
+
+def clue_codes(rows: Ints, most: int) -> Ints:
+    """Hash another table's rows into at most so many codes."""
+    return dense_codes(scrambled(rows) % most)
+
+
+def reliability(item: Ints, code: Ints, even: Flags, chosen: Ints) -> float:
+    """Return how well the items' profiles over codes agree between two halves, scaled up (Spearman-Brown)."""
+    codes = int(code.max(initial=0)) + 1
+    first, second = (
+        normalise_rows(_profiles(item[half], code[half], chosen, codes)) for half in (even, ~even)
+    )
+    agreement = max(float((first * second).sum(axis=1).mean()), 0)
+    return 2 * agreement / (1 + agreement)
 
 
 def normalise_rows(vectors: Dense) -> Dense:
@@ -108,15 +124,37 @@ def _count_density(a: Floats, b: Floats) -> Floats:
     return density
 
 
-def _time_profiles(item: Ints, time: Ints, chosen: Ints, edges: Ints) -> Dense:
-    """Return, for each chosen item, how far its count in each time band is from a steady item's."""
-    place, band, bands = (
-        index_among(item, chosen),
-        np.searchsorted(edges, time, side="right") - 1,
-        len(edges) - 1,
-    )
-    kept = (place >= 0) & (band >= 0) & (band < bands)
-    counts = np.bincount(place[kept] * bands + band[kept], minlength=len(chosen) * bands).reshape(-1, bands)
-    steady = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / max(counts.sum(), 1)
-    swings = np.sqrt(counts + 3 / 8) - np.sqrt(steady + 3 / 8)  # Anscombe's transform evens out the noise
-    return normalise_rows((swings - swings.mean(axis=1, keepdims=True)).astype(np.float32))
+def _profile_log_likelihood(
+    known: AccessLog,
+    values: Ints,
+    observed: AccessLog,
+    rows: Ints,
+    codes: Sequence[tuple[Ints, Ints]],
+    most: int,
+) -> Dense:
+    """Compare how rows and values spread over codes, given for the known and for the observed accesses.
+
+    For standard normal profiles of d dimensions with correlation r, the log likelihood ratio is
+    d r / (1 - r^2) times their cosine. r is their reliability in the attacker's own log.
+    """
+    even = scrambled(known.baskets[-1]) % 2 == 0
+    of_rows, of_values, reliabilities = [], [], []
+    for own, seen in codes:
+        count = int(max(own.max(initial=0), seen.max(initial=0))) + 1
+        reliabilities.append(np.float32(reliability(known.item, own, even, values)))
+        of_rows.append(reliabilities[-1] * _profiles(observed.item, seen, rows, count))
+        of_values.append(reliabilities[-1] * _profiles(known.item, own, values, count))
+    best = min(float(max(reliabilities)), MAX_RELIABILITY)
+    dimensions = min(sum(profile.shape[1] - 1 for profile in of_rows), most)
+    weight = dimensions * best / (1 - best**2)
+    return (weight * normalise_rows(np.hstack(of_rows))) @ normalise_rows(np.hstack(of_values)).T
+
+
+def _profiles(item: Ints, code: Ints, chosen: Ints, codes: int) -> Dense:
+    """Return, for each chosen item, how far its count at each code is from that of an average item."""
+    place = index_among(item, chosen)
+    kept = (place >= 0) & (code >= 0)
+    counts = np.bincount(place[kept] * codes + code[kept], minlength=len(chosen) * codes).reshape(-1, codes)
+    usual = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / max(counts.sum(), 1)
+    residuals = np.sqrt(counts + 3 / 8) - np.sqrt(usual + 3 / 8)  # Anscombe's transform evens out the noise
+    return np.asarray(residuals - residuals.mean(axis=1, keepdims=True), np.float32)

@@ -8,22 +8,31 @@ import numpy as np
 
 from auditor.core.measurements import Metric, Metrics
 from auditor.core.threads import thread_map
-from auditor.stats.intervals import Floats
+from auditor.stats.intervals import Floats, Ints
 from auditor.traces.attacks.hash_inversion import shift
+from auditor.traces.attacks.hash_inversion.clues import DecodedTable
 from auditor.traces.attacks.hash_inversion.cooccurrence import (
     MatchingProblem,
     matching_problem,
     solve,
     solve_with_hint,
 )
-from auditor.traces.attacks.hash_inversion.ground_truth import TruthSplit, guess_ranks
-from auditor.traces.attacks.hash_inversion.guesses import by_hash, by_rank
+from auditor.traces.attacks.hash_inversion.guesses import believed_rows, by_hash, by_rank
+from auditor.traces.attacks.hash_inversion.likelihoods import clue_codes, reliability
 from auditor.traces.attacks.hash_inversion.outcomes import Outcomes, ShiftHash
+from auditor.traces.attacks.hash_inversion.splits import TruthSplit, guess_ranks
+from auditor.traces.attacks.sampling.arrays import scrambled
 
 FIRST_REPEATS = 3
 """The other repeats are spared if these agree within AGREEMENT."""
 AGREEMENT = 0.04
 HINT_FOLDS = 3
+MAX_MATCHING_CLUES = 4
+MIN_RELIABILITY = 0.3
+CLUE_CODES = 512
+"""A clue's rows are hashed into this many codes."""
+TRIAL_VALUES, TRIAL_CODES, TRIAL_ACCESSES = 100, 64, 20_000
+"""A clue's reliability is first tried on this little."""
 MIN_REACH = 0.5
 """Below this reach, what was matched says too little of what was not."""
 
@@ -39,17 +48,49 @@ class MatchingResult:
     """The share of what the hash itself would reveal that lay within the limit on items."""
 
 
+@dataclass(frozen=True)
+class _Attempt:
+    """The matching on one split."""
+
+    shares: Floats
+    hinted: Floats
+    believed: Ints
+    key: int | None = None
+    reach: float = 1.0
+
+
 def match(
-    splits: Sequence[TruthSplit], shift_hash: ShiftHash | None, limit: int, rng: np.random.Generator
+    splits: Sequence[TruthSplit],
+    shift_hash: ShiftHash | None,
+    clues: Sequence[DecodedTable],
+    limit: int,
+    rng: np.random.Generator,
 ) -> MatchingResult:
     """Match rows to values on each split, unaided and with a hint."""
-    attempt = partial(_attempt, shift_hash, limit)
+    attempt = partial(_attempt, shift_hash, clues, limit)
     tried = thread_map(attempt, splits, rng.spawn(FIRST_REPEATS))
-    if np.ptp([shares[0, 1] for shares, *_ in tried]) >= AGREEMENT:
+    if np.ptp([each.shares[0, 1] for each in tried]) >= AGREEMENT:
         tried += thread_map(attempt, splits[FIRST_REPEATS:], rng.spawn(len(splits)))
-    shares, hinted, keys, reach = zip(*tried, strict=True)
-    right = [key == shift_hash.key(splits[0].truth.table_row) for key in keys] if shift_hash else []
-    return MatchingResult(Outcomes(list(shares), right), Outcomes(list(hinted)), float(np.mean(reach)))
+    right = [each.key == shift_hash.key(splits[0].truth.table_row) for each in tried] if shift_hash else []
+    return MatchingResult(
+        Outcomes([each.shares for each in tried], right, [each.believed for each in tried]),
+        Outcomes([each.hinted for each in tried]),
+        float(np.mean([each.reach for each in tried])),
+    )
+
+
+def reliable_clues(split: TruthSplit, tables: Sequence[DecodedTable]) -> tuple[DecodedTable, ...]:
+    """Return the tables whose rows differ most reliably between common values in the attacker's own log."""
+    truth, values = split.truth, split.knowledge.by_prior[:TRIAL_VALUES]
+    accesses = np.flatnonzero(split.known & np.isin(truth.value, values))
+    accesses = accesses[:: len(accesses) // TRIAL_ACCESSES + 1]
+    value, even = truth.value[accesses], scrambled(truth.unit[accesses]) % 2 == 0
+    found = {
+        table: reliability(value, clue_codes(table.beside(split, accesses), TRIAL_CODES), even, values)
+        for table in tables
+    }
+    best = sorted(tables, key=lambda table: -found[table])[:MAX_MATCHING_CLUES]
+    return tuple(table for table in best if found[table] >= max(MIN_RELIABILITY, found[best[0]] / 2))
 
 
 def with_search_bounds(metrics: Metrics, hinted: Metrics, ceiling: Metrics, reach: float) -> Metrics:
@@ -69,12 +110,16 @@ def with_search_bounds(metrics: Metrics, hinted: Metrics, ceiling: Metrics, reac
 
 
 def _attempt(
-    shift_hash: ShiftHash | None, limit: int, split: TruthSplit, rng: np.random.Generator
-) -> tuple[Floats, Floats, int | None, float]:
-    """Return one split's unaided and hinted scores, the key if one was found, and the reach."""
+    shift_hash: ShiftHash | None,
+    clues: Sequence[DecodedTable],
+    limit: int,
+    split: TruthSplit,
+    rng: np.random.Generator,
+) -> _Attempt:
     guesses, key = by_rank(split.knowledge, rng), None
-    if (problem := matching_problem(*split.logs(), limit, rng)) is None:
-        return split.score(guesses, rng), split.score(guesses, rng), None, 1.0
+    logs = split.logs([clue_codes(table.beside(split), CLUE_CODES) for table in clues])
+    if (problem := matching_problem(*logs, limit, rng)) is None:
+        return _Attempt(split.score(guesses), split.score(guesses), believed_rows(split.knowledge, guesses))
     hinted, rows = guesses.copy(), split.knowledge.rows[problem.rows]
     guesses[problem.rows] = solve(problem, limit)
     if shift_hash and shift_hash.rows_per_page == 1:
@@ -84,7 +129,8 @@ def _attempt(
     for fold in range(HINT_FOLDS):
         asked = np.arange(len(rows)) % HINT_FOLDS == fold
         hinted[problem.rows[asked]] = solve_with_hint(problem, holds & ~asked[:, None])[asked]
-    return split.score(guesses, rng), split.score(hinted, rng), key, _reach(split, problem)
+    believed = believed_rows(split.knowledge, guesses)
+    return _Attempt(split.score(guesses), split.score(hinted), believed, key, _reach(split, problem))
 
 
 def _reach(split: TruthSplit, problem: MatchingProblem) -> float:

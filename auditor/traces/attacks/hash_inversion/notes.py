@@ -10,6 +10,10 @@ NEEDS_PRIOR = (
     "The trace holds rows and not raw values, so what an attacker knows cannot be learnt from it. "
     "Give the table a `prior` file of values and their counts."
 )
+NOT_VALUES = (
+    "The table was recorded beneath a protection that the audit could not verify, so its rows are not values "
+    "and may still depend on them. See the finding on obliviousness."
+)
 MISFIT = (
     "The rows that were read do not fit the prior under the stated secret, so guesses cannot be scored. "
     "Check the table's `hash` and `prior`."
@@ -24,7 +28,6 @@ _TOGETHER = {
     "time": "The observer never sees two rows of this table read together.",
 }
 _IF_TRUE = {
-    "protected": "The table is declared protected, so every read looks the same.",
     "timed": "The attacker also knows when each value is popular.",
     "estimate": "The trace holds no raw values, so accuracy is estimated on a held-out half of the prior.",
     "simulated": "The key is not known, so the attack was simulated with the prior and a stand-in key.",
@@ -48,6 +51,7 @@ def notes(facts: Facts) -> Iterator[str]:
     yield from (sentence for fact, sentence in _IF_TRUE.items() if facts.get(fact))
     if basket_kind and facts.get("estimate"):
         yield "Co-occurrence was tried by matching the rows of one half of the trace to those of the other."
+    yield from _on_clues(facts)
     if facts["periods"] != 1 and "prior" in facts:
         yield (
             f"The trace spans {facts['periods']:,} secrets. The busiest period was attacked on its own; "
@@ -70,3 +74,15 @@ def notes(facts: Facts) -> Iterator[str]:
             f"Only the {facts['matched']:,} commonest values were matched by what is read together. "
             "The upper end of the interval allows for the rest."
         )
+
+
+def _on_clues(facts: Facts) -> Iterator[str]:
+    if tables := facts.get("matched_with"):
+        yield f"Rows were also matched by what the same lines, or users, read from {tables}."
+    if top1 := facts.get("top1_with_clues"):
+        yield (
+            f"With the secret, and {facts['clues']} as clues, an attacker would name {top1:.0%} of the "
+            "reads. The interval allows for such clues."
+        )
+    elif clues := facts.get("clues"):
+        yield f"Values that share a row were told apart by {clues}."

@@ -9,25 +9,39 @@ import pyarrow as pa
 from auditor.core.measurements import Metric, Metrics
 from auditor.stats.intervals import Floats, Ints, advantage, repeated
 from auditor.traces.attacks.hash_inversion import shift
-from auditor.traces.attacks.hash_inversion.ground_truth import UNSEEN, TruthSplit
-from auditor.traces.attacks.hash_inversion.guesses import AttackerKnowledge, by_hash, by_rank
+from auditor.traces.attacks.hash_inversion.ground_truth import UNSEEN
+from auditor.traces.attacks.hash_inversion.guesses import AttackerKnowledge, believed_rows, by_hash, by_rank
+from auditor.traces.attacks.hash_inversion.splits import BY_PERSON, TruthSplit
 from auditor.traces.hashes import hash_values
 from auditor.traces.target import HashSpec
 from auditor.traces.trace import TableAccesses
 
-REPEATS = 5
-"""Random splits of the users."""
 KEY_STRATEGIES = {"frequency": False, "likelihood": True}
 """Whether each takes the logarithm of the prior."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Outcomes:
     """What one strategy achieved in each repeat."""
 
     shares: list[Floats] = field(default_factory=list)
     """As `TruthSplit.score` gives them."""
     keys_found: list[bool] = field(default_factory=list)
+    believed: list[Ints] = field(default_factory=list)
+    """For a strategy without a key: the row in which it takes each value to be."""
+
+    @property
+    def advantage(self) -> float:
+        """The mean advantage over the repeats."""
+        return float(self._advantages()[:, 0].mean())
+
+    def _advantages(self) -> Floats:
+        """Return the advantage over all accesses or, if that is more, over users who all count alike."""
+        shares = np.array(self.shares)
+        both = (
+            np.nan_to_num(advantage(shares[..., first + 1], shares[..., first])) for first in (0, BY_PERSON)
+        )
+        return max(both, key=lambda gains: float(gains[:, 0].mean()))
 
     def share(self, column: int, rng: np.random.Generator, choices: int = 1) -> Metric:
         """Return the mean share with its interval: column 0 is the constant guess, and column k is top k."""
@@ -35,15 +49,14 @@ class Outcomes:
 
     def metrics(self, rng: np.random.Generator, choices: int = 1) -> Metrics:
         """Return the metrics, with intervals widened for the pick among `choices` strategies."""
-        shares = np.array(self.shares)
-        gain = _mean(np.nan_to_num(advantage(shares[..., 1], shares[..., 0])), rng, choices)
+        gain = _mean(self._advantages(), rng, choices)
         found = {"advantage": gain, "top1": self.share(1, rng, choices), "top5": self.share(5, rng, choices)}
         if self.keys_found:
             found["key_recovered"] = Metric(value=int(np.mean(self.keys_found) >= 0.5))
         return found
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ShiftHash:
     """What is public about a `shift` hash."""
 
@@ -99,15 +112,17 @@ def count_outcomes(
     for split in splits:
         for name, (guesses, key) in guess_from_counts(split.knowledge, shift_hash, rng).items():
             outcomes = found.setdefault(name, Outcomes())
-            outcomes.shares.append(split.score(guesses, rng))
+            outcomes.shares.append(split.score(guesses))
             if shift_hash and key is not None:
                 outcomes.keys_found.append(key == shift_hash.key(split.truth.table_row))
+            else:
+                outcomes.believed.append(believed_rows(split.knowledge, guesses))
     return found
 
 
-def known_hash_outcomes(splits: Sequence[TruthSplit], rng: np.random.Generator) -> Outcomes:
+def known_hash_outcomes(splits: Sequence[TruthSplit]) -> Outcomes:
     """Score an attacker who can evaluate the hash. For a keyed table this is the ceiling."""
-    return Outcomes([split.score(by_hash(split.knowledge, split.truth.row), rng) for split in splits])
+    return Outcomes([split.score(by_hash(split.knowledge, split.truth.row)) for split in splits])
 
 
 def key_effort(

@@ -2,20 +2,43 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from auditor.core.measurements import Facts, Measurement, Metric, Metrics, Point, Strategy
+from auditor.traces.attacks.hash_inversion.clues import DecodedTable
+from auditor.traces.attacks.hash_inversion.ground_truth import GroundTruth
 from auditor.traces.attacks.hash_inversion.guesses import TOP
 from auditor.traces.attacks.hash_inversion.matching import with_search_bounds
 from auditor.traces.attacks.hash_inversion.notes import notes
-from auditor.traces.attacks.hash_inversion.outcomes import Outcomes
+from auditor.traces.attacks.hash_inversion.outcomes import Outcomes, ShiftHash
+from auditor.traces.attacks.hash_inversion.splits import BY_PERSON
+from auditor.traces.trace import TableAccesses
 
 NAME = "hash_inversion"
 KEY_METRICS = ("key_recovered", "accesses_to_key")
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Subject:
+    """A table with raw values, or several that encode one feature."""
+
+    name: str
+    truth: GroundTruth
+    keyed: bool
+    shift_hash: ShiftHash | None
+    rotates: bool
+    has_slots: bool
+    """Several columns feed it."""
+
+    @cached_property
+    def decoded(self) -> DecodedTable:
+        """The table as a clue for an attacker who knows its hash."""
+        return DecodedTable(self.name, self.truth)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Inversion:
     """The outcomes of all strategies against one table."""
 
@@ -23,6 +46,8 @@ class Inversion:
     """Decides for a public hash, and is the ceiling for a secret one. None if nothing could be scored."""
     keyless: Mapping[str, Outcomes] = field(default_factory=dict)
     """The strategies against a secret hash."""
+    context: Outcomes | None = None
+    """As `known_hash`, with clues to the values that share a row."""
     hinted: Outcomes | None = None
     """The matching when it is told part of the truth, which only sets an upper bound."""
     reach: float | None = None
@@ -37,9 +62,33 @@ class Inversion:
     doubt: str | None = None
 
     @property
-    def has_key(self) -> bool:
-        """Whether a strategy found the key in every repeat, which leaves nothing more to find."""
-        return any(found.keys_found and all(found.keys_found) for found in self.keyless.values())
+    def knows_hash(self) -> bool:
+        """Whether the hash is public, or a strategy found its key in every repeat."""
+        return not self.keyless or any(
+            each.keys_found and all(each.keys_found) for each in self.keyless.values()
+        )
+
+    @property
+    def deciding(self) -> dict[str, Outcomes]:
+        """The strategies that an attacker without the secret can mount."""
+        found = dict(self.keyless) or ({"known_hash": self.known_hash} if self.known_hash else {})
+        return found | ({"context": self.context} if self.context and self.knows_hash else {})
+
+    @property
+    def advantage(self) -> float:
+        """That of the strongest deciding strategy."""
+        return max((outcomes.advantage for outcomes in self.deciding.values()), default=0.0)
+
+
+def is_keyed(table: TableAccesses) -> bool:
+    """Tell whether the table's hash has a secret."""
+    return table.spec.hash is not None and table.spec.hash.keyed
+
+
+def sampling_facts(truth: GroundTruth) -> Facts:
+    """Return how the accesses were split, and which share of them was sampled."""
+    share = 1.0 if truth.complete else float(len(truth.value) / max(truth.totals.sum(), 1))
+    return {"split_by": truth.units.split_by, "sampled_share": share}
 
 
 def measurement_of(
@@ -50,17 +99,25 @@ def measurement_of(
     if result.known_hash is None:
         undefined = {"advantage": Metric(), "top1": Metric()}
         return Measurement(attack=NAME, subject=name, metrics=undefined, facts=facts, doubt=result.doubt)
-    ceiling = result.known_hash.metrics(rng)
-    keyless = {s: outcomes.metrics(rng, len(result.keyless)) for s, outcomes in result.keyless.items()}
-    metrics, deciding = {"known_hash": ceiling} | keyless, result.keyless or {"known_hash": result.known_hash}
+    deciding = result.deciding
+    shown = {"known_hash": result.known_hash} | deciding
+    metrics = {
+        s: outcomes.metrics(rng, len(deciding) if s in deciding else 1) for s, outcomes in shown.items()
+    }
     # Of equals the later, which needs fewer accesses.
     strongest = max(reversed(list(deciding)), key=lambda s: metrics[s]["advantage"].value or 0)
     hinted = result.hinted.metrics(rng) if result.hinted else {}
     if hinted and (hinted["top1"].value or 0) > (metrics[strongest]["top1"].high or 0):
         facts["hinted_top1"] = hinted["top1"].value
     reach = 1.0 if result.reach is None else result.reach
-    if result.rotates and not result.has_key:
+    if result.rotates and not result.knows_hash:
         reach = 0  # one period alone is a lower bound, on which no table may pass
+    ceiling = metrics["known_hash"]
+    if result.context and not result.knows_hash and result.context.advantage > result.known_hash.advantage:
+        # Whoever finds a row's likeliest value gets further with clues, as one who knows the hash does.
+        ceiling = result.context.metrics(rng)
+        hinted = _scaled(hinted, metrics[strongest], ceiling, metrics["known_hash"])
+        facts["top1_with_clues"] = ceiling["top1"].value
     metrics[strongest] = with_search_bounds(metrics[strongest], hinted, ceiling, reach)
     for strategy, effort in result.accesses_to_key.items():
         metrics[strategy]["accesses_to_key"] = effort
@@ -69,6 +126,7 @@ def measurement_of(
     of_key = {k: m for s in deciding for k, m in metrics[s].items() if k in KEY_METRICS}
     best = deciding[strongest]
     baseline = best.share(0, rng)
+    facts["top1_by_person"] = best.share(BY_PERSON + 1, rng).value
     return Measurement(
         attack=NAME,
         subject=name,
@@ -90,4 +148,17 @@ def measurement_of(
 def _as_estimates(metrics: Metrics, *, simulated: bool) -> Metrics:
     return {
         k: m.model_copy(update={"estimate": simulated or k not in KEY_METRICS}) for k, m in metrics.items()
+    }
+
+
+def _scaled(hinted: Metrics, own: Metrics, with_clues: Metrics, without: Metrics) -> Metrics:
+    """Return upper bounds for an attacker who gains as much from clues as one who knows the hash.
+
+    The share of the ceiling that is reached goes by lower bounds, so that chance hits are not multiplied.
+    """
+    reached = max(found["advantage"].low or 0 for found in (own, hinted or own))
+    share = min(reached / max(without["advantage"].value or 0, 1e-9), 1)
+    return {
+        name: Metric(high=max(share * (figure.high or 0), hinted.get(name, Metric()).high or 0))
+        for name, figure in with_clues.items()
     }

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import fft
 
 from auditor.stats.intervals import Floats, Ints
-from auditor.traces.attacks.sampling import index_in_sorted
+from auditor.traces.attacks.sampling.arrays import index_in_sorted
 
 QUICK_SIZE = 2**16
 """Up to this size every key is tried at once. Beyond it, only where a shortlist has no clear winner."""

@@ -17,10 +17,12 @@ SENSITIVE_ATTRIBUTE = Attack(
     name="sensitive_attribute",
     metrics=(
         MetricSpec("advantage", "score", no_leak=0, brief=True),
+        MetricSpec("worst_group_advantage", "score", no_leak=0, brief=True),
+        MetricSpec("tpr_at_1pct_fpr", "share", no_leak=0.01, brief=True),
         MetricSpec("balanced_accuracy", "share"),
         MetricSpec("mean_ambiguity", "score", worse="lower"),
         MetricSpec("zero_ambiguity_share", "share"),
     ),
-    strategies=("per_item", "history", "profile", "combined"),
+    strategies=("per_item", "history", "profile", "read_counts", "timing", "combined"),
     run=_run,
 )

@@ -11,7 +11,7 @@ import numpy as np
 
 from auditor.core.measurements import Facts, Measurement, Metric, Metrics, Point
 from auditor.stats.intervals import Floats, ratio
-from auditor.traces.attacks.sampling import uniform_draw_sql
+from auditor.traces.attacks.sampling.events import uniform_draw_sql
 from auditor.traces.attacks.sensitive_attribute.observations import commonest_profiles
 from auditor.traces.engines import Engine, seeded_hash
 from auditor.traces.table_stats import table_stats
@@ -73,7 +73,11 @@ def with_ambiguity(
     trace: Trace, found: Mapping[str, Measurement], groupings: Mapping[str, Frame], seed: int
 ) -> list[Measurement]:
     """Add the ambiguity of the rows of all open dynamic tables, by attribute and by static bucket."""
-    tables = {name: table for name, table in trace.dynamic.items() if table.spec.protection == "none"}
+    tables = {
+        name: table
+        for name, table in trace.dynamic.items()
+        if table.spec.protection == "none" and not table.verified
+    }
     if not tables:
         return list(found.values())
     results = _with_control(trace, tables, [*groupings.values(), *_buckets(trace)], seed)

@@ -1,39 +1,44 @@
-"""One measurement for each sensitive attribute."""
+"""Observe the sampled users once, and attack each sensitive attribute."""
 
-import math
 from collections.abc import Mapping, Sequence
-from functools import partial
 
 import numpy as np
+from scipy import sparse
 
 from auditor.core.kinds import Settings
-from auditor.core.measurements import Facts, Measurement, Metric, Point, Strategy
-from auditor.core.threads import one_thread, thread_map
+from auditor.core.measurements import Measurement
+from auditor.core.threads import one_thread
 from auditor.stats.intervals import MIN_SCORED
-from auditor.traces.attacks.sampling import integers, sampler_of
+from auditor.traces.attacks.sampling.arrays import integers
+from auditor.traces.attacks.sampling.sampler import sampler_of
 from auditor.traces.attacks.sensitive_attribute.ambiguity import with_ambiguity
-from auditor.traces.attacks.sensitive_attribute.groups import GroupLabels, groupings_of
-from auditor.traces.attacks.sensitive_attribute.observations import Observations, observe
-from auditor.traces.attacks.sensitive_attribute.scoring import (
-    MANY_USERS,
-    AttributeGuesser,
-    accuracy,
-    by_group,
-    confusions,
-    metrics_of,
-    recalls,
+from auditor.traces.attacks.sensitive_attribute.candidates import Candidate, candidates
+from auditor.traces.attacks.sensitive_attribute.events_seen import by_events_seen
+from auditor.traces.attacks.sensitive_attribute.features import Matrix
+from auditor.traces.attacks.sensitive_attribute.grouping import attack_grouping, is_given_away
+from auditor.traces.attacks.sensitive_attribute.groups import Attribute, GroupLabels, attribute_of
+from auditor.traces.attacks.sensitive_attribute.observations import observe
+from auditor.traces.attacks.sensitive_attribute.result import (
+    NAME,
+    measurement_of,
+    nothing_to_go_on,
+    too_few_users,
+    with_notes,
 )
-from auditor.traces.attacks.sensitive_attribute.strategies import guess
-from auditor.traces.trace import Trace
+from auditor.traces.attacks.sensitive_attribute.scoring import FEWER_REPEATS, cross_validate
+from auditor.traces.attacks.sensitive_attribute.search import (
+    choose,
+    entries_each,
+    exposed_rare_groups,
+    telling_features,
+)
+from auditor.traces.attacks.sensitive_attribute.sources import all_present, feature_sets, sources_of
+from auditor.traces.attacks.sensitive_attribute.strategies import Sources
+from auditor.traces.attacks.sensitive_attribute.worst_off import GroupExposure, exposures
+from auditor.traces.trace import Trace, basis_of
 
-NAME = "sensitive_attribute"
-EVENTS_SEEN = (1, 2, 5, 10, 20, 50, 100, 200, 500)
 NEEDS_ATTRIBUTES = "The target names no sensitive attribute. List their columns under `sensitive`."
 NEEDS_USERS = "No event has a user, so guesses cannot be scored. Name the column of user ids under `user`."
-TOO_FEW = (
-    f"Fewer than {MIN_SCORED} users are in a group that is not the commonest and is large enough to learn. "
-    "A trace with more users, or an attribute with fewer groups, would decide it."
-)
 
 
 @one_thread()
@@ -43,28 +48,39 @@ def measure(trace: Trace, settings: Settings) -> list[Measurement]:
         return [Measurement(attack=NAME, missing=NEEDS_ATTRIBUTES)]
     if not trace.users:
         return [Measurement(attack=NAME, subject=s, missing=NEEDS_USERS) for s in trace.target.sensitive]
-    users = sampler_of(trace, settings.seed).cohort()
-    units = np.unique(np.concatenate([integers(known["unit"]) for known in users.groups.values()]))
-    seen = observe(trace, units, settings)
-    tallies = seen.tallies()
-    history = seen.history(tallies, settings.rng(NAME, "history"))
-    guesser = AttributeGuesser(partial(guess, tallies, history, seen.profile), seen.is_large)
-    found, truths = {}, {}
-    for name, known in users.groups.items():
-        settings.progress(f"Inferring {name}")
-        groupings = groupings_of(known, units)
-        groupings = [
-            grouping for grouping in groupings if grouping.outside_commonest >= MIN_SCORED
-        ] or groupings[-1:]
-        tried = [
-            (_attack(name, grouping, len(groupings), guesser, users.rate, settings), grouping)
-            for grouping in groupings
+    sampler = sampler_of(trace, settings.seed)
+    cohort = sampler.cohort()
+    units = np.unique(np.concatenate([integers(known["unit"]) for known in cohort.groups.values()]))
+    attributes = {name: attribute_of(known, units) for name, known in cohort.groups.items()}
+    if not trace.tables:
+        return [
+            nothing_to_go_on(name, each.groupings[-1], "by_construction") for name, each in attributes.items()
         ]
-        measurement, truths[name] = max(tried, key=lambda pair: pair[0].metrics["advantage"].value or 0)
-        found[name] = measurement.model_copy(update={"notes": _notes(truths[name], seen, users.rate)})
+    if not len(units):
+        return [too_few_users(name, each.groupings[-1]) for name, each in attributes.items()]
+    seen = observe(trace, sampler, units)
+    counts = sparse.hstack(list(seen.rows.values()), format="csr") if seen.rows else None
+    sources = sources_of(seen, settings.rng(NAME, "features"))
+    unsolved = [
+        truth
+        for name, attribute in attributes.items()
+        for truth in attribute.groupings
+        if len(truth.names) > 1 and not is_given_away(sources, truth, settings.rng(NAME, name, "profile"))
+    ]
+    settings.progress("Searching for telling pairs of rows")
+    families = candidates(seen) if unsolved else []
+    chosen = dict(zip(unsolved, choose(families, unsolved, settings.rng(NAME, "search")), strict=True))
+    is_partial = any(family.cost > entries_each(families) for family in families)
+    found, truths = {}, {}
+    for name, attribute in attributes.items():
+        settings.progress(f"Inferring {name}")
+        measurement, truths[name] = _attack(name, attribute, counts, sources, chosen, cohort.rate, settings)
+        if not measurement.strategies and not measurement.doubt:
+            measurement = measurement.model_copy(update={"basis": basis_of(trace.tables.values())})
+        found[name] = with_notes(measurement, truths[name], seen, cohort.rate, partial_search=is_partial)
     if settings.brief:
         return list(found.values())
-    for name, curve in _by_events_seen(seen, truths, settings).items():
+    for name, curve in by_events_seen(seen, truths, settings).items():
         found[name] = found[name].model_copy(update={"curves": {"balanced_accuracy": curve}})
     settings.progress("Measuring the ambiguity of rows")
     frames = {name: truth.grouping(trace.engine, trace.groups[name]) for name, truth in truths.items()}
@@ -72,94 +88,43 @@ def measure(trace: Trace, settings: Settings) -> list[Measurement]:
 
 
 def _attack(
-    name: str, truth: GroupLabels, groupings: int, guesser: AttributeGuesser, rate: float, settings: Settings
-) -> Measurement:
-    """Guess one grouping of an attribute. Intervals allow for the pick among so many `groupings`."""
-    groups, rng = len(truth.names), settings.rng(NAME, name)
-    facts: Facts = {"users": len(truth.labels), "groups": groups, "banded": bool(truth.edges)}
-    subject = partial(Measurement, attack=NAME, subject=name)
-    if groups < 2:
-        return subject(
-            metrics={"advantage": Metric(), "balanced_accuracy": Metric()}, facts=facts, doubt=TOO_FEW
-        )
-    chance = {"balanced_accuracy": Metric(value=1 / groups)}
-    if not (found := confusions(guesser, truth, rng)):
-        return subject(metrics={"advantage": Metric(value=0.0), **chance}, baseline=chance, facts=facts)
-    means = {strategy: round(float(recalls(confusion).mean()), 6) for strategy, confusion in found.items()}
-    further_gain = _learning_curve_gain(guesser, truth, means, rate, rng)
-    strategies = {}
-    for strategy, confusion in found.items():
-        balanced = accuracy(recalls(confusion), truth.sizes, rng, choices=len(found) * groupings)
-        strategies[strategy] = Strategy(metrics=metrics_of(balanced, groups, further_gain.get(strategy, 0)))
-    if by_rate := strategies.pop("per_item_by_rate", None):
-        if is_better := means["per_item_by_rate"] > means["per_item"]:
-            found["per_item"], means["per_item"] = found["per_item_by_rate"], means["per_item_by_rate"]
-        better = by_rate if is_better else strategies["per_item"]
-        strategies["per_item"] = Strategy(metrics=better.metrics, facts={"by_rate": is_better})
-    strongest = max(strategies, key=means.__getitem__)
-    exposure = by_group(found[strongest], truth, rng)
-    return subject(
-        metrics=strategies[strongest].metrics,
-        strategies=strategies,
-        strongest=strongest,
-        baseline=chance,
-        facts=facts | {"sampled_share": rate} | {f"worst_{key}": fact for key, fact in exposure[0].items()},
-        tables={} if settings.brief else {"groups": tuple(exposure)},
-        doubt=TOO_FEW if truth.outside_commonest < MIN_SCORED else None,
-    )
-
-
-def _learning_curve_gain(
-    guesser: AttributeGuesser,
-    truth: GroupLabels,
-    means: Mapping[str, float],
+    name: str,
+    attribute: Attribute,
+    counts: Matrix | None,
+    sources: Sources,
+    chosen: Mapping[GroupLabels, Sequence[Candidate]],
     rate: float,
-    rng: np.random.Generator,
-) -> dict[str, float]:
-    """Return the accuracy that each strategy might gain from as many labelled users as the trace has.
-
-    Ours learn from half of the sample. Each doubling is taken to gain as much as the last two did on average.
-    """
-    fewer = confusions(guesser, truth, rng, training_share=0.25, repeats=3)
-    gains = {strategy: means[strategy] - recalls(confusion).mean() for strategy, confusion in fewer.items()}
-    return {strategy: max(gain, 0) / 2 * math.log2(2 / rate) for strategy, gain in gains.items()}
-
-
-def _notes(truth: GroupLabels, seen: Observations, rate: float) -> Sequence[str]:
-    notes = {
-        "The guess from a whole history assumes that the observer can tie a user's queries together, by "
-        "their connection or as the re-identification attack does.": bool(seen.reads),
-        "A protected table still shows how many rows a user read.": len(seen.reads) > len(seen.tables),
-        "The observer sees no table that could tell users apart.": not seen.reads and not seen.profile,
-        f"The attribute is a number, and was cut into {len(truth.edges) + 1} bands from its lowest values to "
-        "its highest.": bool(truth.edges),
-        f"{truth.pooled_groups:,} rare groups were pooled into one.": truth.pooled_groups > 1,
-        "A few users in very small groups were left out.": truth.left_out > 0,
-        f"The attack ran on a random {rate:.2%} of the users, and on more from small groups. The upper end "
-        "of its interval allows for what an attacker could learn from the rest.": rate < 1,
-        "The longest histories were thinned at random.": seen.thinned,
-    }
-    return tuple(note for note, holds in notes.items() if holds)
+    settings: Settings,
+) -> tuple[Measurement, GroupLabels]:
+    """Attack each grouping of an attribute, and return the measurement with the most exposed grouping."""
+    rng, last = settings.rng(NAME, name), attribute.groupings[-1]
+    groupings = [truth for truth in attribute.groupings if truth.outside_commonest >= MIN_SCORED] or [last]
+    if len(last.names) < 2 and groupings == [last]:
+        return too_few_users(name, last), last
+    present = all_present(sources) if any(truth in chosen for truth in groupings) else None
+    results = []
+    for truth in groupings:
+        families = [[candidate.build(None)] for candidate in chosen.get(truth, ())]
+        families += [[telling_features(present, truth)]] if present is not None else []
+        everything: Sources = {**sources, "patterns": feature_sets(rng, *families)}
+        if result := attack_grouping(counts, everything, truth, rate, len(groupings), rng):
+            results.append(result)
+    if not results:
+        return nothing_to_go_on(name, last, "measured"), last
+    rare = [] if present is None else _rare_groups(attribute, present, sources, rng)
+    results.sort(key=lambda result: -(result.advantage.value or 0))
+    patterns = [
+        candidate.description for candidate in chosen.get(results[0].truth, ()) if len(candidate.channels) > 1
+    ]
+    return measurement_of(name, results, rare, patterns, rate, rng, brief=settings.brief), results[0].truth
 
 
-def _by_events_seen(
-    seen: Observations, truths: Mapping[str, GroupLabels], settings: Settings
-) -> dict[str, tuple[Point, ...]]:
-    """Return the accuracy of `history` when the attacker has seen only each user's first accesses."""
-    names = [name for name, truth in truths.items() if len(truth.names) > 1]
-    if not names or not seen.reads:
-        return {}
-
-    def points(first: int) -> list[Point]:
-        history = seen.history(seen.tallies(first), settings.rng(NAME, "events seen", first), first)
-        guesser, found = AttributeGuesser(partial(guess, None, history, {}), threaded=False), []
-        for name in names:
-            rng = settings.rng(NAME, name, first)
-            confusion = confusions(guesser, truths[name], rng, repeats=3)["history"]
-            found.append(Point(x=first, y=accuracy(recalls(confusion), truths[name].sizes, rng)))
-        return found
-
-    longest = max(np.quantile(reads, 0.75) for reads in seen.reads)
-    firsts = [n for n in EVENTS_SEEN[:: 1 + (seen.users >= MANY_USERS)] if n <= max(longest, 1)]
-    curves = zip(*thread_map(points, firsts, worthwhile=seen.is_large), strict=True)
-    return dict(zip(names, curves, strict=True))
+def _rare_groups(
+    attribute: Attribute, present: Matrix, sources: Sources, rng: np.random.Generator
+) -> list[GroupExposure]:
+    """Attack the pooled groups that some feature gives away, each on its own, lest the pool hide them."""
+    if (truth := exposed_rare_groups(present, attribute)) is None:
+        return []
+    everything: Sources = {**sources, "patterns": feature_sets(rng, [telling_features(present, truth)])}
+    *_, fullest = cross_validate(None, everything, truth, rng, repeats=FEWER_REPEATS).values()
+    return exposures(fullest, truth, rng, is_significant=True)[: len(truth.names) - 1]

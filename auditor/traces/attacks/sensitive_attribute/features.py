@@ -1,4 +1,4 @@
-"""Anonymous histories as matrices with one line for each user. No label enters here."""
+"""Anonymous observations as matrices with one line for each user. No label enters here."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,73 +10,96 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from auditor.stats.intervals import Ints
+from auditor.traces.attacks.sampling.arrays import dense_codes, joint_codes
 
 Matrix = Any
 """A SciPy CSR array."""
 
-MAX_FEATURES = 60_000
 MAX_COMPONENTS = 48
 USERS_PER_COMPONENT = 100
+"""With fewer users for each, components add more noise to the classifier than they remove."""
+POWER_ITERATIONS = 3
 MAX_PAIRED_TABLES = 12
-COUNT_BANDS = 12
+"""Of more static tables than this, only the pairs that the search finds significant are used."""
+BANDS = 12
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class FeatureSet:
-    """One kind of observation, in the three forms that the classifier reads."""
+    """One kind of observation, in the forms that the scorers read. All share one pattern of entries."""
 
+    present: Matrix
+    """1 where the count is positive."""
     logged: Matrix
-    """log(1 + count): keeps a single telling row at full strength."""
+    """log(1 + count)."""
     weighted: Matrix
-    """TF-IDF, each user of length 1: adds up many faint hints."""
+    """TF-IDF, with each user of length 1."""
     components: NDArray[np.float32]
     """The main ways in which users differ, so that tastes that say nothing of the group can be discounted."""
 
 
-def tally(user: Ints, feature: NDArray[Any], count: Ints | None, users: int) -> Matrix:
-    """Return counts by user, with a column for each distinct feature."""
-    distinct, column = np.unique(feature, return_inverse=True)
+def tally(user: Ints, feature: Ints, count: NDArray[Any] | None, users: int) -> Matrix:
+    """Return counts by user, with a column for each distinct feature, in ascending order."""
+    column = dense_codes(feature).astype(np.int32)
     counts = np.ones(len(user), np.float32) if count is None else count.astype(np.float32)
-    return sparse.csr_array((counts, (user, column)), shape=(users, len(distinct)))
+    return sparse.csr_array(
+        (counts, (user.astype(np.int32), column)), shape=(users, column.max(initial=-1) + 1)
+    )
 
 
-def read_counts(reads: Ints) -> Matrix:
-    """Encode how many rows each user read, which even ORAM shows: the exact number, and its band."""
-    users = np.arange(len(reads))
-    edges = np.quantile(reads, np.linspace(0, 1, COUNT_BANDS + 1)[1:-1])
-    above = sparse.csr_array((reads[:, None] > np.unique(edges)).astype(np.float32))
-    band = np.searchsorted(edges, reads)
-    return sparse.hstack([above, tally(users, band, None, len(reads)), tally(users, reads, None, len(reads))])
+def users_of(matrix: Matrix) -> Ints:
+    """Return the user of each stored entry."""
+    return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+
+
+def banded(numbers: NDArray[Any]) -> Matrix:
+    """Encode one number a user three ways: the quantiles that it exceeds, its band, and its exact value."""
+    users = np.arange(len(numbers))
+    edges = np.unique(np.quantile(numbers, np.arange(1, BANDS) / BANDS))
+    above = sparse.csr_array((numbers[:, None] > edges).astype(np.float32))
+    codes = np.searchsorted(edges, numbers), np.unique(numbers, return_inverse=True)[1]
+    return sparse.hstack([above, *(tally(users, code, None, len(users)) for code in codes)], format="csr")
 
 
 def combinations_of(user: Ints, rows: Sequence[Ints], users: int) -> list[Matrix]:
-    """Tally pairs of static rows and the whole bucket, which can tell what no single table does."""
-    codes = [np.unique(column, return_inverse=True)[1] for column in rows]
-    pairs = combinations(codes, 2) if 2 < len(codes) <= MAX_PAIRED_TABLES else ()
-    buckets = np.unique(np.column_stack(codes), axis=0, return_inverse=True)[1]
-    return [tally(user, key, None, users) for key in (buckets, *(a * len(user) + b for a, b in pairs))]
+    """Tally the whole bucket of static rows and their pairs, which can tell what no single table does."""
+    pairs = combinations(rows, 2) if 2 < len(rows) <= MAX_PAIRED_TABLES else ()
+    return [tally(user, joint_codes(*columns), None, users) for columns in (rows, *pairs)]
 
 
-def feature_set(tallies: Sequence[Matrix], rng: np.random.Generator) -> FeatureSet:
-    """Join the tallies, drop the rarest features, and derive the forms that the classifier reads."""
-    logged = sparse.hstack(tallies, format="csr", dtype=np.float32)
-    users, features = logged.shape
-    readers = np.bincount(logged.indices, minlength=features)
+def feature_set(tallies: Sequence[Matrix], rng: np.random.Generator) -> FeatureSet | None:
+    """Join the tallies and derive the forms that the scorers read; None if no feature tells users apart."""
+    if not tallies:
+        return None
+    counts = sparse.hstack(tallies, format="csr", dtype=np.float32)
+    users, features = counts.shape
+    readers = np.bincount(counts.indices, minlength=features)
+    varies = (
+        np.bincount(counts.indices, counts.data != counts[[0]].toarray()[0, counts.indices], features) > 0
+    )
     # A row with one reader, such as that of a user id, cannot carry over to another user.
-    too_rare = np.sort(readers)[-MAX_FEATURES - 1] if features > MAX_FEATURES else 1
-    kept = np.flatnonzero(readers > max(too_rare, 1))
-    logged = logged[:, kept].log1p()
-    weighted = logged.copy()
-    weighted.data *= (1 + np.log(users / readers[kept]))[weighted.indices]
-    weighted.data /= np.repeat(np.sqrt(weighted.power(2).sum(axis=1)), np.diff(weighted.indptr))
+    kept = np.flatnonzero((readers > 1) & (varies | (readers < users)))
+    if not len(kept):
+        return None
+    counts = counts[:, kept]
+
+    def with_entries(entries: NDArray[Any]) -> Matrix:
+        return sparse.csr_array((entries.astype(np.float32), counts.indices, counts.indptr), counts.shape)
+
+    logged = np.log1p(counts.data)
+    tf_idf = logged * (1 + np.log(users / readers[kept], dtype=np.float32))[counts.indices]
+    lengths = np.sqrt(with_entries(tf_idf**2).sum(axis=1))
+    weighted = with_entries(tf_idf / np.repeat(lengths, np.diff(counts.indptr)))
     wanted = min(MAX_COMPONENTS, users // USERS_PER_COMPONENT, len(kept))
-    return FeatureSet(logged, weighted, _components(weighted, wanted, rng))
+    return FeatureSet(
+        with_entries(np.ones_like(logged)), with_entries(logged), weighted, _components(weighted, wanted, rng)
+    )
 
 
 def _components(matrix: Matrix, wanted: int, rng: np.random.Generator) -> NDArray[np.float32]:
     """Return principal components by subspace iteration, whose start does not depend on column order."""
     basis = rng.standard_normal((matrix.shape[0], wanted), dtype=np.float32)
-    for _ in range(3):
+    for _ in range(POWER_ITERATIONS):
         basis = matrix @ (matrix.T @ basis)
         basis -= basis.mean(axis=0)
         sizes, axes = np.linalg.eigh(basis.T.astype(float) @ basis)

@@ -10,18 +10,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from auditor.stats.intervals import Ints
-from auditor.traces.attacks.sampling import MAX_GROUPS, integers
+from auditor.traces.attacks.sampling.arrays import integers
 
 if TYPE_CHECKING:
     from auditor.traces.engines import Engine, Frame
 
+MAX_GROUPS = 24
+"""The rest are pooled: the average over more groups would say little, and cost much."""
 MIN_GROUP = 10
+"""Half of a smaller group is too few to learn from."""
 MANY_VALUES = 10
+"""A number with more distinct values is also cut into bands."""
 BANDS = 5
 NUMBER = r"^-?[0-9]{1,30}(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?$"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class GroupLabels:
     """The true group of each user whose group is known."""
 
@@ -51,13 +55,24 @@ class GroupLabels:
         return engine.compute(values, {"group": band}) if band else values
 
 
-def groupings_of(known: pa.Table, units: Ints) -> list[GroupLabels]:
+@dataclass(frozen=True)
+class Attribute:
+    """One sensitive attribute of the sampled users."""
+
+    values: GroupLabels
+    """With every value as a group of its own."""
+    groupings: list[GroupLabels]
+    """The ways in which it is guessed. The first has the values, with the rare ones pooled."""
+
+
+def attribute_of(known: pa.Table, units: Ints) -> Attribute:
     """Return the values as groups and, for a number with many values, also its bands.
 
     An age shows only in bands and an occupation code only as it is, and nothing says which of them this is.
     """
     values, users = known["group"].combine_chunks(), np.searchsorted(units, integers(known["unit"]))
-    found = [_pooled(values, users)]
+    unpooled = _labelled(values, users)
+    found = [_pooled(unpooled)]
     distinct = values.unique()
     if len(distinct) > MANY_VALUES and pc.all(pc.match_substring_regex(distinct, NUMBER)).as_py():
         numbers = np.asarray(values.cast(pa.float64()))
@@ -65,15 +80,22 @@ def groupings_of(known: pa.Table, units: Ints) -> list[GroupLabels]:
         edges = np.unique(np.minimum(edges, np.max(numbers, where=numbers < numbers.max(), initial=-np.inf)))
         # An edge is some user's own value, so the bands go by their number.
         names = pa.array([f"band {band + 1} of {len(edges) + 1}" for band in range(len(edges) + 1)])
-        found.append(replace(_pooled(names.take(np.searchsorted(edges, numbers)), users), edges=tuple(edges)))
-    return found
+        found.append(
+            replace(
+                _pooled(_labelled(names.take(np.searchsorted(edges, numbers)), users)), edges=tuple(edges)
+            )
+        )
+    return Attribute(unpooled, found)
 
 
-def _pooled(values: pa.Array, users: Ints) -> GroupLabels:
-    """Pool the rare groups. A pool that is still too small is left out, as it would only blur the rest."""
+def _labelled(values: pa.Array, users: Ints) -> GroupLabels:
     encoded = values.dictionary_encode()
-    codes, names = np.asarray(encoded.indices), encoded.dictionary.to_pylist()
-    sizes = np.bincount(codes, minlength=len(names))
+    return GroupLabels(users, integers(encoded.indices), tuple(encoded.dictionary.to_pylist()))
+
+
+def _pooled(truth: GroupLabels) -> GroupLabels:
+    """Pool the rare groups. A pool that is still too small is left out, as it would only blur the rest."""
+    users, codes, names, sizes = truth.users, truth.labels, truth.names, truth.sizes
     common = [code for code in np.argsort(-sizes, kind="stable")[:MAX_GROUPS] if sizes[code] >= MIN_GROUP]
     label_of = np.full(len(names), len(common))
     label_of[common] = np.arange(len(common))

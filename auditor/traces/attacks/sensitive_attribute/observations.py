@@ -4,96 +4,103 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING
 
 import narwhals as nw
 import numpy as np
-from scipy import sparse
+import pyarrow as pa
 
-from auditor.core.kinds import Settings
-from auditor.core.threads import thread_map
 from auditor.stats.intervals import Ints
-from auditor.traces.attacks import sampling
-from auditor.traces.attacks.sampling import index_in_sorted, integers
-from auditor.traces.attacks.sensitive_attribute.features import (
-    FeatureSet,
-    Matrix,
-    combinations_of,
-    feature_set,
-    read_counts,
-    tally,
-)
+from auditor.traces.attacks.sampling.arrays import dense_codes, integers
+from auditor.traces.attacks.sampling.sampler import Sampler
+from auditor.traces.attacks.sensitive_attribute.activity import Activity, observe_activity
+from auditor.traces.attacks.sensitive_attribute.features import Matrix, tally
+from auditor.traces.segments import Flags, run_starts
 
 if TYPE_CHECKING:
     from auditor.traces.engines import Frame
-    from auditor.traces.trace import Trace
+    from auditor.traces.trace import TableAccesses, Trace
 
 MAX_PROFILES = 500_000
+"""Combinations of static rows, of all sampled users together."""
+MAX_PAIRS = 20_000_000
+"""Pairs of a user and a row that are counted in the engine, in all tables: about 1 GB at the peak."""
 
 
 @dataclass(frozen=True)
 class UserAccesses:
-    """The accesses to one table, sorted by user and time."""
+    """The sampled accesses to one table, sorted by user and query, and shuffled within a query."""
 
     user: Ints
+    query: Ints
+    """An index into `Observations.query_user`."""
+    event: Ints
+    age: Ints
     row: Ints
-    count: Ints
-    before: Ints
-    """How many accesses the user had made by then."""
+    """Renumbered from 0."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Observations:
-    """All that the observer saw of the sampled users."""
+    """All that the observer saw of the users whose groups are known."""
 
     users: int
-    tables: Sequence[UserAccesses]
-    """The dynamic tables that are not protected."""
-    reads: Sequence[Ints]
-    """For every dynamic table, each user's number of accesses."""
-    profile: Mapping[str, FeatureSet]
-    thinned: bool
-
-    @property
-    def is_large(self) -> bool:
-        """Whether there is enough to read for threads to pay."""
-        return self.users + sum(len(table.row) for table in self.tables) / 50 >= 10_000
-
-    def tallies(self, first: int | None = None) -> Matrix | None:
-        """Count each user's reads of each row: in all, or among their `first` accesses to each table."""
-
-        def counted(table: UserAccesses) -> Matrix:
-            count = table.count if first is None else np.clip(first - table.before, 0, table.count)
-            seen = count > 0
-            return tally(table.user[seen], table.row[seen], count[seen], self.users)
-
-        found = thread_map(counted, self.tables, worthwhile=first is None and self.is_large)
-        return sparse.hstack(found, format="csr") if found else None
-
-    def history(
-        self, tallies: Matrix | None, rng: np.random.Generator, first: int | None = None
-    ) -> dict[str, FeatureSet]:
-        """Return the features of the dynamic tables: rows, and numbers of reads."""
-        counts = [read_counts(reads if first is None else np.minimum(reads, first)) for reads in self.reads]
-        kinds = {"rows": [] if tallies is None else [tallies], "reads": counts}
-        return {name: feature_set(parts, rng) for name, parts in kinds.items() if parts}
+    rows: Mapping[str, Matrix]
+    """For each open dynamic table, how often each user read each row, before any thinning."""
+    accesses: Mapping[str, UserAccesses]
+    query_user: Ints
+    query_time: Ints
+    query_sizes: Mapping[str, Ints]
+    """The reads of each sampled query, for the tables in which they vary."""
+    activity: Activity
+    profile_user: Ints
+    profile_rows: Mapping[str, Ints]
+    """The row of each static table that varies, for each distinct profile of each user."""
+    static_entries: Sequence[Matrix]
+    """The single rows of the static tables that hold lists or change, of which `profile_rows` misses some."""
+    thinned: Flags
+    """The users of whom `accesses` holds only a part."""
+    uncounted: Sequence[str]
+    """The tables that have too many pairs of a user and a row to count."""
+    has_hidden_rows: bool
 
 
-def observe(trace: Trace, units: Ints, settings: Settings) -> Observations:
-    """Collect the observations. Users are numbered by their index in `units`, which is sorted."""
-    if not len(units):
-        return Observations(0, (), (), {}, thinned=False)
-    sampler = sampling.sampler_of(trace, settings.seed)
-    tables, reads, thinned = [], [], False
-    for table in trace.dynamic.values():
-        counted = sampler.reads(table)
-        user, known = _places(units, integers(counted["unit"]))
-        reads.append(np.bincount(user, integers(counted["reads"])[known], len(units)).astype(np.int64))
-        if table.spec.protection == "none":
-            tables.append(_accesses(sampler.sample(table), units, settings))
-            thinned |= bool(tables[-1].count.sum() < reads[-1].sum())
-    return Observations(len(units), tables, reads, _profile(trace, units, settings), thinned)
+def observe(trace: Trace, sampler: Sampler, units: Ints) -> Observations:
+    """Collect the observations of these units. A user's number is their index in `units`, which is sorted."""
+    events, users = sampler.events(), len(units)
+    user_of = np.full(len(events.thinned), -1)
+    user_of[units] = np.arange(users)
+    starts = run_starts(events.unit, events.query) & (user_of[events.unit] >= 0)
+    query, accesses = np.cumsum(starts) - 1, {}
+    for name in sampler.tables:
+        if name in trace.dynamic and not trace.dynamic[name].spec.hides_rows:
+            sample = sampler.accesses(name, trace.dynamic[name])
+            known = user_of[sample.unit] >= 0
+            event, row = sample.event[known], dense_codes(sample.row[known])
+            accesses[name] = UserAccesses(
+                user_of[sample.unit[known]], query[event], event, sample.age[known], row
+            )
+    rows, uncounted = _row_counts(trace, sampler, user_of)
+    profile_user, profile_rows = _profiles(trace, sampler, user_of)
+    activity, sizes = observe_activity(trace, sampler, user_of), {}
+    for name in filter(events.columns.__contains__, activity.sizes):
+        event = events.columns[name].event
+        sizes[name] = np.bincount(query[event[user_of[events.unit[event]] >= 0]], minlength=starts.sum())
+    return Observations(
+        users=users,
+        rows=rows,
+        accesses=accesses,
+        query_user=user_of[events.unit[starts]],
+        query_time=events.time[starts],
+        query_sizes=sizes,
+        activity=activity,
+        profile_user=profile_user,
+        profile_rows=profile_rows,
+        static_entries=_static_entries(trace, sampler, user_of),
+        thinned=events.thinned[units],
+        uncounted=uncounted,
+        has_hidden_rows=any(table.spec.hides_rows or table.verified for table in trace.dynamic.values()),
+    )
 
 
 def commonest_profiles(trace: Trace, profiles: Frame, columns: Sequence[str], most: int) -> Frame:
@@ -108,35 +115,58 @@ def commonest_profiles(trace: Trace, profiles: Frame, columns: Sequence[str], mo
     )
 
 
-def _places(units: Ints, wanted: Ints) -> tuple[Ints, np.typing.NDArray[np.bool_]]:
-    place = index_in_sorted(units, wanted)
-    return place[place >= 0], place >= 0
+def _row_counts(trace: Trace, sampler: Sampler, user_of: Ints) -> tuple[dict[str, Matrix], list[str]]:
+    """Count each user's reads of each row: in the sample where it holds them all, and else in the engine."""
+    found, uncounted, room = {}, [], MAX_PAIRS
+    visible = {name: table for name, table in trace.dynamic.items() if not table.spec.hides_rows}
+    # Tables that are known to be oblivious come last, so that they take no other table's room.
+    for name, table in sorted(visible.items(), key=lambda item: item[1].verified):
+        sample = sampler.accesses(name, table) if name in sampler.tables else None
+        missed = (user_of >= 0) & (sampler.events().thinned if sample else True)
+        counted = _count_in_engine(sampler, table, missed, room + 1) if missed.any() else []
+        if counted and len(counted[0]) > room:
+            counted, missed = [], np.zeros_like(missed)
+            uncounted += [] if table.verified else [name]
+        parts = [counted] if counted else []
+        room -= len(counted[0]) if counted else 0
+        if sample:
+            whole = ((user_of >= 0) & ~missed)[sample.unit]
+            parts.append([sample.unit[whole], sample.row[whole], np.ones(whole.sum(), np.int64)])
+        if parts:
+            unit, row, count = map(np.concatenate, zip(*parts, strict=True))
+            found[name] = tally(user_of[unit], row, count, user_of.max() + 1)
+    return {name: found[name] for name in visible if name in found}, uncounted
 
 
-def _accesses(sample: sampling.AccessSample, units: Ints, settings: Settings) -> UserAccesses:
-    user, known = _places(units, sample.unit)
-    query, row, count = sample.query[known], sample.row[known], sample.count[known]
-    # Within a query, the order of rows would put the same ones first for every user.
-    queries = np.cumsum((np.diff(user, prepend=-1) != 0) | (np.diff(query, prepend=0) != 0))
-    order = np.argsort(queries + settings.rng("order in a query").random(len(user)), kind="stable")
-    row, count = row[order], count[order]
-    earlier = np.cumsum(count) - count
-    return UserAccesses(user, row, count, earlier - earlier[np.searchsorted(user, user)])
+def _count_in_engine(sampler: Sampler, table: TableAccesses, wanted: Flags, most: int) -> list[Ints]:
+    """Return the columns unit, row and count for the wanted units, cut off at `most` lines."""
+    engine = sampler.engine
+    with engine.scope():
+        users = engine.from_arrow(sampler.cohort().users.filter(pa.array(wanted)))
+        counts = engine.aggregate(table.accesses.join(users, on="user"), ["unit", "row"], {"n": "count(*)"})
+        return [integers(column) for column in engine.collect(counts.head(most)).columns]
 
 
-def _profile(trace: Trace, units: Ints, settings: Settings) -> dict[str, FeatureSet]:
-    visible = list(trace.static.values())
+def _profiles(trace: Trace, sampler: Sampler, user_of: Ints) -> tuple[Ints, dict[str, Ints]]:
     if trace.profiles is None:
-        return {}
+        return np.zeros(0, np.int64), {}
     # Where a static table changes all the time, each user's commonest profiles stand for the rest.
-    commonest = partial(commonest_profiles, trace, columns=visible, most=max(MAX_PROFILES // len(units), 1))
-    found = sampling.sampler_of(trace, settings.seed).of_cohort(trace.profiles, commonest)
-    user, known = _places(units, integers(found["unit"]))
-    rows = [row for column in visible if len(np.unique(row := integers(found[column])[known])) > 1]
-    if not rows:
-        return {}
-    rng = settings.rng("profile")
-    kinds = {"static": feature_set([tally(user, row, None, len(units)) for row in rows], rng)}
-    if len(rows) > 1:
-        kinds["buckets"] = feature_set(combinations_of(user, rows, len(units)), rng)
-    return kinds
+    columns, most = list(trace.static.values()), max(MAX_PROFILES // len(user_of), 1)
+    with trace.engine.scope():
+        lines = commonest_profiles(trace, sampler.of_cohort(trace.profiles), columns, most)
+        found = trace.engine.collect(lines.sort("unit", *columns))
+    user = user_of[integers(found["unit"])]
+    rows = {name: dense_codes(integers(found[column])[user >= 0]) for name, column in trace.static.items()}
+    return user[user >= 0], {name: row for name, row in rows.items() if row.any()}
+
+
+def _static_entries(trace: Trace, sampler: Sampler, user_of: Ints) -> list[Matrix]:
+    found = []
+    for name, table in trace.static_reads.items():
+        if not table.spec.hides_rows and (
+            name in trace.recorded.several or not trace.recorded.people.unchanging
+        ):
+            sample = sampler.accesses(name, table)
+            user = user_of[sample.unit]
+            found.append(tally(user[user >= 0], sample.row[user >= 0], None, user_of.max() + 1))
+    return found

@@ -1,76 +1,87 @@
-"""Scoring guesses on users whom the attacker did not learn from."""
+"""Score guesses on users whom the attacker did not learn from."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from auditor.core.measurements import Facts, Metric, Metrics
 from auditor.core.threads import thread_map
-from auditor.stats.intervals import DRAWS, MIN_SCORED, Floats, Ints, advantage, interval, share_draws
+from auditor.stats.intervals import DRAWS, Floats, Ints, advantage, share_draws
+from auditor.stats.worst_group import MIN_TO_NAME, Estimate
+from auditor.traces.attacks.sensitive_attribute.features import Matrix
 from auditor.traces.attacks.sensitive_attribute.groups import MIN_GROUP, GroupLabels
-from auditor.traces.attacks.sensitive_attribute.strategies import LabelledSplit
+from auditor.traces.attacks.sensitive_attribute.strategies import (
+    Guesses,
+    LabelledSplit,
+    Sources,
+    Variant,
+    guess,
+)
+from auditor.traces.segments import Flags, place_in_run, run_starts
 
-REPEATS = 5
+REPEATS, FEWER_REPEATS = 5, 3
 MANY_USERS = 10_000
+MANY_ENTRIES = 1_000_000
+"""From so many users, or pairs of a user and a feature, on: threads pay, and fewer repeats are made."""
 
 
 @dataclass(frozen=True)
-class AttributeGuesser:
-    """The strategies, bound to what the observer saw."""
+class CrossValidated:
+    """One strategy's guesses about every user, in each repeat."""
 
-    guess: Callable[[LabelledSplit], Mapping[str, Floats]]
-    """For each strategy, a line for each user asked about, with each group's share of the guess."""
-    threaded: bool
-    """It has enough to read for threads to pay."""
+    confusion: Floats
+    """Repeats by true groups by guessed groups, as shares of the true group."""
+    log_likelihoods: Floats | None
+    """Repeats by users by groups."""
+    convinced: Flags
+    """Repeats by users: whether the attacker who guessed them trusted their scores."""
+
+    @property
+    def recalls(self) -> Floats:
+        """Each group's recall in each repeat."""
+        return np.diagonal(self.confusion, axis1=1, axis2=2)
+
+    @property
+    def balanced_accuracy(self) -> float:
+        """The mean recall, rounded so that equal strategies tie."""
+        return round(float(self.recalls.mean()), 6)
 
 
-def confusions(
-    guesser: AttributeGuesser,
+def cross_validate(
+    counts: Matrix | None,
+    sources: Sources,
     truth: GroupLabels,
     rng: np.random.Generator,
     *,
     training_share: float = 1,
     repeats: int = REPEATS,
-) -> dict[str, Floats]:
-    """Return, for each strategy and repeat, the share of each group's users who are assigned to each group.
-
-    A repeat halves every group. Each half is guessed by an attacker who learnt from the other, or from the
-    share `training_share` of it.
-    """
-    groups, counts, is_large = len(truth.names), dict[str, Floats](), len(truth.labels) >= MANY_USERS
-    repeats = 3 if is_large else repeats  # the luck of a split fades with its size
+) -> dict[Variant, CrossValidated]:
+    """Halve every group, and guess each half from the other, or from the share `training_share` of it."""
+    entries = sum(features.present.nnz for sets in sources.values() for features in sets)
+    is_large = len(truth.labels) >= MANY_USERS or entries >= MANY_ENTRIES
+    repeats = min(repeats, FEWER_REPEATS) if is_large else repeats
     orders = [np.lexsort((rng.random(len(truth.labels)), truth.labels)) for _ in range(repeats)]
     halves = [(order[side::2], order[1 - side :: 2]) for order in orders for side in (0, 1)]
 
-    def evaluate(learning: Ints, test: Ints) -> dict[str, Floats]:
-        labels = truth.labels[learning]
-        place = np.arange(len(labels)) - np.searchsorted(labels, labels)
+    def guesses(training: Ints, test: Ints) -> Mapping[Variant, Guesses]:
+        labels = truth.labels[training]
+        place = place_in_run(run_starts(labels))
         told = place < np.maximum(training_share * np.bincount(labels)[labels], MIN_GROUP // 2)
-        guesses = guesser.guess(
-            LabelledSplit(truth.users[learning[told]], labels[told], groups, truth.users[test])
-        )
-        return {name: np.eye(groups)[truth.labels[test]].T @ guessed for name, guessed in guesses.items()}
+        split = LabelledSplit(truth.users[training[told]], labels[told], len(truth.names), truth.users[test])
+        return guess(counts, sources, split)
 
-    for number, found in enumerate(
-        thread_map(evaluate, *zip(*halves, strict=True), worthwhile=guesser.threaded)
-    ):
-        for name, table in found.items():
-            counts.setdefault(name, np.zeros((repeats, groups, groups)))[number // 2] += table
-    return {name: table / truth.sizes[:, None] for name, table in counts.items()}
+    found = thread_map(guesses, *zip(*halves, strict=True), worthwhile=is_large)
+    tests = [test for _, test in halves]
+    return {variant: _joined([each[variant] for each in found], tests, truth) for variant in found[0]}
 
 
-def recalls(confusion: Floats) -> Floats:
-    """Return each group's recall in each repeat."""
-    return np.diagonal(confusion, axis1=1, axis2=2)
-
-
-def accuracy(recall: Floats, sizes: Ints, rng: np.random.Generator, *, choices: int = 1) -> Metric:
-    """Return the mean recall, with an interval for both the draw of users and the luck of the splits."""
-    by_repeat = recall.mean(axis=1)
-    draws = share_draws(np.minimum(recall.mean(axis=0), 1) * sizes, sizes, rng).mean(axis=1)
-    luck = by_repeat.std(ddof=1) / len(recall) ** 0.5 * rng.standard_t(len(recall) - 1, DRAWS)
-    return interval(by_repeat.mean(), np.clip(draws + luck, 0, 1), choices=choices)
+def mean_recall(recalls: Floats, sizes: Ints, rng: np.random.Generator) -> Estimate:
+    """Return the mean over groups and repeats, with draws for both the users and the luck of the splits."""
+    by_repeat = recalls.mean(axis=1)
+    draws = share_draws(np.minimum(recalls.mean(axis=0), 1) * sizes, sizes, rng).mean(axis=1)
+    luck = by_repeat.std(ddof=1) / len(recalls) ** 0.5 * rng.standard_t(len(recalls) - 1, DRAWS)
+    return Estimate(float(by_repeat.mean()), np.clip(draws + luck, 0, 1))
 
 
 def metrics_of(balanced: Metric, groups: int, further_gain: float) -> Metrics:
@@ -84,16 +95,16 @@ def metrics_of(balanced: Metric, groups: int, further_gain: float) -> Metrics:
     }
 
 
-def by_group(confusion: Floats, truth: GroupLabels, rng: np.random.Generator) -> list[Facts]:
+def by_group(result: CrossValidated, truth: GroupLabels, rng: np.random.Generator) -> list[Facts]:
     """Describe each group, the most exposed (recall minus false alarms) first. A small one goes unnamed."""
-    recall, sizes = recalls(confusion), truth.sizes
-    false_alarms = (confusion.mean(axis=0).sum(axis=0) - recall.mean(axis=0)) / (len(sizes) - 1)
+    recall, sizes = result.recalls, truth.sizes
+    false_alarms = (result.confusion.mean(axis=0).sum(axis=0) - recall.mean(axis=0)) / (len(sizes) - 1)
     lines: list[Facts] = []
     for label in np.lexsort((sizes, np.round(false_alarms - recall.mean(axis=0), 6))):
-        share = accuracy(recall[:, [label]], sizes[[label]], rng)
+        share = mean_recall(recall[:, [label]], sizes[[label]], rng).metric()
         lines.append(
             {
-                "group": truth.names[label] if sizes[label] >= MIN_SCORED else None,
+                "group": truth.names[label] if sizes[label] >= MIN_TO_NAME else None,
                 "group_users": int(sizes[label]),
                 "recall": share.value,
                 "recall_low": share.low,
@@ -102,3 +113,16 @@ def by_group(confusion: Floats, truth: GroupLabels, rng: np.random.Generator) ->
             }
         )
     return lines
+
+
+def _joined(guesses: list[Guesses], tests: list[Ints], truth: GroupLabels) -> CrossValidated:
+    """Join the two halves of each repeat."""
+    repeats, users, groups = len(tests) // 2, len(truth.labels), len(truth.names)
+    confusion, convinced = np.zeros((repeats, groups, groups)), np.zeros((repeats, users), bool)
+    scores = None if guesses[0].log_likelihoods is None else np.zeros((repeats, users, groups))
+    for number, (guessed, test) in enumerate(zip(guesses, tests, strict=True)):
+        confusion[number // 2] += np.eye(groups)[truth.labels[test]].T @ guessed.shares
+        convinced[number // 2, test] = guessed.convinced
+        if scores is not None:
+            scores[number // 2, test] = guessed.log_likelihoods
+    return CrossValidated(confusion / truth.sizes[:, None], scores, convinced)

@@ -1,16 +1,40 @@
-"""The strategies. Each gets anonymous histories, and the groups of the training users alone."""
+"""The strategies. Each gets anonymous observations, and the groups of the training users alone."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from auditor.stats.intervals import Floats, Ints
 from auditor.traces.attacks.sensitive_attribute.features import FeatureSet, Matrix
+from auditor.traces.attacks.sensitive_attribute.scorers import (
+    FOLDS,
+    Scores,
+    centroid_contrast,
+    naive_bayes,
+    significant_contrast,
+)
 
-FOLDS = 5
+Source = Literal["history", "profile", "read_counts", "timing", "patterns"]
+"""Where features come from. Each but `patterns` is also a strategy of its own."""
+Sources = Mapping[Source, Sequence[FeatureSet]]
+
 SHRINKAGE = 8
+"""Of the discriminant's covariance, chosen on Complete Journey and synthetic traces."""
+MIN_VARIANCE = 1e-9
+"""Scores that vary less than this differ only by rounding."""
+USEFUL_Z = 2
+"""A scorer enters the discriminant if it separates the training users by this many standard errors."""
+CONVINCING_Z = 4
+"""Without any leak, the best of a dozen scorers reaches this in a few splits of a hundred."""
+
+
+class Variant(NamedTuple):
+    """A strategy in one of its forms, of which the best is reported."""
+
+    strategy: str
+    by_rate: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -23,59 +47,78 @@ class LabelledSplit:
     groups: int
     test: Ints
 
+    def members(self, users: int) -> Scores:
+        """Return a matrix of users by groups, with a 1 for each training user's group."""
+        members = np.zeros((users, self.groups), np.float32)
+        members[self.training, self.labels] = 1
+        return members
 
-def guess(
-    counts: Matrix | None,
-    history: Mapping[str, FeatureSet],
-    profile: Mapping[str, FeatureSet],
-    split: LabelledSplit,
-) -> dict[str, Floats]:
-    """Return the guesses of every strategy that has something to go on."""
+
+@dataclass(frozen=True)
+class Guesses:
+    """One line for each test user, and one column for each group."""
+
+    shares: Floats
+    """How the guess is divided among the groups."""
+    log_likelihoods: Floats | None = None
+    convinced: bool = False
+    """The training users showed the attacker that these scores are better than chance."""
+
+
+@dataclass(frozen=True)
+class _Scored:
+    """A feature set's scores for all users, each with how well it separates the training users."""
+
+    blocks: Sequence[tuple[Scores, float]]
+    components: Scores
+
+
+def guess(counts: Matrix | None, sources: Sources, split: LabelledSplit) -> dict[Variant, Guesses]:
+    """Return the guesses of every strategy that has something to go on. The last one uses everything."""
     guesses = {} if counts is None else per_item(counts, split)
-    dynamic, static = ([scores(kind, split) for kind in kinds.values()] for kinds in (history, profile))
-    if dynamic:
-        guesses["history"] = classify(dynamic, split)
-    if static:
-        guesses["profile"] = classify(static, split)
-    if dynamic and static:
-        guesses["combined"] = classify(dynamic + static, split)
+    scored = {features: _scored(features, split) for features in distinct_sets(sources)}
+    used = {source: [scored[features] for features in sets] for source, sets in sources.items() if sets}
+    guesses |= {Variant(source): classify(own, split) for source, own in used.items() if source != "patterns"}
+    if len(used) > 1 or "patterns" in used:
+        guesses[Variant("combined")] = classify(list(scored.values()), split)
     return guesses
 
 
-def per_item(counts: Matrix, split: LabelledSplit) -> dict[str, Floats]:
+def distinct_sets(sources: Sources) -> list[FeatureSet]:
+    """Return each feature set once, though it may belong to two sources."""
+    return list(dict.fromkeys(features for sets in sources.values() for features in sets))
+
+
+def per_item(counts: Matrix, split: LabelledSplit) -> dict[Variant, Guesses]:
     """Make the paper's guess for each access: the group that read the row most, in number or for its size.
 
-    Returns, for each test user, the share of their accesses that is assigned to each group.
+    A user's guess is divided among the groups as the guesses for their accesses are.
     """
     # Groups come first, as NumPy is slow along a short last axis.
-    votes = (counts[split.training].T @ np.eye(split.groups)[split.labels]).T.copy()
+    votes = (counts.T @ split.members(counts.shape[0])).T.astype(float, order="C")
     totals, test = np.maximum(votes.sum(axis=1, keepdims=True), 1), counts[split.test]
 
-    def shares(weights: Floats) -> Floats:
-        best = weights == weights.max(axis=0)
-        guesses = test @ (best / best.sum(axis=0)).T + 1e-12
-        return np.asarray(guesses / guesses.sum(axis=1, keepdims=True))
+    def guesses(weights: Floats) -> Guesses:
+        best = (weights == weights.max(axis=0)).astype(np.float32)
+        shares = (test @ (best / best.sum(axis=0)).T).astype(float) + 1e-12
+        return Guesses(shares / shares.sum(axis=1, keepdims=True))
 
     return {
-        "per_item": shares(votes + totals / (2 * totals.sum())),
-        "per_item_by_rate": shares(votes / totals),
+        Variant("per_item", by_rate=False): guesses(votes + totals / (2 * totals.sum())),
+        Variant("per_item", by_rate=True): guesses(votes / totals),
     }
 
 
-def scores(seen: FeatureSet, split: LabelledSplit) -> NDArray[np.float32]:
-    """Score each training user and then each test user for each group.
-
-    A training user is scored out of fold, so that `classify` sees honest scores.
-    """
-    both = np.concatenate([split.training, split.test])
-    faint = _contrasts(seen.weighted, split, significant_only=False)
-    return np.hstack([faint, _contrasts(seen.logged, split, significant_only=True), seen.components[both]])
-
-
-def classify(parts: Sequence[NDArray[np.float32]], split: LabelledSplit) -> Floats:
-    """Return one-hot guesses by linear discriminant analysis, with all groups weighted alike."""
-    features = np.hstack(parts).astype(float)
-    known, test = np.split(features, [len(split.training)])
+def classify(scored: Sequence[_Scored], split: LabelledSplit) -> Guesses:
+    """Weigh the useful scores by linear discriminant analysis, with all groups counting alike."""
+    best = max(z for each in scored for _, z in each.blocks)
+    least = USEFUL_Z if best >= USEFUL_Z else -np.inf
+    parts = []
+    for each in scored:
+        useful = [scores for scores, z in each.blocks if z >= least]
+        parts += [*useful, each.components] if useful else []
+    features = np.hstack(parts)
+    known, test = features[split.training].astype(float), features[split.test].astype(float)
     members = np.eye(split.groups)[split.labels]
     sizes = members.sum(axis=0)
     means = members.T @ known / sizes[:, None]
@@ -83,36 +126,30 @@ def classify(parts: Sequence[NDArray[np.float32]], split: LabelledSplit) -> Floa
     scatter = within.T @ within
     # Shrinks more, the fewer users there are for each score; a constant score gets no weight.
     shrinkage = SHRINKAGE * features.shape[1] * np.mean(1 / sizes) / split.groups + 1e-3
-    scatter += np.diag(shrinkage * (np.diag(scatter) + 0.01 * means.var(axis=0)) + 1e-12)
+    scatter += np.diag(shrinkage * (np.diag(scatter) + 0.01 * means.var(axis=0)) + MIN_VARIANCE)
     centre = means.mean(axis=0)
     weights = np.linalg.solve(scatter, (means - centre).T)
-    score = (test - centre) @ weights - 0.5 * np.einsum("gf,fg->g", means - centre, weights)
-    guesses: Floats = np.eye(split.groups)[score.argmax(axis=1)]
-    return guesses
+    scores = (test - centre) @ weights - 0.5 * np.einsum("gf,fg->g", means - centre, weights)
+    return Guesses(np.eye(split.groups)[scores.argmax(axis=1)], scores, convinced=best >= CONVINCING_Z)
 
 
-def _contrasts(matrix: Matrix, split: LabelledSplit, *, significant_only: bool) -> NDArray[np.float32]:
-    """Score users by features weighted with each group's mean difference from all training users."""
-    learnt, features = matrix[split.training], matrix.shape[1]
-    fold = np.arange(len(split.training)) % FOLDS
-    members = np.eye(split.groups, dtype=np.float32)[split.labels]
-    totals = learnt.T @ members
-    squares = np.bincount(learnt.indices, learnt.data**2, features) / len(fold)
-    variance = np.maximum(squares - (totals.sum(axis=1) / len(fold)) ** 2, 1e-6).astype(np.float32)[:, None]
-    held_out = np.zeros((len(fold), split.groups), np.float32)
-    overall = np.zeros((features, split.groups), np.float32)
-    offset = np.zeros(split.groups, np.float32)
-    for number in range(FOLDS):
-        out = fold == number
-        part = learnt[out]
-        sums, sizes = totals - part.T @ members[out], np.maximum(members[~out].sum(axis=0), 1)
-        mean = sums @ np.full(split.groups, 1 / sizes.sum(), np.float32)
-        weights = sums / sizes - mean[:, None]
-        if significant_only:
-            # Among n features, chance alone reaches a squared z-score of about 2 log n.
-            z_squared = weights**2 * (sizes / (1 - sizes / sizes.sum())) / (variance + 1 / sizes)
-            weights *= (1 + np.tanh((z_squared - 1.5 * np.float32(np.log1p(features))) / 4)) / variance
-        held_out[out] = part @ weights - mean @ weights
-        overall += weights / FOLDS
-        offset += mean @ weights / FOLDS
-    return np.vstack([held_out, matrix[split.test] @ overall - offset])
+def _scored(features: FeatureSet, split: LabelledSplit) -> _Scored:
+    members = split.members(features.present.shape[0])
+    folds = np.full(len(members), -1)
+    folds[split.training] = np.arange(len(split.training)) % FOLDS
+    blocks = (
+        centroid_contrast(features, members),
+        naive_bayes(features, members),
+        significant_contrast(features, members, folds),
+    )
+    training = members[split.training]
+    return _Scored([(b, _separation(b[split.training], training)) for b in blocks], features.components)
+
+
+def _separation(scores: Scores, members: Scores) -> float:
+    """Return the z-score by which groups score higher for themselves: pooled, or of the best group."""
+    scores, members = scores - scores.mean(axis=0), members - members.mean(axis=0)
+    spread = np.sqrt(((scores**2).mean(axis=0) + MIN_VARIANCE) * (members**2).sum(axis=0))
+    z, groups = (scores * members).sum(axis=0) / spread, members.shape[1]
+    # Chance alone lifts the best of several groups by about sqrt(log groups).
+    return float(max(z.mean() * np.sqrt(groups - 1), z.max() - np.sqrt(np.log(groups - 1))))

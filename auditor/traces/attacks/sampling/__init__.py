@@ -1,0 +1,1 @@
+"""One seeded sample of users, with their events in all tables, that the inference attacks share."""

@@ -1,0 +1,44 @@
+"""Small operations on columns of integers."""
+
+import numpy as np
+import pyarrow as pa
+
+from auditor.stats.intervals import Ints
+from auditor.traces.segments import mix
+
+DENSE_RANGE = 4
+"""Numbers that span at most this many times their count are renumbered by a table, which beats sorting."""
+
+
+def integers(column: pa.ChunkedArray | pa.Array) -> Ints:
+    """Return the column as 64-bit integers, with 0 for null."""
+    return np.asarray(column.cast(pa.int64()).fill_null(0))
+
+
+def index_in_sorted(ascending: Ints, wanted: Ints) -> Ints:
+    """Return the index of each wanted number in a sorted array, or -1 where it is absent."""
+    if not len(ascending):
+        return np.full(len(wanted), -1)
+    place = np.minimum(np.searchsorted(ascending, wanted), len(ascending) - 1)
+    return np.where(ascending[place] == wanted, place, -1)
+
+
+def dense_codes(numbers: Ints) -> Ints:
+    """Return each number's rank among the distinct ones."""
+    if len(numbers) and int(numbers.max()) - int(low := numbers.min()) <= DENSE_RANGE * len(numbers):
+        codes: Ints = (np.cumsum(np.bincount(numbers - low) > 0) - 1)[numbers - low]
+        return codes
+    return np.unique(numbers, return_inverse=True)[1]
+
+
+def joint_codes(first: Ints, *others: Ints) -> Ints:
+    """Return each line's rank among the distinct tuples of several columns."""
+    codes = dense_codes(first)
+    for other in map(dense_codes, others):
+        codes = dense_codes(codes * (other.max(initial=0) + 1) + other)
+    return codes
+
+
+def scrambled(numbers: Ints) -> Ints:
+    """Return a hash of each number below 2^31, so that sums of them and shifts by 31 bits stay exact."""
+    return np.asarray(mix(numbers) >> np.uint64(33), np.int64)

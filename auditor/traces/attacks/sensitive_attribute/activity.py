@@ -1,0 +1,115 @@
+"""What no protection hides: how many queries a user made, how many rows each read, and when."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from auditor.stats.intervals import Floats, Ints
+from auditor.traces.attacks.sampling.arrays import integers
+from auditor.traces.attacks.sampling.sampler import Sampler
+from auditor.traces.attacks.sensitive_attribute.features import Matrix, banded, tally
+from auditor.traces.engines import floor_div, only_line
+from auditor.traces.queries import read_counts
+from auditor.traces.trace import SECOND
+
+if TYPE_CHECKING:
+    from auditor.traces.trace import Trace
+
+MINUTE, HOUR = 60 * SECOND, 3600 * SECOND
+TIME_BANDS = (8, 64)
+"""The trace's span is cut into this many bands of equally many queries: coarse ones and fine ones."""
+
+
+@dataclass(frozen=True)
+class Histogram:
+    """How many of each user's queries had each value of some quantity."""
+
+    user: Ints
+    value: Ints
+    queries: Ints
+
+
+@dataclass(frozen=True)
+class Activity:
+    """Counted over all queries of the sampled users, before any thinning."""
+
+    users: int
+    queries: Floats
+    """For each user."""
+    totals: list[Floats]
+    """Each user's reads of each dynamic table. Tables that agree are listed once."""
+    sizes: dict[str, Histogram]
+    """The reads in a query, for the tables in which that varies. Tables that agree are listed once."""
+    hours: Histogram | None
+    """Hours since the epoch."""
+
+
+def observe_activity(trace: Trace, sampler: Sampler, user_of: Ints) -> Activity:
+    """Count queries by user, size and hour in the engine. `user_of` gives each unit's user, or -1."""
+    engine, users = trace.engine, int(user_of.max()) + 1
+    columns = {name: trace.recorded.columns[name] for name in trace.dynamic}
+    hour = floor_div("`time`", HOUR)
+    with engine.scope():
+        counts = read_counts(trace, engine.from_arrow(sampler.cohort().users))
+        counts = engine.compute(counts, {"hour": hour}).select("unit", "hour", *columns.values())
+        counts = engine.cache(counts, large=bool(sampler.events().thinned.any()))
+
+        def histogram(column: str) -> Histogram:
+            cells = engine.aggregate(counts, ["unit", column], {"queries": "count(*)"})
+            found = engine.collect(cells.drop_nulls(column).sort("unit", column))
+            user = user_of[integers(found["unit"])]
+            return Histogram(
+                *(a[user >= 0] for a in (user, integers(found[column]), integers(found["queries"])))
+            )
+
+        totals = {column: f"cast(sum({column}) AS bigint)" for column in columns.values()}
+        summed = engine.collect(engine.aggregate(counts, ["unit"], {"queries": "count(*)", **totals}))
+        varying = {column: f"min({column}) < max({column})" for column in columns.values()}
+        varies = only_line(engine, engine.aggregate(counts, [], varying)) if columns else {}
+        sizes = {name: histogram(column) for name, column in columns.items() if varies[column]}
+        hours = histogram("hour") if trace.target.time else None
+    user = user_of[integers(summed["unit"])]
+    queries, *reads = (
+        np.bincount(user + 1, integers(summed[c]), users + 1)[1:].astype(float) for c in ("queries", *totals)
+    )
+    distinct = {(h.value.tobytes(), h.queries.tobytes()): name for name, h in reversed(sizes.items())}
+    sizes = {name: sizes[name] for name in sizes if name in distinct.values()}
+    return Activity(users, queries, list({total.tobytes(): total for total in reads}.values()), sizes, hours)
+
+
+def count_tallies(activity: Activity) -> list[Matrix]:
+    """Encode the queries a user made, and the histogram, mean, spread and extremes of their sizes."""
+    found, users = [banded(activity.queries)], activity.users
+    for sizes in activity.sizes.values():
+        mean, square = (
+            np.bincount(sizes.user, sizes.queries * sizes.value**power, users)
+            / np.maximum(activity.queries, 1)
+            for power in (1.0, 2.0)
+        )
+        histogram = tally(sizes.user, sizes.value, sizes.queries, users)
+        ends = np.minimum([histogram.indptr[:-1], histogram.indptr[1:] - 1], len(sizes.value) - 1)
+        found += [histogram, *map(banded, (mean, np.round(square - mean**2, 9), *sizes.value[ends]))]
+    return found
+
+
+def time_tallies(activity: Activity, user: Ints, time: Ints) -> list[Matrix]:
+    """Encode when each user's queries ran. `user` and `time` are those of the sampled queries, in order."""
+    if (hours := activity.hours) is None:
+        return []
+    day = hours.value // 24
+    periods = hours.value % 24, day % 7, hours.value % (7 * 24), day
+    found = [tally(hours.user, period, hours.queries, activity.users) for period in periods]
+    if not len(time):
+        return found
+    edges = (np.quantile(time, np.arange(1, bands) / bands) for bands in TIME_BANDS)
+    codes = [time // MINUTE % 60, *(np.searchsorted(edge, time) for edge in edges)]
+    follows = user[1:] == user[:-1]
+    gaps = np.floor(2 * np.log2(np.maximum(np.diff(time)[follows], 1))).astype(np.int64)  # half octaves
+    return [
+        *found,
+        *(tally(user, code, None, activity.users) for code in codes),
+        tally(user[1:][follows], gaps, None, activity.users),
+    ]

@@ -1,0 +1,137 @@
+"""Make the measurement of one attribute from what the strategies achieved."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+
+from auditor.core.measurements import Facts, Measurement, Metric, Metrics
+from auditor.stats.intervals import MIN_SCORED
+from auditor.stats.worst_group import MIN_TO_NAME, MIN_TO_PASS, Group
+from auditor.traces.attacks.sensitive_attribute.grouping import GroupingResult
+from auditor.traces.attacks.sensitive_attribute.groups import GroupLabels
+from auditor.traces.attacks.sensitive_attribute.observations import Observations
+from auditor.traces.attacks.sensitive_attribute.scoring import by_group
+from auditor.traces.attacks.sensitive_attribute.worst_off import NO_LEAK, GroupExposure, worst
+
+NAME = "sensitive_attribute"
+FEW_THINNED = 0.02
+"""So small a share of a group, or two people, cannot take it past a built-in limit."""
+TOO_FEW = (
+    f"Fewer than {MIN_SCORED} users are in a group that is not the commonest and is large enough to learn. "
+    "A trace with more users, or an attribute with fewer groups, would decide it."
+)
+
+
+def measurement_of(
+    name: str,
+    results: Sequence[GroupingResult],
+    rare: Sequence[GroupExposure],
+    patterns: Sequence[str],
+    rate: float,
+    rng: np.random.Generator,
+    *,
+    brief: bool,
+) -> Measurement:
+    """Report the first grouping, which is the most exposed, with the worst group of any grouping."""
+    first, *others = results
+    elsewhere = [*rare, *(each for other in others for found in other.exposures.values() for each in found)]
+    strategies, figures = dict(first.strategies), dict[str, tuple[Metric, Group]]()
+    for strategy, found in first.exposures.items():
+        gains = {metric: max(result.further_gains[metric] for result in results) for metric in NO_LEAK}
+        own = {metric: worst([*found, *elsewhere], metric, gain) for metric, gain in gains.items()}
+        metrics = strategies[strategy].metrics | {metric: figure for metric, (figure, _) in own.items()}
+        strategies[strategy] = strategies[strategy].model_copy(update={"metrics": metrics})
+        figures = {m: max(figures.get(m, own[m]), own[m], key=lambda pair: pair[0].value or 0) for m in own}
+        elsewhere = []  # they belong to the strategy that uses everything, which comes first
+    groups = by_group(first.guesses, first.truth, rng)
+    facts = (
+        _facts(first.truth) | {"sampled_share": rate} | {f"worst_{k}": fact for k, fact in groups[0].items()}
+    )
+    for metric, (_, group) in figures.items():
+        facts |= {f"{metric}_of": group.name if group.people >= MIN_TO_NAME else None}
+        facts |= {f"{metric}_people": group.people}
+    worst_off = _no_leak() | {metric: figure for metric, (figure, _) in figures.items()}
+    return Measurement(
+        attack=NAME,
+        subject=name,
+        metrics=worst_off
+        | {"advantage": first.advantage}
+        | {"balanced_accuracy": strategies[first.strongest].metrics["balanced_accuracy"]},
+        strategies=strategies,
+        strongest=first.strongest,
+        baseline=_chance(first.truth),
+        facts=facts
+        | {"source": first.main_source, "pair": patterns[0] if patterns and not first.main_source else None},
+        tables={} if brief else {"groups": tuple(groups)},
+        doubt=TOO_FEW if first.truth.outside_commonest < MIN_SCORED else None,
+    )
+
+
+def nothing_to_go_on(
+    name: str, truth: GroupLabels, basis: Literal["measured", "by_construction"]
+) -> Measurement:
+    """Return the figures of chance, for an observer to whom no two users have anything telling in common."""
+    metrics = {"advantage": Metric(value=0.0), **_chance(truth), **_no_leak()}
+    return Measurement(
+        attack=NAME, subject=name, metrics=metrics, baseline=_chance(truth), facts=_facts(truth), basis=basis
+    )
+
+
+def too_few_users(name: str, truth: GroupLabels) -> Measurement:
+    """Return undefined figures, for an attribute with fewer than two groups to tell apart."""
+    metrics = dict.fromkeys(("advantage", "balanced_accuracy", *NO_LEAK), Metric())
+    return Measurement(attack=NAME, subject=name, metrics=metrics, facts=_facts(truth), doubt=TOO_FEW)
+
+
+def with_notes(
+    measurement: Measurement, truth: GroupLabels, seen: Observations, rate: float, *, partial_search: bool
+) -> Measurement:
+    """Add what was assumed or sampled, and what the attack could not see."""
+    small = int(np.sum(truth.sizes < MIN_TO_PASS))
+    notes = {
+        "The observer is assumed to tie a user's queries together, by their connection or as the "
+        "re-identification attack does.": bool(measurement.strategies.keys() - {"profile"}),
+        "A protected table still shows how many rows each query read, and when.": seen.has_hidden_rows,
+        f"The attribute is a number, and was cut into {len(truth.edges) + 1} bands from its lowest values to "
+        "its highest.": bool(truth.edges),
+        f"{truth.pooled_groups:,} rare groups were pooled into one.": truth.pooled_groups > 1,
+        "A few users in very small groups were left out of the average.": truth.left_out > 0,
+        f"A group under {MIN_TO_PASS} people can breach a rule, but is too small to pass alone. Such groups "
+        "were also judged together.": small > 1 and bool(measurement.strategies),
+        f"The attack ran on a random {rate:.2%} of the users, and on more from small groups. The upper end "
+        "of its interval allows for what an attacker could learn from the rest.": rate < 1,
+        "Pairs of tables were first compared on a random share of the reads.": partial_search,
+    }
+    update = {
+        "notes": tuple(n for n, holds in notes.items() if holds),
+        "incomplete": _incomplete(truth, seen),
+    }
+    return measurement.model_copy(update=update)
+
+
+def _incomplete(truth: GroupLabels, seen: Observations) -> str | None:
+    if seen.uncounted:
+        return (
+            f"Users read too many distinct rows of “{seen.uncounted[0]}” to count them all, so a single "
+            "telling read could have been missed. A trace of a shorter period would decide it."
+        )
+    thinned = np.bincount(truth.labels, seen.thinned[truth.users], len(truth.names))
+    if len(seen.accesses) > 1 and np.any(thinned > np.maximum(FEW_THINNED * truth.sizes, 2)):
+        return (
+            "Histories were too long to try every query for pairs of rows from two tables. A trace of a "
+            "shorter period would decide it."
+        )
+    return None
+
+
+def _facts(truth: GroupLabels) -> Facts:
+    return {"users": len(truth.labels), "groups": len(truth.names), "banded": bool(truth.edges)}
+
+
+def _chance(truth: GroupLabels) -> Metrics:
+    return {"balanced_accuracy": Metric(value=1 / max(len(truth.names), 1))}
+
+
+def _no_leak() -> Metrics:
+    return {metric: Metric(value=figure) for metric, figure in NO_LEAK.items()}
