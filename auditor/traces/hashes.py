@@ -38,7 +38,7 @@ def hash_values(spec: HashSpec, values: pa.Array, period: int = 0, lookup: pa.Ta
     if lookup is not None:
         return _look_up(spec, values, period, lookup)
     if spec.scheme in ("modulo", "shift"):
-        return (_remainders(values, size) + shift_of(spec, period)) % size
+        return (_remainders(values, spec.divisor, size) + shift_of(spec, period)) % size
     rows = np.empty(len(values), np.int64)
     hashed, masked = _text_hash(spec, period), spec.mask is not None
     for first in range(0, len(values), BATCH):
@@ -72,10 +72,11 @@ def _key(spec: HashSpec, period: int) -> tuple[int, ...]:
     return struct.unpack("<QQ", hashlib.blake2b(f"{period}:{key}".encode(), digest_size=16).digest())
 
 
-def _remainders(values: pa.Array, size: int) -> Ints:
+def _remainders(values: pa.Array, divisor: int, size: int) -> Ints:
     if pa.types.is_integer(values.type):
-        return np.asarray(values, np.int64) % size
-    return np.fromiter((_parse_integer(text) % size for text in values.to_pylist()), np.int64, len(values))
+        return np.asarray(values, np.int64) // divisor % size
+    rows = (_parse_integer(text) // divisor % size for text in values.to_pylist())
+    return np.fromiter(rows, np.int64, len(values))
 
 
 def _parse_integer(text: str, bits: int = 4000) -> int:

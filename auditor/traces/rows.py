@@ -61,6 +61,7 @@ class RowMapping:
         if self.hash is None:
             return value
         if self.hash.scheme in ("modulo", "shift"):
+            value = floor_div(value, self.hash.divisor) if self.hash.divisor > 1 else value
             return f"(pmod({value}, {self.size}) + {shift_of(self.hash)}) % {self.size}"
         return None
 

@@ -54,6 +54,8 @@ class HashSpec(Record):
     scheme: Literal["modulo", "shift", "farmhash", "siphash", "murmur3", "lookup"]
     size: Size | None = None
     """The table's number of rows. For `lookup` the default is one more than the file's largest row."""
+    divisor: Size = 1
+    """For `modulo`: the value is first divided by this and rounded down, as for a quotient table."""
     key: HashKey | None = None
     """For `shift` a number; for `siphash` [k0, k1], or one number that stands for both."""
     key_env: str | None = None
@@ -95,6 +97,7 @@ class HashSpec(Record):
         schemes = {
             "key": ("shift", "siphash"),
             "key_env": ("shift", "siphash"),
+            "divisor": ("modulo",),
             "file": ("lookup",),
             "default": ("lookup",),
             "variant": ("murmur3",),

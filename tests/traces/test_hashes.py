@@ -76,3 +76,14 @@ def test_lookup_with_a_default():
         5,
         0,
     ]
+
+
+def test_a_divisor_gives_the_quotient_in_python_and_in_the_engine():
+    hashed, values, rows = {"scheme": "modulo", "size": 5, "divisor": 10}, [-1, 9, 10, 73], [4, 0, 1, 2]
+    for form in (values, list(map(str, values))):
+        assert hash_values(HashSpec(**hashed), pa.array(form)).tolist() == rows
+    target = {"values": "raw", "tables": {"item": {"role": "dynamic", "hash": hashed}}}
+    with loaded({"item": values}, target) as trace:
+        assert lines(trace, trace.dynamic["item"].accesses, "value", "row") == [
+            *zip(values, rows, strict=True)
+        ]

@@ -78,6 +78,7 @@ def _siphash_candidate(
             new = HashSpec.model_validate({**kept, **fields, "key": stand_in})
             fields["key_env"] = re.sub(r"\W|^(?=\d)", "_", name, flags=re.ASCII).upper() + "_HASH_KEY"
             fields |= {field: None for field in ("key", "variant") if old and getattr(old, field) is not None}
+            fields |= {"divisor": 1} if old and old.divisor > 1 else {}
         changes[name] = {"hash": new, "size": None}
         lines[name] = {"hash": fields} | ({"size": None} if table.spec.size else {})
         if new.size and not old:  # a table that was hashed keeps its size, and so its collisions
