@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from auditor.core.errors import InputError, Problem
 from auditor.traces.recorder.column import build_column
+from auditor.traces.recorder.fitting import Lenders, count_queries, fit_lookups
 from auditor.traces.recorder.lookups import Array, EmbeddingTable, Lookup, refusal
 from auditor.traces.recorder.names import column_name
 from auditor.traces.recorder.raw_ids import flatten_ids, raw_lookup
@@ -53,6 +54,7 @@ class Batches:
         self.finished = 0
         self.on_finish: Callable[[], None] = lambda: None
         self._writer = writer
+        self._lenders: Lenders = {}
         self._parts: dict[str, list[tuple[int, Lookup]]] = defaultdict(list)
         self._layouts: dict[tuple[EmbeddingTable, ...], list[TableColumn]] = {}
         """The columns of the last batch, by its tables. The next one nearly always reads the same."""
@@ -87,7 +89,10 @@ class Batches:
         batch, self.current = self.current, Batch()
         self.on_finish()
         labels = batch.labels or self._checked_labels({})
-        size, lookups = _fit(labels, batch)
+        size, one_user = count_queries(labels, batch.lookups), len(labels.get("user", ())) <= 1
+        lookups, fixed = fit_lookups(batch.lookups, size, self._lenders, one_user=one_user)
+        for lookup in fixed:
+            batch.constants.setdefault(lookup.table.name, set()).add(lookup.rows.tobytes())
         self._check_constants(batch)
         tables = tuple(lookup.table for lookup in lookups)
         if tables not in self._layouts:
@@ -176,27 +181,3 @@ def _raw_lookups(
         cause = f"`raw` names '{next(iter(unused))}', which this pass did not read, or first read without it"
         raise InputError(Problem(f"{cause}; the pass read {', '.join(column.name for column in columns)}"))
     return found
-
-
-def _fit(labels: Mapping[str, Array], batch: Batch) -> tuple[int, list[Lookup]]:
-    """Return the number of queries, and the lookups that have a bag for each.
-
-    One user's batch may also read their own rows once, beside a row for each candidate.
-    """
-    sizes = {len(values) for values in labels.values()} - {1}
-    if len(sizes) > 1:
-        raise InputError(Problem("`user`, `time` and `sensitive` have different lengths"))
-    bags = [len(lookup.starts) for lookup in batch.lookups if not lookup.fixed]
-    size = max(sizes or bags or [len(lookup.starts) for lookup in batch.lookups])
-    one_user = len(labels.get("user", ())) <= 1
-    fitting = []
-    for lookup in batch.lookups:
-        count = len(lookup.starts)
-        if count == size or (count == 1 and one_user and size):
-            fitting.append(lookup)
-        elif lookup.fixed:
-            batch.constants.setdefault(lookup.table.name, set()).add(lookup.rows.tobytes())
-        else:
-            cause = f"the batch has {size} queries, but the first axis of its indices has {count}"
-            raise refusal(lookup.table.name, cause)
-    return size, fitting

@@ -111,6 +111,18 @@ def test_a_subclass_that_hashes_shows_the_hashed_rows(tmp_path):
     assert serve(tmp_path, model, ids(100, 15)) == {"item": [2, 1]}
 
 
+def test_flat_ids_take_the_bags_of_the_lookup_that_has_as_many(tmp_path):
+    def forward(model, age, items, offsets):
+        return model.age(age), model.item(items, offsets, model.weights[items])
+
+    model = Calling(forward, **dict(Eager().named_children()), weights=nn.Parameter(torch.ones(50)))
+    with record(model, tmp_path) as recorder:
+        for batch in [*PASSES, {"age": [0, 0], "item": [[], [1, 2]]}]:  # the last has as many ids as queries
+            recorder.batch(user=range(len(batch["age"])))
+            model(*inputs(batch))
+    assert reads(tmp_path)["weights"] == reads(tmp_path)["item"] == [*LOOKUPS["item"], [], [1, 2]]
+
+
 def test_a_table_that_dense_layers_compute(tmp_path):
     model = Calling(lambda model, rows: model.mlp(model.item.weight)[rows], item=nn.Embedding(9, 2))
     model.mlp = nn.Sequential(nn.Linear(2, 2), nn.ReLU())
