@@ -81,6 +81,22 @@ rules:
     rationale: &fifth >-
       Watching the accesses should not remove more than a fifth of an attacker's errors.
       No authority sets a limit; this one is the tool's own.
+  - attack: sensitive_attribute
+    metric: worst_group_advantage
+    max: 0.3
+    severity: high
+    tolerance: 0.02
+    rationale: >-
+      An average over groups can hide one group whose members are all recognised.
+      No authority sets a limit; this one is the tool's own.
+  - attack: sensitive_attribute
+    metric: tpr_at_1pct_fpr
+    max: 0.05
+    severity: high
+    tolerance: 0.01
+    rationale: >-
+      An observer who wrongly flags 1% of other people should find few of any group; guessing finds 1%.
+      No authority sets a limit; this one is the tool's own.
   - attack: reidentification
     metric: advantage
     max: 0.2

@@ -82,6 +82,24 @@ rules:
     rationale: >-
       Watching the accesses should not remove more than a tenth of an attacker's errors.
       No authority sets a limit; this one is the tool's own.
+  - attack: sensitive_attribute
+    metric: worst_group_advantage
+    max: 0.2
+    severity: high
+    required: true
+    tolerance: 0.01
+    rationale: >-
+      An average over groups can hide one group whose members are all recognised.
+      No authority sets a limit; this one is the tool's own.
+  - attack: sensitive_attribute
+    metric: tpr_at_1pct_fpr
+    max: 0.03
+    severity: high
+    required: true
+    tolerance: 0.01
+    rationale: >-
+      An observer who wrongly flags 1% of other people should find few of any group; guessing finds 1%.
+      No authority sets a limit; this one is the tool's own.
   - attack: reidentification
     metric: advantage
     max: 0.09

@@ -1,0 +1,19 @@
+"""One seeded trace of each kind in the benchmarks: every signal is found, and none where there is none."""
+
+import pytest
+
+from benchmarks.inference_alarms import EVASIONS, SCENARIOS, finding
+
+UNDECIDED = {"shuffled, 5% minority", "faint tastes", "two shifts"}
+"""Too few users to decide, or a secret that the audit bounds but does not search for."""
+
+
+@pytest.mark.parametrize("name", SCENARIOS | EVASIONS)
+def test_a_leak_fails_its_rule_and_a_sound_trace_passes(name):
+    attack, scenario = (SCENARIOS | EVASIONS)[name]
+    found = finding(attack, scenario, seed=0)
+    if scenario.leaks:
+        status = next(check.status for check in found.checks if check.rule.metric == scenario.metric)
+        assert status == "fail" or (name in UNDECIDED and status == "inconclusive")
+    else:
+        assert found.status == "pass" or (name in UNDECIDED and found.status == "inconclusive")
