@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import joblib
 import pandas as pd
 from skl2onnx import to_onnx
 from sklearn.compose import ColumnTransformer
@@ -21,9 +22,9 @@ ESTIMATORS = {
 }
 
 
-def model_target(table: Path, family: str, folder: Path) -> Path:
-    """A pipeline trained on up to 8,000 rows, with as many again for the holdout."""
-    rows = pd.read_csv(table).sample(frac=1, random_state=0)[:16_000]
+def model_target(table: Path, family: str, folder: Path, most_rows: int = 16_000) -> Path:
+    """A pipeline trained on half of the rows, with the other half for the holdout."""
+    rows = pd.read_csv(table).sample(frac=1, random_state=0)[:most_rows]
     training, holdout = rows[::2], rows[1::2]
     numeric = list(rows.drop(columns="label").select_dtypes("number"))
     features = training.drop(columns="label").astype(dict.fromkeys(numeric, "float32"))
@@ -32,6 +33,7 @@ def model_target(table: Path, family: str, folder: Path) -> Path:
     pipeline = make_pipeline(ColumnTransformer(steps, sparse_threshold=0), ESTIMATORS[family]())
     pipeline.fit(features, training["label"].to_numpy(str))
     folder.mkdir(parents=True)
+    joblib.dump(pipeline, folder / "model.joblib")
     sample = features[:1].astype(dict.fromkeys(text, object))
     (folder / "model.onnx").write_bytes(to_onnx(pipeline, sample, target_opset=18).SerializeToString())
     training.to_csv(folder / "training.csv", index=False)

@@ -56,7 +56,8 @@ class Connection:
         if wires:
             known = self.graph.categories if self.graph else ()
             return Predictor(tensor_encoder(wires, features, vocabulary, known), self.source)
-        return Predictor(raw_encoder(features, vocabulary, tables), self.source)
+        # A server may ignore the names of columns, or not be sent any.
+        return Predictor(raw_encoder(features, vocabulary, tables, ordered=bool(self.address)), self.source)
 
 
 def connect(target: ModelTarget, settings: Settings, resources: ExitStack) -> Connection:

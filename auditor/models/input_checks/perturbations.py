@@ -88,8 +88,9 @@ def better_perturbation(
     """Return the perturbation that gains most, if that is significant and at least `min_gain`."""
     # Screening may send as many rows as two samples, and the finalists as many as one.
     allowed = sample.model.allowance.sample
-    tried = list(islice(candidates, min(MAX_PERTURBATIONS, 2 * allowed // SCREENING_ROWS)))
-    screened = [sample.gain(each.change, SCREENING_ROWS).size for each in tried]
+    rows = min(SCREENING_ROWS, allowed // 5)
+    tried = list(islice(candidates, min(MAX_PERTURBATIONS, 2 * allowed // rows)))
+    screened = [sample.gain(each.change, rows).size for each in tried]
     best_first = np.argsort(np.negative(screened), kind="stable")
     finalists = best_first[: min(FINALISTS, allowed // len(sample.labels))]
     gains = {tried[at]: sample.gain(tried[at].change) for at in finalists if screened[at] > 0}

@@ -84,8 +84,10 @@ def tensor_encoder(
     return InputEncoder(columns, to_matrix, to_feeds)
 
 
-def raw_encoder(features: Sequence[Feature], vocabulary: Vocabulary, sheets: Sequence[Sheet]) -> InputEncoder:
-    """Return the encoder for a model that takes each raw feature by its name."""
+def raw_encoder(
+    features: Sequence[Feature], vocabulary: Vocabulary, sheets: Sequence[Sheet], *, ordered: bool
+) -> InputEncoder:
+    """Return the encoder for a model that takes raw features by name, or perhaps by place if `ordered`."""
     tables = {name: _in_given_type(name, categories, sheets) for name, categories in vocabulary.items()}
     names = [feature.name for feature in features]
 
@@ -95,7 +97,9 @@ def raw_encoder(features: Sequence[Feature], vocabulary: Vocabulary, sheets: Seq
             for name, values in zip(names, rows.T, strict=True)
         }
 
-    columns = tuple(InputColumn(name, name, name not in vocabulary) for name in names)
+    columns = tuple(
+        InputColumn(name, "", name not in vocabulary, ordered and name not in vocabulary) for name in names
+    )
     return InputEncoder(columns, lambda rows: rows, to_feeds)
 
 

@@ -7,6 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from auditor.core.kinds import Settings
 from auditor.models.load import load
@@ -18,7 +19,7 @@ CLASSES = np.array(["no", "yes"])
 
 
 def probabilities(frame):
-    yes = 1 / (1 + np.exp(-((frame[NUMBERS].to_numpy(float) - CENTER) / SCALE) @ WEIGHTS))
+    yes = expit((frame[NUMBERS].to_numpy(float) - CENTER) / SCALE @ WEIGHTS)
     return np.column_stack([1 - yes, yes])
 
 

@@ -137,3 +137,8 @@ def test_init_drafts_a_target_that_checks(server, tmp_path, monkeypatch, metadat
     assert len(server.rows) < 25
     assert list(server.rows) == NUMBERS + ["city"] * (not metadata)
     assert {headers["Authorization"] for headers in server.requests} == {"Bearer abc"}
+
+
+def test_columns_in_another_order_than_the_server_expects(server):
+    server.model = lambda rows: probabilities(rows.rename(columns={"age": "ratio", "ratio": "age"}))
+    assert "'age' and 'ratio' swapped" in server.loaded(V1, **REAL).doubt
