@@ -45,6 +45,25 @@ def names_read(node: NodeProto) -> set[str]:
     return set(node.input).union(*inner) - {""}
 
 
+def running_order(graph: GraphProto) -> list[NodeProto]:
+    """Return the nodes, each after those that it reads. Quantisers leave loops ahead of their inputs."""
+    pending = {name for node in graph.node for name in node.output}
+    ordered: list[NodeProto] = []
+    waiting = list(graph.node)
+    while waiting:
+        later = []
+        for node in waiting:
+            if pending.isdisjoint(names_read(node)):
+                ordered.append(node)
+                pending.difference_update(node.output)
+            else:
+                later.append(node)
+        if len(later) == len(waiting):  # a cycle, which the runtime refuses
+            return ordered + later
+        waiting = later
+    return ordered
+
+
 def _walk(
     graph: GraphProto,
     stored: dict[str, tuple[str, TensorProto]],
@@ -53,7 +72,7 @@ def _walk(
 ) -> Iterator[GraphLookup]:
     stored = stored | {tensor.name: (tensor.name, tensor) for tensor in graph.initializer}
     varying = varying - {tensor.name for tensor in graph.initializer}
-    for node in graph.node:
+    for node in running_order(graph):
         read = names_read(node)
         if read & varying:
             for place in (0,) if node.op_type in GATHERS else OTHER_READERS.get(node.op_type, ()):

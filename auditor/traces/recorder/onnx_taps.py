@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from onnx import GraphProto, NodeProto, ValueInfoProto, helper
 
-from auditor.core.onnx_lookups import GATHERS, GraphLookup, names_read, subgraphs
+from auditor.core.onnx_lookups import GATHERS, GraphLookup, names_read, running_order, subgraphs
 from auditor.traces.recorder.lookups import refusal
 
 ELEMENTWISE = ("Mul", "Identity", "Cast", "CastLike", "DequantizeLinear")
@@ -62,8 +62,7 @@ def _add_output(graph: GraphProto, operator: str, value: str) -> str:
 
 def _pooling_loop(graph: GraphProto, gather: NodeProto) -> NodeProto | None:
     vectors = set(gather.output)
-    node: NodeProto
-    for node in graph.node:
+    for node in running_order(graph):
         if node.op_type == "Loop" and vectors & names_read(node):
             return node
         if node.op_type in ELEMENTWISE and vectors & set(node.input):

@@ -102,7 +102,9 @@ def _load(path: Path) -> onnx.ModelProto:
         try:
             model = onnx.load(path, format="protobuf", load_external_data=False)
         except DecodeError:
-            raise InputError(Problem("not an ONNX file", path)) from None
+            model = onnx.ModelProto()
+    if not model.graph.output:
+        raise InputError(Problem("not an ONNX file", path))
     try:
         return inliner.inline_local_functions(model) if model.functions else model
     except (onnx.checker.ValidationError, RuntimeError) as error:

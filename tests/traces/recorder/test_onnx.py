@@ -5,6 +5,7 @@ import onnxruntime
 import pytest
 import torch
 from onnx import parser, save
+from onnxruntime.quantization import quantize_dynamic
 from torch import nn
 
 from auditor import InputError, check, protect, record
@@ -44,6 +45,12 @@ def test_the_trace_equals_the_lookups_of_an_exported_model(tmp_path, dynamo):
     np.testing.assert_array_equal(outputs, onnxruntime.InferenceSession(path).run(None, feed(*inputs(batch))))
     files = b"".join(file.read_bytes() for file in sorted(tmp_path.glob("model.onnx*")))
     assert read_recordings([tmp_path / "events.parquet"])[0].model_sha256 == hashlib.sha256(files).hexdigest()
+
+    quantize_dynamic(path, tmp_path / "small.onnx", ["Gather"], extra_options={"EnableSubgraph": True})
+    with record(tmp_path / "small.onnx", tmp_path / "small") as recorder:
+        for batch in PASSES:
+            recorder.run(feed(*inputs(batch)))
+    assert reads(tmp_path / "small") == LOOKUPS
 
 
 @pytest.mark.parametrize("dynamo", [False, True])
