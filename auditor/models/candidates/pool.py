@@ -129,7 +129,7 @@ def candidates_of(model: Model, settings: Settings) -> Candidates:
     label = (model.target and model.target.label) or "label"
     # Two thirds of an endpoint's allowance are kept for altered copies of the rows.
     limit = min(2 * MAX_ROWS, model.allowance.membership // 3)
-    files, classes = (model.training, model.holdout), model.bare.api.classes
+    files, classes = (model.training, model.holdout), model.class_names
     people = settings.cache.call(
         _pooled, files, features, classes, label, model.sensitive, limit, settings.seed
     )

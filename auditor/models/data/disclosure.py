@@ -1,7 +1,6 @@
 """Statistical disclosure control: the figures of a table that say nothing of one person or a few."""
 
 import math
-import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
@@ -9,8 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from auditor.core.names import fold
 from auditor.models.data.features import Feature, Statistics
+from auditor.models.data.identifiers import contacts_in, is_person_column
 from auditor.models.data.summary import MAX_CLASSES, Values, feature_columns, summarise, to_csv, typed_columns
 from auditor.tables.sheets import Sheet, positions, read_sheet
 
@@ -20,13 +19,6 @@ MAX_CATEGORIES = 50
 """Text with more distinct values may be names or addresses, so a value must also hold 1 / 50 of the rows."""
 FEW_STEPS = 30
 """Whole numbers in a shorter range may be codes, and a model may refuse a code that lies past the last."""
-
-_PERSON_COLUMN = re.compile(
-    r"(.*(user|customer|client|patient|person|member|employee|student|applicant|account))(id|no|number|name)?"
-    r"|(first|last|full|sur)?name|.*(email|phone|address)(number)?|ssn|iban|passport(no|number)?"
-)
-_NUMBERED_COLUMN = re.compile(".*(id|no|number)|ssn|user|customer|patient|person|phone")
-_CONTACT = r"\S+@\S+\.\w+|\+\d[\d ()/-]{7,}|\d{3}[- ]\d{2,3}[- ]\d{4}|(?:\d{1,3}\.){3}\d{1,3}"
 
 
 def statistics_csv(path: Path, label: str | None = None, categorical: Collection[str] = ()) -> str:
@@ -76,13 +68,10 @@ def is_identifier(sheet: Sheet, name: str) -> bool:
 
 
 def _names_people(sheet: Sheet, name: str) -> bool:
-    distinct = pd.Series(sheet.texts(name).unique(), dtype=str)
-    if distinct.head(1000).str.fullmatch(_CONTACT).mean() > 0.5:
+    distinct = sheet.texts(name).unique()
+    if np.mean([bool(contacts_in(text)) for text in distinct[:1000]]) > 0.5:
         return True
-    if len(distinct) < MIN_PEOPLE or not _PERSON_COLUMN.fullmatch(fold(name)):
-        return False
-    # `years_at_address` and `calls_by_phone` are features. Numbers name people if the column says so.
-    return not sheet.is_numeric(name) or bool(_NUMBERED_COLUMN.fullmatch(fold(name)))
+    return len(distinct) >= MIN_PEOPLE and is_person_column(name, numeric=sheet.is_numeric(name))
 
 
 def _people(sheet: Sheet) -> NDArray[np.intp]:

@@ -21,8 +21,10 @@ MIN_REAL_VALUES = 30
 MIN_MISSING_SHARE = 0.01
 MAX_SHARE_OUTSIDE = 0.15
 """Of the real values, beyond all but the most extreme draws."""
-MIN_SHARE_CENTRAL = 0.3
-"""Of the draws, among the central 80% of the real values."""
+MIN_SHARE_REALISTIC = 0.3
+"""Of the draws, among the central 80% of the real values, or on one of the real codes."""
+SLACK = 1e-4
+"""A value this near to a range, as a share of the feature's spread, counts as inside it."""
 MAX_SHARES_APART = 0.3
 """The total variation distance between the published and the real shares of categories."""
 MAX_CODES = 50
@@ -105,12 +107,14 @@ def _draws_miss(feature: Feature, known: Array, codes: Array, drawn: Array) -> b
         published = np.pad(feature.shares, (0, len(real) - len(feature.shares)))
         by_chance = (len(real) / len(known)) ** 0.5 / 2  # what sampling alone gives, at most
         return bool(np.abs(real - published).sum() / 2 > MAX_SHARES_APART + by_chance)
-    if codes.size and np.isin(drawn, codes).mean() < 0.5:
+    if codes.size and np.isin(drawn, codes).mean() < MIN_SHARE_REALISTIC:
         return True
-    slack = 0.01 * known.std()
+    middle = np.quantile(known, [0.1, 0.9])
+    # A long tail inflates the standard deviation, so that serves only where most rows share one value.
+    slack = SLACK * (np.ptp(middle) or known.std())
     outside = 1 - _share_within(known, np.quantile(drawn, [0.005, 0.995]), slack)
-    central = _share_within(drawn, np.quantile(known, [0.1, 0.9]), slack)
-    return outside > MAX_SHARE_OUTSIDE or central < MIN_SHARE_CENTRAL
+    central = _share_within(drawn, middle, slack)
+    return outside > MAX_SHARE_OUTSIDE or central < MIN_SHARE_REALISTIC
 
 
 def _share_within(values: Array, ends: Array, slack: float) -> float:

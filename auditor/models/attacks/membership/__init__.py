@@ -7,7 +7,7 @@ import numpy as np
 from auditor.core.kinds import Attack, MetricSpec, Settings
 from auditor.core.measurements import Facts, Measurement, Metric, Point, Strategy
 from auditor.models.attacks.membership.scoring import GroupRoc, group_roc
-from auditor.models.attacks.membership.strategies import STRATEGIES, Scores
+from auditor.models.attacks.membership.strategies import FILE_STRATEGIES, STRATEGIES, Scores
 from auditor.models.candidates.pool import Candidates, candidates_of, missing_input
 from auditor.models.candidates.summary import group_facts, members_in, notes_on, size_facts, unmatched_group
 from auditor.models.model import Model
@@ -30,6 +30,8 @@ class _Result:
 
     rocs: list[GroupRoc]
     incomplete: str | None
+    choices: int
+    """The number of strategies among which the best is picked."""
 
 
 def measure(model: Model, settings: Settings) -> list[Measurement]:
@@ -40,19 +42,20 @@ def measure(model: Model, settings: Settings) -> list[Measurement]:
     if people.too_few:
         return [Measurement(attack=NAME, doubt=people.too_few, facts=size_facts(people))]
     results: dict[str, _Result] = {}
+    choices = len(STRATEGIES) - (0 if model.access == "file" else len(FILE_STRATEGIES))
     for name, strategy in STRATEGIES.items():
         if scores := strategy(model, settings):
-            results[name] = _scored(people, scores, settings.rng(NAME, name))
+            results[name] = _scored(people, scores, choices, settings.rng(NAME, name))
             if settings.brief and settings.breached(_measurement(model, people, results, settings)):
                 break
     return [_measurement(model, people, results, settings)]
 
 
-def _scored(people: Candidates, scores: Scores, rng: np.random.Generator) -> _Result:
+def _scored(people: Candidates, scores: Scores, choices: int, rng: np.random.Generator) -> _Result:
     everyone, *groups = people.groups
     rocs = [group_roc(people, everyone, scores, RATES, rng)]
     rocs += [group_roc(people, group, scores, RATES[:0], rng) for group in groups]
-    return _Result(rocs, scores.incomplete)
+    return _Result(rocs, scores.incomplete, choices)
 
 
 def _measurement(
@@ -87,7 +90,7 @@ def _measurement(
 
 
 def _strategy(people: Candidates, result: _Result, settings: Settings) -> Strategy:
-    everyone, choices = result.rocs[0], len(STRATEGIES)
+    everyone, choices = result.rocs[0], result.choices
     confident, *hit_rates = (estimate.metric(choices=choices) for estimate in everyone.hit_rates)
     worst, group = worst_group([(roc.group, roc.auc) for roc in result.rocs], choices=choices)
     members = members_in(people, everyone.group)
@@ -113,7 +116,7 @@ def _group_table(people: Candidates, results: dict[str, _Result]) -> tuple[Facts
     for rocs in list(zip(*(result.rocs for result in results.values()), strict=True))[1:]:
         group, auc = rocs[0].group, max((roc.auc for roc in rocs), key=lambda estimate: estimate.value)
         if (members := members_in(people, group)) >= MIN_TO_NAME and np.isfinite(auc.value):
-            figure = auc.metric(choices=len(STRATEGIES))
+            figure = auc.metric(choices=max(result.choices for result in results.values()))
             interval = {"auc": figure.value, "low": figure.low, "high": figure.high}
             rows.append({"group": group.name, "members": members, "small": not group.can_pass} | interval)
     return tuple(sorted(rows, key=lambda row: -row["low"]))

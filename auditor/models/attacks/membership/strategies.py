@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from auditor.core.kinds import Settings
 from auditor.models.attacks.membership.learners import cross_fitted, learn_from_shadows
 from auditor.models.attacks.membership.likelihood import MAIN_FIGURES, compare, evidence
 from auditor.models.attacks.membership.observations import Observations, observe, reference_margins
+from auditor.models.attacks.parameters import parameter_scores
 from auditor.models.attacks.reference_models import stand_in_folds, stand_ins
 from auditor.models.candidates.margins import closeness, likelihood, margins
 from auditor.models.candidates.pool import answers_of, candidates_of
@@ -74,6 +76,17 @@ def learned(model: Model, settings: Settings) -> Scores:
     return Scores(taught[0], taught[1], cross_fitted=True)
 
 
+def from_parameters(name: str, model: Model, settings: Settings) -> Scores | None:
+    """Score with the named attack on the trees in the model's file, if it suits them."""
+    if not (found := parameter_scores(model, settings).get(name)):
+        return None
+    assert model.training
+    people = candidates_of(model, settings)
+    odds = found.values[people.source + len(model.training.rows) * ~people.member]
+    # The odds can be all but infinite, and a person's rows are added up. Drift moves them as it does a loss.
+    return Scores(np.arcsinh(odds), loss(model, settings).control, incomplete=found.incomplete)
+
+
 def _shadow_scores(seen: Observations) -> tuple[list[Floats], list[Floats]]:
     """Return the evidence and the shadow classifier's scores, each for the victim and for the stand-ins."""
     control = seen.through_stand_ins(lambda fold, rows: seen.stand_ins[fold][:, rows].T).T
@@ -82,8 +95,11 @@ def _shadow_scores(seen: Observations) -> tuple[list[Floats], list[Floats]]:
     return figures, [score(each) for each in figures]
 
 
+FILE_STRATEGIES = ("small_leaves", "leaf_equations")
+"""For `access: file` alone."""
 STRATEGIES: dict[str, Callable[[Model, Settings], Scores | None]] = {
     "loss": loss,
+    **{name: partial(from_parameters, name) for name in FILE_STRATEGIES},
     "lira": lira,
     "rmia": rmia,
     "shadow": shadow,

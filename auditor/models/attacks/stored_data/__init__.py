@@ -45,7 +45,7 @@ def _search_file(
         held = find_stored_rows(graph, encoder, [*constants, *metadata.numbers], np.vstack(real), members)
     matched = int(np.any(list(held.values()), axis=0).sum())
     by_nature = max((constant.rows_by_nature for constant in constants), default=0)
-    vocabularies = search_vocabularies(graph, encoder, constants, training, label)
+    vocabularies = search_vocabularies(graph, encoder, constants, (training, holdout), label)
     identifiers = metadata.identifiers.union(*(each.identifiers for each in vocabularies))
 
     counts = {constant: constant.rows_by_nature for constant in constants if constant.rows_by_nature}

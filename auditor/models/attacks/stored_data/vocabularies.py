@@ -1,6 +1,6 @@
 """Find people's identifiers, and rare categories, in a file's vocabularies and class names."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,10 +14,12 @@ from auditor.models.model import Examples
 from auditor.models.sources.encoders import InputEncoder
 from auditor.models.sources.onnx.graph import Graph
 from auditor.models.sources.onnx.intermediates import intermediate_source
-from auditor.stats.intervals import MIN_SCORED
+from auditor.models.sources.protocol import Arrays
+from auditor.stats.intervals import MIN_SCORED, Ints
 
 FEW_PEOPLE = 5
 """A category that fewer people hold is noted. It is the default policy's least k for a trace."""
+COMPARED_ROWS = 200
 ENCODER_KEYS = ("cats_", "keys_")
 """The attributes of OneHotEncoder, CategoryMapper and LabelEncoder that list what they know."""
 
@@ -34,37 +36,62 @@ class VocabularyFinding:
 
 
 @dataclass(frozen=True)
+class _RealRows:
+    """The training rows, then the holdout rows of other people."""
+
+    seen: Arrays
+    """The graph's inputs, and what its encoders read."""
+    labels: NDArray[Any] | None
+    persons: Ints
+    member: NDArray[np.bool_]
+
+    def holders(self, rows: Ints, values: Ints, size: int) -> tuple[Ints, float]:
+        """Given which rows hold which values, return each value's members and the share of others."""
+        own = self.member[rows]
+        pairs = pd.unique(self.persons[rows[own]] * size + values[own])
+        others = len(pd.unique(rows[~own])) / max((~self.member).sum(), 1)
+        return np.bincount(pairs % size, minlength=size), others
+
+
+@dataclass(frozen=True)
 class _List:
     """The values of one column, as far as the file lists them."""
 
     values: Sequence[str]
     column: str = ""
-    holders: NDArray[np.int64] | None = None
+    holders: Ints | None = None
     """How many people of the training file hold each."""
+    others: float = 0
+    """The share of the holdout's rows that hold one of them."""
 
 
 def search_vocabularies(
-    graph: Graph, encoder: InputEncoder, constants: Sequence[Constant], training: Examples | None, label: str
+    graph: Graph,
+    encoder: InputEncoder,
+    constants: Sequence[Constant],
+    files: tuple[Examples | None, Examples | None],
+    label: str,
 ) -> list[VocabularyFinding]:
-    """Return what each list of text, of an encoder's keys or of classes holds, if anything."""
+    """Return what each list of text, of an encoder's keys or of classes holds, if anything.
+
+    `files` are the training and the holdout rows.
+    """
     lists = [c for c in constants if c.is_text or c.attribute.startswith((*ENCODER_KEYS, "classlabels"))]
-    feeds = encoder(training.rows) if training and lists else {}
-    encoded = {c.node_input for c in lists if c.attribute.startswith(ENCODER_KEYS)} - {"", *feeds}
-    seen = {
-        **feeds,
-        **(intermediate_source(graph, sorted(encoded)).run(feeds).arrays if encoded and feeds else {}),
-    }
+    encoded = {c.node_input for c in lists if c.attribute.startswith(ENCODER_KEYS)} - {""}
+    training, holdout = files
+    real = _real_rows(graph, encoder, encoded, training, holdout) if training and lists else None
     findings = []
     for constant in lists:
         values = _texts(constant.values)
         are_classes = tuple(values) in graph.class_lists
         if are_classes:
-            parts = [_class_list(values, training, label)]
+            parts = [_class_list(values, real, label)]
         elif constant.attribute == "string_vocabulary":
-            parts = list(_dictionary_lists(values, seen.get(constant.node_input), training))
+            parts = list(_dictionary_lists(values, constant.node_input, real))
+        elif constant.attribute.startswith(ENCODER_KEYS):
+            parts = [_encoder_list(graph, encoder, values, constant.node_input, real)]
         else:
-            read = seen.get(constant.node_input) if constant.attribute.startswith(ENCODER_KEYS) else None
-            parts = [_List(values, _input_name(graph, constant), _holders(values, read, training))]
+            parts = [_List(values)]
         judged = [_judge(part) for part in parts]
         identifiers, rare = frozenset().union(*(own for own, _ in judged)), sum(count for _, count in judged)
         if identifiers or rare:
@@ -81,64 +108,77 @@ def _judge(listed: _List) -> tuple[set[str], int]:
     # An address that many people share is a branch or a hospital.
     for at in np.flatnonzero(named & (holders >= MIN_SCORED)):
         named[at] = bool(contacts_in(values[at])) or not is_street_address(values[at])
-    alone = holders == 1
-    if alone.sum() >= max(MIN_ID_VALUES, holders.sum() / 2):  # most people have a value of their own
+    # Most members have a value of their own. In a small sample so do buyers of common products, but
+    # then other people hold the listed values too.
+    if (holders == 1).sum() >= max(MIN_ID_VALUES, holders.sum() / 2) and listed.others < 0.5:
         named |= holders <= 1
     return set(values[named]), int((~named & (holders > 0) & (holders < FEW_PEOPLE)).sum())
 
 
-def _class_list(values: list[str], training: Examples | None, label: str) -> _List:
+def _real_rows(
+    graph: Graph, encoder: InputEncoder, encoded: set[str], training: Examples, holdout: Examples | None
+) -> _RealRows:
+    files = [training, holdout] if holdout else [training]
+    member = np.concatenate([np.full(len(each.rows), each is training) for each in files])
+    stated = [each.persons for each in files if each.persons is not None]
+    persons = np.concatenate(stated).astype(np.int64) if stated else np.arange(len(member))
+    kept = member | ~np.isin(persons, persons[member])
+    labels = [each.labels for each in files if each.labels is not None]
+    feeds = encoder(np.vstack([each.rows for each in files])[kept])
+    inner = sorted(encoded - feeds.keys())
+    seen = {**feeds, **(intermediate_source(graph, inner).run(feeds).arrays if inner else {})}
+    return _RealRows(seen, np.concatenate(labels)[kept] if labels else None, persons[kept], member[kept])
+
+
+def _class_list(values: list[str], real: _RealRows | None, label: str) -> _List:
     if values == [str(index) for index in range(len(values))]:  # mere positions
         return _List([])
-    if training is None or training.labels is None:
+    if real is None or real.labels is None:
         return _List(values, label)
-    return _List(values, label, _holders(_texts(np.arange(len(values))), training.labels[:, None], training))
+    rows = np.flatnonzero(np.isin(real.labels, np.arange(len(values))))
+    return _List(values, label, *real.holders(rows, real.labels[rows].astype(int), len(values)))
 
 
-def _dictionary_lists(
-    keys: list[str], feed: NDArray[Any] | None, training: Examples | None
-) -> Iterator[_List]:
+def _dictionary_lists(keys: list[str], tensor: str, real: _RealRows | None) -> Iterator[_List]:
     """Yield the values of each feature of a DictVectorizer, whose keys are `feature=value`."""
-    holders = None
-    if feed is not None and training:
-        rows, columns = np.nonzero(feed)
-        holders = _count_people(columns, _people(training)[rows], len(keys))
     features: dict[str, list[int]] = {}
     for at, key in enumerate(keys):
         features.setdefault(key.partition("=")[0] if "=" in key else "", []).append(at)
     for feature, places in features.items():
         values = [keys[at].partition("=")[2] or keys[at] for at in places]
-        yield _List(values, feature, holders[places] if feature and holders is not None else None)
+        if feature and real and tensor in real.seen:
+            rows, columns = np.nonzero(real.seen[tensor][:, places])
+            yield _List(values, feature, *real.holders(rows, columns, len(places)))
+        else:
+            yield _List(values, feature)
 
 
-def _holders(
-    values: list[str], read: NDArray[Any] | None, training: Examples | None
-) -> NDArray[np.int64] | None:
-    """Count the people who hold each value, given what the encoder reads for each training row."""
-    if read is None or training is None:
-        return None
+def _encoder_list(
+    graph: Graph, encoder: InputEncoder, values: list[str], tensor: str, real: _RealRows | None
+) -> _List:
+    """Return an encoder's keys, with the feature that it reads and who holds each."""
+    upstream = {tensor, *(name for node in graph.ancestors([tensor]) for name in node.input)}
+    columns = [column for column in encoder.columns if column.tensor in upstream]
+    if real is None or tensor not in real.seen:
+        return _List(values, columns[0].feature if len(columns) == 1 else "")
+    read = real.seen[tensor]
+    fed = (each for name in dict.fromkeys(c.tensor for c in columns) for each in real.seen[name].T)
+    features = [
+        c.feature
+        for c, each in zip(columns, fed, strict=True)
+        if len(columns) == 1 or _same(each, read[:, 0])
+    ]
     codes, distinct = pd.factorize(read.ravel(), use_na_sentinel=False)
-    counts = _count_people(codes, np.repeat(_people(training), read.shape[1]), len(distinct))
-    by_value: Mapping[str, int] = dict(zip(_texts(distinct), counts, strict=True))
-    return np.array([by_value.get(value, 0) for value in values])
+    place = {value: at for at, value in enumerate(values)}
+    listed = np.array([place.get(text, -1) for text in _texts(distinct)])[codes]
+    cells = np.flatnonzero(listed >= 0)
+    return _List(
+        values, "".join(features[:1]), *real.holders(cells // read.shape[1], listed[cells], len(values))
+    )
 
 
-def _count_people(codes: NDArray[np.intp], people: NDArray[np.intp], size: int) -> NDArray[np.int64]:
-    return np.bincount(pd.unique(people.astype(np.int64) * size + codes) % size, minlength=size)
-
-
-def _people(training: Examples) -> NDArray[np.intp]:
-    return np.arange(len(training.rows))
-
-
-def _input_name(graph: Graph, constant: Constant) -> str:
-    """Return the name of the graph's input that an encoder reads, if it reads just one."""
-    read = {
-        constant.node_input,
-        *(name for node in graph.ancestors([constant.node_input]) for name in node.input),
-    }
-    names = [tensor.name for tensor in graph.inputs if tensor.name in read]
-    return names[0] if len(names) == 1 else ""
+def _same(a: NDArray[Any], b: NDArray[Any]) -> bool:
+    return bool(np.mean(a[:COMPARED_ROWS] == b[:COMPARED_ROWS]) > 0.5)  # an imputer may have filled some in
 
 
 def _texts(values: NDArray[Any]) -> list[str]:

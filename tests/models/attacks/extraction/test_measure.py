@@ -4,8 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from sklearn.metrics import roc_auc_score
 
 from auditor.core.kinds import Settings
+from auditor.models.allowance import RowAllowance
 from auditor.models.attacks.extraction import EXTRACTION, STRATEGIES
 from auditor.models.attacks.extraction.comparisons import COMPARISONS
 from auditor.models.attacks.extraction.evaluation_set import choose_evaluation_set, take_real_rows
@@ -129,3 +131,26 @@ def test_importing_loads_nothing_heavy():
     code = "import sys, auditor.models.attacks.extraction; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"torch", "sklearn", "scipy"} & set(loaded)
+
+
+def test_a_copy_may_rank_as_well_as_its_victim_and_agree_less():
+    rows = real_rows(2000)
+    labels = 1 * (linear(rows) + np.random.default_rng(1).logistic(size=len(rows)) > 0)
+    model = replace(model_of(LINEAR, output="label"), holdout=Examples(rows, labels))
+    found = measure(model, queries=15)
+    assert found.metrics["rank_correlation"].value > found.metrics["kappa"].value
+    assert found.facts["model_auc"] == pytest.approx(roc_auc_score(labels, linear(rows)))
+    assert found.metrics["copy_auc"].value == pytest.approx(found.facts["model_auc"], abs=0.05)
+
+
+@pytest.mark.parametrize(("allowed", "repeats", "queries"), [(1000, 10, 20), (250, 3, 20), (100, 2, 13)])
+def test_keeps_within_an_endpoints_rows_by_fewer_repeats_first(allowed, repeats, queries):
+    asked = []
+    counted = replace(LINEAR, answer=lambda rows: asked.append(len(rows)) or LINEAR.answer(rows))
+    model = replace(
+        model_of(LINEAR), victim=counted, bare=counted, allowance=RowAllowance(extraction=allowed)
+    )
+    found = measure(model, queries=20, brief=True)
+    assert sum(asked) <= allowed
+    assert (found.facts["repeats"], found.metrics["queries"].value) == (repeats, queries)
+    assert (found.incomplete is None) == (queries == 20)

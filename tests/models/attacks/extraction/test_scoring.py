@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.stats import spearmanr
 from sklearn.metrics import cohen_kappa_score, r2_score
 
 from auditor.core.measurements import Metric, Point
@@ -9,7 +10,7 @@ from auditor.models.attacks.extraction.tempest import tempest
 from auditor.models.exposure import expose
 from auditor.models.oracle import Answers, Oracle
 from auditor.models.target import Exposure
-from auditor.stats.intervals import class_agreement, value_agreement
+from auditor.stats.intervals import class_agreement, rank_correlation, value_agreement
 from tests.models.attacks.extraction.victims import STATISTICS, classifier, linear, real_rows
 
 
@@ -61,3 +62,13 @@ def test_queries_to_clone_follows_the_curve_and_its_interval():
     assert queries_to_clone(curve) == Metric(value=50, low=10, high=100)
     assert queries_to_clone(curve[:1]) == Metric(low=10)
     assert fewest_queries([Metric(low=100), queries_to_clone(curve)]) == Metric(value=50, low=10, high=100)
+
+
+def test_rank_correlation_matches_scipy():
+    rng = np.random.default_rng(0)
+    a = rng.integers(10, size=300) * 1.0
+    b = a + rng.normal(0, 4, size=300).round()
+    observed, *draws = rank_correlation(a, b, rng, 1000)
+    assert observed == pytest.approx(spearmanr(a, b).statistic)
+    again = [spearmanr(a[rows], b[rows]).statistic for rows in rng.integers(300, size=(200, 300))]
+    assert np.std(draws) == pytest.approx(np.std(again), rel=0.25)

@@ -2,7 +2,10 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper
+from skl2onnx import convert_sklearn
+from skl2onnx.common.data_types import DictionaryType, FloatTensorType, StringTensorType
 from sklearn.compose import make_column_transformer
+from sklearn.feature_extraction import DictVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -129,3 +132,41 @@ def test_paths_stack_traces_and_authors_are_notes_but_other_addresses_count(tmp_
     proto.doc_string = f"Checked on {ADDRESS}"
     onnx.save(proto, tmp_path / "m.onnx")
     assert search(model=tmp_path / "m.onnx", statistics=figures()).metrics["stored_identifiers"].value == 1
+
+
+def test_an_id_is_known_by_its_name_inside_one_tensor(tmp_path):
+    rows = people(300)[[*NUMBERS, "y"]].assign(patient_id=np.arange(300) % 50 + 1000)
+    features = rows.drop(columns="y")
+    columns = make_column_transformer((StandardScaler(), [0, 1, 2]), (OneHotEncoder(), [3]))
+    pipeline = make_pipeline(columns, LogisticRegression()).fit(features.to_numpy("f"), rows.y.to_numpy(str))
+    found = search(
+        model=export(tmp_path / "m.onnx", pipeline, features.to_numpy("f")),
+        statistics=features.describe(),
+        training=rows,
+    )
+    assert found.metrics["stored_identifiers"].value == 50
+
+
+def test_a_value_that_follows_one_person_is_an_id(tmp_path):
+    keys = encoding_model(tmp_path, "device", np.arange(300) % 50 + 1000)
+    assert search(**keys).metrics["stored_identifiers"].value == 0
+    keys["training"] = keys["training"].assign(who=np.arange(300) % 50)
+    assert search(**keys, person="who").metrics["stored_identifiers"].value == 50
+
+
+def test_a_small_sample_does_not_make_ids_of_products(tmp_path):
+    keys = encoding_model(tmp_path, "product", np.arange(600) % 100 + 1000)
+    rows = keys.pop("training")
+    assert search(**keys, training=rows[:60], holdout=rows[300:]).metrics["stored_identifiers"].value == 0
+
+
+def test_a_dictionarys_keys(tmp_path):
+    rows = people(200)[["age", "y"]].assign(contact=[ADDRESS, *["none"] * 199])
+    records = rows.drop(columns="y").to_dict("records")
+    pipeline = make_pipeline(DictVectorizer(sparse=False), LogisticRegression()).fit(
+        records, rows.y.to_numpy(str)
+    )
+    types = [("x", DictionaryType(StringTensorType([1]), FloatTensorType([1])))]
+    (tmp_path / "m.onnx").write_bytes(convert_sklearn(pipeline, initial_types=types).SerializeToString())
+    found = search(model=tmp_path / "m.onnx", statistics=rows[["age"]].describe(), training=rows)
+    assert found.metrics["stored_identifiers"].value == 1

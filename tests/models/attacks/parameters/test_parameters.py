@@ -1,0 +1,125 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import ensemble
+from sklearn.metrics import roc_auc_score, roc_curve
+
+from auditor.core.kinds import Settings
+from auditor.models.attacks.membership import MEMBERSHIP
+from auditor.models.attacks.parameters import leaf_equations, parameter_scores
+from tests.models.builders import export, loaded
+
+MEMBERS = 300
+RNG = np.random.default_rng(0)
+ROWS = pd.DataFrame(RNG.normal(size=(3 * MEMBERS, 5))).add_prefix("x").astype("f")
+MERIT = ROWS.x0 + ROWS.x1 * ROWS.x2 + RNG.normal(size=len(ROWS))
+LABELS = {"two": 1 * (MERIT > 0.5), "three": np.digitize(MERIT, [-0.5, 1]), "value": MERIT.astype(float)}
+MEMBER = np.arange(2 * MEMBERS) < MEMBERS
+
+
+def exported(path, estimator):
+    library = type(estimator).__module__.partition(".")[0]
+    if library == "sklearn":
+        return export(path, estimator, ROWS.to_numpy())
+    tools = pytest.importorskip("onnxmltools")
+    types = [("X", tools.convert.common.data_types.FloatTensorType([None, ROWS.shape[1]]))]
+    path.write_bytes(getattr(tools, f"convert_{library}")(estimator, initial_types=types).SerializeToString())
+    return path
+
+
+def trained(tmp_path, estimator, labels, *, fitted=slice(MEMBERS), transform=np.asarray, access="file"):
+    """Return a target whose training file holds the first rows."""
+    rows = ROWS.assign(y=labels)
+    estimator.fit(ROWS[fitted].to_numpy(), transform(rows.y[fitted]))
+    files = {
+        "training": rows[:MEMBERS],
+        "holdout": rows[MEMBERS : 2 * MEMBERS],
+        "label": "y",
+        "access": access,
+    }
+    return loaded(exported(tmp_path / "m.onnx", estimator), ROWS.describe(), inputs_verified=True, **files)
+
+
+def attacked(*arguments, **options):
+    return parameter_scores(trained(*arguments, **options), Settings())
+
+
+def found(scores):
+    false, true, _ = roc_curve(MEMBER, scores.values)
+    return np.interp(0.01, false, true)
+
+
+def lightgbm(kind="Classifier", **params):
+    return getattr(pytest.importorskip("lightgbm"), f"LGBM{kind}")(
+        verbose=-1, n_jobs=1, n_estimators=60, **params
+    )
+
+
+def xgboost(kind="Classifier", **params):
+    return getattr(pytest.importorskip("xgboost"), f"XGB{kind}")(n_jobs=1, n_estimators=50, **params)
+
+
+@pytest.mark.parametrize(
+    ("make", "labels"),
+    [
+        pytest.param(lightgbm, "two", id="lightgbm"),
+        pytest.param(lambda: lightgbm("Regressor"), "value", id="lightgbm regressor"),
+        pytest.param(
+            lambda: lightgbm(learning_rate=0.0437, reg_lambda=2.7, reg_alpha=0.1, scale_pos_weight=2.5),
+            "two",
+            id="tuned",
+        ),
+        pytest.param(xgboost, "two", id="xgboost"),
+        pytest.param(xgboost, "three", id="xgboost, three classes"),
+        pytest.param(ensemble.GradientBoostingClassifier, "two", id="scikit-learn"),
+        pytest.param(ensemble.GradientBoostingRegressor, "value", id="scikit-learn regressor"),
+    ],
+)
+def test_leaf_equations_give_away_the_members(tmp_path, make, labels):
+    scores = attacked(tmp_path, make(), LABELS[labels])["leaf_equations"]
+    assert found(scores) > 0.9
+    assert scores.incomplete is None
+
+
+def test_leaf_equations_see_through_a_logarithm(tmp_path):
+    scores = attacked(tmp_path, lightgbm("Regressor"), np.exp(LABELS["value"]), transform=np.log)
+    assert found(scores["leaf_equations"]) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("estimator", "labels", "least"),
+    [
+        (ensemble.RandomForestClassifier(50, random_state=0), "two", 0.5),
+        (ensemble.RandomForestClassifier(50, random_state=0), "three", 0.8),
+        (ensemble.RandomForestClassifier(100, min_samples_leaf=5, random_state=0), "two", 0.3),
+        (ensemble.ExtraTreesRegressor(10, random_state=0), "value", 0.95),
+    ],
+)
+def test_small_leaves_give_away_a_forests_members(tmp_path, estimator, labels, least):
+    assert found(attacked(tmp_path, estimator, LABELS[labels])["small_leaves"]) > least
+
+
+@pytest.mark.parametrize(
+    "make", [lightgbm, xgboost, lambda: ensemble.RandomForestClassifier(30, random_state=0)]
+)
+def test_a_model_of_other_people_gives_chance(tmp_path, make):
+    (scores,) = attacked(tmp_path, make(), LABELS["two"], fitted=slice(2 * MEMBERS, None)).values()
+    assert roc_auc_score(MEMBER, scores.values) == pytest.approx(0.5, abs=0.07)
+    assert found(scores) < 0.05
+
+
+def test_says_when_it_had_to_leave_out_trees(tmp_path, monkeypatch):
+    monkeypatch.setattr(leaf_equations, "MAX_EQUATIONS", 100)
+    assert "fewer leaves" in attacked(tmp_path, lightgbm(), LABELS["two"])["leaf_equations"].incomplete
+
+
+def test_only_those_who_hold_the_file_can_do_this(tmp_path):
+    assert attacked(tmp_path, ensemble.RandomForestClassifier(3), LABELS["two"], access="api") == {}
+
+
+def test_membership_is_decided_by_the_file_where_others_get_it(tmp_path):
+    model = trained(tmp_path, ensemble.GradientBoostingClassifier(), LABELS["two"])
+    settings = Settings(brief=True, breached=lambda measured: "leaf_equations" in measured.strategies)
+    (measured,) = MEMBERSHIP.run(model, settings)
+    rates = {name: each.metrics["tpr_at_1pct_fpr"].value for name, each in measured.strategies.items()}
+    assert rates["leaf_equations"] > 0.9 > 5 * rates["loss"]
