@@ -26,6 +26,8 @@ MAX_TIMED_WIDTH = 256
 MAX_TIMED_READS = 64
 REPEATS = 5
 """The fastest run counts, as the others met the machine's load."""
+LAYER_CALLS = 200
+"""Small NumPy calls that take as long as a protected layer's checks and padding do in torch."""
 HASH_OPERATIONS = 100
 CALL_OPERATIONS = 250_000
 """What one hash and one round of small array calls cost, in multiply-adds of a large product, on an AMD EPYC.
@@ -44,7 +46,12 @@ class Work:
 
 def work_of(method: Method, rows: int, row_bytes: int, reads: float) -> Work:
     """Return the work of `QUERIES` queries that each pool `reads` rows of the table."""
-    width, reads = _width(row_bytes), max(reads, 1)
+    work = _reading(method, rows, row_bytes, max(reads, 1))
+    return Work(work.operations, work.seconds + _time_layer_calls())
+
+
+def _reading(method: Method, rows: int, row_bytes: int, reads: float) -> Work:
+    width = _width(row_bytes)
     if method == "linear_scan":
         timed = min(_power_of_two(rows), BLOCK_ROWS), min(width, MAX_TIMED_WIDTH)
         timed_reads = min(_power_of_two(reads), MAX_TIMED_READS)
@@ -80,6 +87,12 @@ def _power_of_two(number: float) -> int:
 
 
 # The timings are facts about the machine, so one process takes each only once.
+@cache
+def _time_layer_calls() -> float:
+    ids = np.arange(QUERIES)
+    return _fastest(lambda: [ids + 1 for _ in range(LAYER_CALLS)])
+
+
 @cache
 def _time_scan(rows: int, width: int, reads: int) -> float:
     table, base = np.ones((rows, width), np.float32), digit_base(rows)
