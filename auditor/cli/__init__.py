@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from auditor.cli import audits, inputs
+from auditor.cli import audits, harden, inputs
 from auditor.cli.terminal import guarded
 from auditor.core.threads import let_idle_threads_sleep
 
@@ -20,7 +20,7 @@ for command in (
     inputs.stats,
     inputs.check,
     audits.render,
-    inputs.harden,
+    harden.harden,
     inputs.schema,
 ):
     app.command()(guarded(command))

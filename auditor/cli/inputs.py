@@ -10,12 +10,11 @@ import typer
 
 from auditor.audit import overviews
 from auditor.cli import options, terminal
-from auditor.core.errors import InputError, Problem
+from auditor.core.errors import InputError
 from auditor.core.files import write_files
-from auditor.core.kinds import Settings
 from auditor.policy.policy import Policy
 from auditor.report.stored import Report
-from auditor.targets import read_target, target_schema
+from auditor.targets import target_schema
 
 Categorical = Annotated[str, typer.Option(metavar="COLUMN,...", help="Columns whose numbers are codes.")]
 TRAFFIC = (
@@ -121,25 +120,6 @@ def check(
             terminal.say(TRAFFIC.format_map(overview.facts))
         for warning in overview.warnings:
             terminal.say("  ", ("warning: ", "yellow"), warning)
-
-
-def harden(
-    target: Annotated[Path, typer.Argument(metavar="TARGET", help="A model target with training rows.")],
-    epsilon: Annotated[float, typer.Option(help="The privacy budget: smaller protects more.")],
-    out: options.Out = Path("hardened"),
-) -> None:
-    """Train a differentially private network on the target's training rows, with its own target.yaml."""
-    from auditor.models.mitigations.harden import harden as train
-
-    source = read_target(target)
-    with source.document.locating(), terminal.progress() as step:
-        if source.spec.kind != "model":
-            raise InputError(Problem("only a model can be trained again", key=("kind",)))
-        with source.kind.load(source.spec, Settings()) as model:
-            step("training")
-            files, summary = train(model, name=source.name, epsilon=epsilon, out=out)
-    _write_new(files)
-    terminal.say(summary)
 
 
 def schema(of: Annotated[Literal["target", "policy", "report"], typer.Argument()]) -> None:

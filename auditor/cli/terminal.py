@@ -14,7 +14,7 @@ from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
 from auditor.core.errors import InputError
-from auditor.core.report import Report
+from auditor.core.report import Finding, Report
 from auditor.report import Written
 from auditor.report.ordering import worst_first
 from auditor.report.standing import Standing, standings
@@ -105,8 +105,7 @@ def _summarise_target(stands: Standing, wording: Wording) -> None:
     for warning in target.overview.warnings:
         say("  ", ("warning: ", "yellow"), warning)
     for finding in (each for section in worst_first(stands.sections) for each in section.findings):
-        label = finding.status.replace("_", " ").upper()
-        say("  ", (f"{label:<13}", COLOURS.get(finding.status, "dim")), wording.say("headline", finding))
+        say_finding(finding, wording)
     if rests_on := wording.say("rests_on", stands):
         say("  ", (" " * 13 + rests_on, "dim"))
     if target.plan:
@@ -118,6 +117,12 @@ def _summarise_target(stands: Standing, wording: Wording) -> None:
             wording.say("plan_outcome", target.plan),
         )
     say("")
+
+
+def say_finding(finding: Finding, wording: Wording) -> None:
+    """Print a finding's status and headline."""
+    label = finding.status.replace("_", " ").upper()
+    say("  ", (f"{label:<13}", COLOURS.get(finding.status, "dim")), wording.say("headline", finding))
 
 
 def list_written(written: Written) -> None:

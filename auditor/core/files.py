@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -35,10 +35,16 @@ def sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def require_new(paths: Iterable[Path]) -> None:
+    """Raise `InputError` if any of these files exists."""
+    if taken := [path for path in paths if path.exists()]:
+        raise InputError(*(Problem("already exists; move it, or choose another --out", p) for p in taken))
+
+
 def write_files(contents: Mapping[Path, bytes], *, overwrite: bool) -> None:
     """Write all files or none: each is written under a temporary name before any is replaced."""
-    if not overwrite and (taken := [path for path in contents if path.exists()]):
-        raise InputError(*(Problem("already exists; move it, or choose another --out", p) for p in taken))
+    if not overwrite:
+        require_new(contents)
     drafts = {path: path.with_name(f".{path.name}.{os.getpid()}.part") for path in contents}
     try:
         for path, draft in drafts.items():

@@ -13,6 +13,7 @@ from auditor.models.attacks.stored_data import STORED_DATA
 from auditor.models.guards import guarded_attack, guarded_mitigation
 from auditor.models.mitigations import outputs
 from auditor.models.mitigations.dp_training import DP_TRAINING
+from auditor.models.mitigations.regularisation import REGULARISATION
 from auditor.models.model import Model
 from auditor.models.overview import overview
 from auditor.models.target import ModelTarget
@@ -54,6 +55,7 @@ MODEL = Kind(
         map(
             guarded_mitigation,
             (
+                REGULARISATION,
                 outputs.ROUNDING,
                 outputs.LABELS_ONLY,
                 outputs.NOISY_BOUNDARY,

@@ -73,8 +73,8 @@ class Exposure(Record):
 
     output: Literal["probabilities", "label", "value"] | None = None
     """By default, all that the model gives."""
-    decimals: int | None = Field(None, ge=0, le=15)
-    """Probabilities, or a regressor's values, are rounded to this many decimals."""
+    decimals: int | None = Field(None, ge=-15, le=15)
+    """Probabilities, or a regressor's values, are rounded to this many decimals: -2 is to hundreds."""
     query_limit: int | None = Field(None, ge=1)
     """The most queries that one account may ever make."""
     boundary_noise: BoundaryNoise | None = None

@@ -1,6 +1,6 @@
 """Apply each mitigation, attack again, and report its effect, its cost and a plan."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
 from typing import Any
 
@@ -10,7 +10,7 @@ from auditor.core.report import OPEN, Concern, Effect, Finding, MitigationResult
 from auditor.policy.verdict import concerns
 from auditor.remediation.plan import Planner
 from auditor.remediation.search import Chain, Link, Rerun, Search
-from auditor.remediation.standing import Standing, Topic, topic_of
+from auditor.remediation.topics import Topic, TopicState, topic_of
 
 
 def remediate(
@@ -27,13 +27,16 @@ def remediate(
     if not topics:
         return (), None
     wanted = {each.name: [topic for topic in topics if topic.attack in each.attacks] for each in mitigations}
-    tried = {m.name: list(search.attempts(m, (), wanted[m.name], deployable_only=False)) for m in mitigations}
-    closes = {name: {topic for _, closed in own for topic in closed} for name, own in tried.items()}
+
+    def alone(mitigation: Mitigation[Loaded]) -> Iterator[tuple[Candidate[Loaded], set[Topic]]]:
+        return search.attempts(mitigation, (), wanted[mitigation.name], deployable_only=False)
+
+    closes = {each.name: {topic for _, closed in alone(each) for topic in closed} for each in mitigations}
     chain = Planner(search, mitigations, closes, concern_of).cheapest_chain()
     results = []
-    for mitigation in mitigations:
+    for mitigation in mitigations:  # only now, as a second seed may have overturned a narrow pass
         name = mitigation.name
-        trials = tuple(_trial(search, Link(mitigation, each), wanted[name]) for each, _ in tried[name])
+        trials = tuple(_trial(search, Link(mitigation, each), wanted[name]) for each, _ in alone(mitigation))
         advice = mitigation.unmeasurable(loaded) if wanted[name] else None
         if trials or advice:
             results.append(
@@ -44,8 +47,8 @@ def remediate(
 
 def _curable(search: Search[Loaded], chain: Chain[Loaded]) -> list[Topic]:
     """Return the open topics, but for those whose input needs mending before a mitigation can help."""
-    standings = search.standings(chain)
-    return [topic for topic, own in standings.items() if Standing.CLOSED < own < Standing.DOUBTFUL]
+    states = search.states(chain)
+    return [topic for topic, own in states.items() if TopicState.CLOSED < own < TopicState.DOUBTFUL]
 
 
 def _trial(search: Search[Loaded], link: Link[Loaded], wanted: Sequence[Topic]) -> Trial:

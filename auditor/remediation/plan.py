@@ -8,7 +8,7 @@ from typing import Generic
 from auditor.core.kinds import Loaded, Mitigation
 from auditor.core.report import CONCERNS, Concern
 from auditor.remediation.search import Chain, Link, Search
-from auditor.remediation.standing import Standing, Topic
+from auditor.remediation.topics import Topic, TopicState
 
 Way = tuple[int, ...]
 """One mitigation, or two in a row, by their places in the list that runs from cheap to costly."""
@@ -36,10 +36,10 @@ class Planner(Generic[Loaded]):
             if self.search.confirm(chain):
                 return chain
 
-    def _open(self, chain: Chain[Loaded], concern: Concern, at_least: Standing) -> list[Topic]:
+    def _open(self, chain: Chain[Loaded], concern: Concern, at_least: TopicState) -> list[Topic]:
         attacks = [attack for attack, own in self.concern_of.items() if own == concern]
-        standings = self.search.standings(chain, attacks)
-        return [topic for topic, own in standings.items() if Standing.DOUBTFUL > own >= at_least]
+        states = self.search.states(chain, attacks)
+        return [topic for topic, own in states.items() if TopicState.DOUBTFUL > own >= at_least]
 
     def _closing(self, chain: Chain[Loaded], concern: Concern) -> Chain[Loaded]:
         """Add steps that close topics. The costliest unavoidable one goes first, as it may spare others."""
@@ -47,7 +47,7 @@ class Planner(Generic[Loaded]):
         while True:
             untried = {
                 topic: next((way for way in self._ways(topic) if (way, topic) not in tried), ())
-                for topic in self._open(chain, concern, Standing.UNDECIDED)
+                for topic in self._open(chain, concern, TopicState.UNDECIDED)
             }
             way = max(untried.values(), key=lambda way: way[-1:], default=())
             if not way:
@@ -86,11 +86,11 @@ class Planner(Generic[Loaded]):
     def _easing(self, chain: Chain[Loaded]) -> Chain[Loaded]:
         """Add steps that end a breach though they give no pass, as where too few rows can prove one."""
         for mitigation in self.mitigations:
-            breached = self._open(chain, "people", Standing.BREACHED)
+            breached = self._open(chain, "people", TopicState.BREACHED)
             wanted = [topic for topic in breached if topic.attack in mitigation.attacks]
             for candidate, _ in self.search.attempts(mitigation, chain, wanted, deployable_only=True):
                 longer = (*chain, Link(mitigation, candidate))
-                if set(self._open(longer, "people", Standing.BREACHED)) < set(breached):
+                if set(self._open(longer, "people", TopicState.BREACHED)) < set(breached):
                     chain = longer
                     break
         return chain
@@ -107,8 +107,8 @@ class Planner(Generic[Loaded]):
         return chain
 
     def _no_worse(self, shorter: Chain[Loaded], chain: Chain[Loaded], attack: str) -> bool:
-        standings = self.search.standings(chain, [attack])
+        states = self.search.states(chain, [attack])
         return all(
-            standing <= standings.get(topic, Standing.CLOSED)
-            for topic, standing in self.search.standings(shorter, [attack]).items()
+            state <= states.get(topic, TopicState.CLOSED)
+            for topic, state in self.search.states(shorter, [attack]).items()
         )

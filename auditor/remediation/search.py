@@ -10,7 +10,7 @@ from typing import Generic, NamedTuple
 
 from auditor.core.kinds import Candidate, Loaded, Mitigation, Settings
 from auditor.core.report import WORST_FIRST, Finding
-from auditor.remediation.standing import Standing, Topic, passes_narrowly, standing_of, topic_of
+from auditor.remediation.topics import Topic, TopicState, passes_narrowly, state_of, topic_of
 
 Rerun = Callable[[Loaded, str, Settings], list[Finding]]
 """Runs the named attack on a changed target, and judges it by the policy."""
@@ -49,17 +49,15 @@ class Search(Generic[Loaded]):
         names = dict.fromkeys(f.attack for f in self.findings if attacks is None or f.attack in attacks)
         return [finding for attack in names for finding in self._result(chain, attack)]
 
-    def standings(
-        self, chain: Chain[Loaded], attacks: Collection[str] | None = None
-    ) -> dict[Topic, Standing]:
+    def states(self, chain: Chain[Loaded], attacks: Collection[str] | None = None) -> dict[Topic, TopicState]:
         """Return how each topic of these attacks stands once the chain is applied."""
         # What the audit could not see before, such as an unlisted column, no mitigation shows to it.
         incurable = {finding.incomplete for finding in self.findings if finding.incomplete}
-        return {topic_of(f): standing_of(f, incurable) for f in self.findings_after(chain, attacks)}
+        return {topic_of(f): state_of(f, incurable) for f in self.findings_after(chain, attacks)}
 
     def open_topics(self, chain: Chain[Loaded], attacks: Collection[str] | None = None) -> list[Topic]:
         """Return the topics that are not closed once the chain is applied."""
-        return [topic for topic, own in self.standings(chain, attacks).items() if own > Standing.CLOSED]
+        return [topic for topic, own in self.states(chain, attacks).items() if own > TopicState.CLOSED]
 
     def is_deployable(self, chain: Chain[Loaded]) -> bool:
         """Tell whether a plan may hold these steps together."""
@@ -75,7 +73,7 @@ class Search(Generic[Loaded]):
 
         The user's next audit may draw other samples. The worse of the two results is the one remembered.
         """
-        before = self.standings(chain)
+        before = self.states(chain)
         for attack in dict.fromkeys(finding.attack for finding in self.findings):
             key, first = _result_key(chain, attack), self._result(chain, attack)
             if key in self._results and key not in self._confirmed and any(map(passes_narrowly, first)):
@@ -83,7 +81,7 @@ class Search(Generic[Loaded]):
                 second = self._attack(chain, attack, replace(self.settings, seed=self.settings.seed + 1))
                 pairs = zip(first, second, strict=True)
                 self._results[key] = [min(pair, key=lambda f: WORST_FIRST.index(f.status)) for pair in pairs]
-        return self.standings(chain) == before
+        return self.states(chain) == before
 
     def attempts(
         self,

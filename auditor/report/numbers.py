@@ -11,7 +11,7 @@ NEARLY_ALL = 0.999
 
 
 def number(value: Fact, unit: str = "count", limit: float | None = None) -> str:
-    """Format a figure in its unit: count, share, score, flag, points, bytes, seconds or factor."""
+    """Format a figure as a count, share, score, flag, thousandths, points, bytes, seconds or factor."""
     if value is None:
         return UNDEFINED
     if isinstance(value, str):
@@ -97,6 +97,7 @@ def _duration(seconds: float) -> str:
 
 _SCALED: dict[str, Callable[[float], str]] = {
     "bytes": _size,
+    "thousandths": lambda score: f"{score:z.3f}",
     "points": lambda share: f"{100 * share:z.1f} points",
     "seconds": _duration,
     "factor": lambda factor: _short(factor, [1]) + "\N{MULTIPLICATION SIGN}",

@@ -1,28 +1,20 @@
-# The same synthetic applicants, a network trained with DP-SGD at epsilon 3, and an API that tells each
-# account five decisions. Its noise is seeded so that it can be rebuilt; `auditor harden` never does that.
+# What `auditor harden` wrote for the lending sample, whose applicants are synthetic. Nothing deployable
+# stops the copying of this model, so only the lender's own systems may query it: `access: internal`.
+# Retrained as sklearn.ensemble.GradientBoostingClassifier(max_depth=2, learning_rate=0.2, n_estimators=100, subsample=0.5, min_samples_leaf=47, min_impurity_decrease=0.0011).
+# It meets the rules about people of the policy 'default'.
 kind: model
 name: Loan approval, hardened
+model: model.onnx
+statistics: ../lending/statistics.csv
 holdout: ../lending/holdout.csv
 training: ../lending/training.csv
-model: model.onnx
-statistics: statistics.csv
+context: {purpose: Approves or declines applications for a loan, people: Past applicants (synthetic)}
+access: internal
 label: outcome
+recipe:
+  estimator: sklearn.ensemble.GradientBoostingClassifier
+  params: {max_depth: 2, learning_rate: 0.2, n_estimators: 100, subsample: 0.5, min_samples_leaf: 47,
+    min_impurity_decrease: 0.0011}
 sensitive: [marital_status]
-exposure: {output: label, query_limit: 5}
-output: {kind: probabilities}
+exposure: {output: probabilities}
 classes: [approved, declined]
-inputs:
-- {feature: age, center: 40.002, scale: 10.97889353, missing: 40.002}
-- {feature: income, center: 38886.78, scale: 17463.16935, missing: 38886.78}
-- {feature: amount, center: 13821.84, scale: 11188.56093, missing: 13821.84}
-- {feature: debt_ratio, center: 0.28814, scale: 0.1596255508, missing: 0.28814}
-- {feature: credit_score, center: 668.1446, scale: 56.06404486, missing: 668.1446}
-- {feature: late_payments, center: 0.6602, scale: 0.8716007673, missing: 0.6602}
-- feature: employment
-  one_hot: [none, salaried, self-employed, temporary]
-- feature: housing
-  one_hot: [owner, tenant]
-- feature: purpose
-  one_hot: [business, car, debt, education, home]
-- feature: marital_status
-  one_hot: [divorced, married, single]

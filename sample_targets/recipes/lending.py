@@ -13,11 +13,9 @@ from sklearn.preprocessing import OneHotEncoder
 
 from auditor.core.documents import read_document
 from auditor.core.files import write_files
-from auditor.core.kinds import Settings
+from auditor.hardening import harden
 from auditor.models.data.summary import statistics_of, to_csv
-from auditor.models.load import load
-from auditor.models.mitigations.harden import harden
-from auditor.models.target import Exposure, ModelTarget
+from auditor.models.target import ModelTarget
 
 SEED = 0
 TARGET = """\
@@ -34,8 +32,8 @@ exposure:
   output: probabilities
 """
 HARDENED = """\
-# The same synthetic applicants, a network trained with DP-SGD at epsilon 3, and an API that tells each
-# account five decisions. Its noise is seeded so that it can be rebuilt; `auditor harden` never does that.
+# What `auditor harden` wrote for the lending sample, whose applicants are synthetic. Nothing deployable
+# stops the copying of this model, so only the lender's own systems may query it: `access: internal`.
 """
 
 
@@ -103,15 +101,11 @@ def build(folder: Path) -> None:
     training.to_csv(folder / "training.csv", index=False, float_format="%g")
     holdout.to_csv(folder / "holdout.csv", index=False, float_format="%g")
     (folder / "target.yaml").write_text(TARGET)
-    _harden(folder, folder.with_name("lending_hardened"), rng)
+    _harden(folder, folder.with_name("lending_hardened"))
 
 
-def _harden(original: Path, folder: Path, rng: np.random.Generator) -> None:
+def _harden(original: Path, folder: Path) -> None:
     target = read_document(original / "target.yaml").parse(ModelTarget)
-    limited = target.model_copy(update={"exposure": Exposure(output="label", query_limit=5)})
-    with load(limited, Settings()) as model:
-        files, _ = harden(
-            model, name="Loan approval", epsilon=3, out=folder, seeds=lambda: int(rng.integers(2**32))
-        )
+    files = harden(target.model_copy(update={"access": "internal"}), out=folder).files
     files[folder / "target.yaml"] = HARDENED.encode() + files[folder / "target.yaml"]
     write_files(files, overwrite=True)

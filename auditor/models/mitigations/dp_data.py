@@ -10,23 +10,34 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from auditor.models.data.encoding import MAX_CATEGORIES, encoding
-from auditor.models.data.examples import in_fixed_order
 from auditor.models.data.features import Feature
 from auditor.models.data.labels import distinct_labels, label_indices
 from auditor.models.data.rows import read_rows
 from auditor.models.model import Model
 from auditor.models.target import Input
-from auditor.tables.sheets import Sheet, positions
+from auditor.tables.sheets import Sheet, positions, spelling
 
 MIN_HOLDERS = 5
-"""A category or class is named only if this many holdout rows have it. DP-SGD could learn none rarer."""
+"""A category or class is named only if this many holdout people have it. DP-SGD learns none rarer."""
 TAIL = 0.01
 """This share of a number's values at each end is pulled in, so that no outlier sets its scale."""
 CLIP = 5.0
 """Standardised inputs and labels are held within this many standard deviations."""
+
+
+@dataclass(frozen=True)
+class EncodedRows:
+    """Rows as the network takes them."""
+
+    inputs: NDArray[np.float32]
+    labels: NDArray[np.float64]
+    """Class indices, or a regressor's standardised values."""
+    persons: NDArray[np.intp]
+    """Numbered from 0."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +47,7 @@ class PublicSchema:
     features: tuple[Feature, ...]
     label: Feature
     """Its categories are the classes. For a regressor it has a mean and a standard deviation."""
+    person: str | None
 
     @property
     def inputs(self) -> list[Input]:
@@ -47,17 +59,20 @@ class PublicSchema:
             for f in self.features
         ]
 
-    def encode(self, sheet: Sheet) -> tuple[NDArray[np.float32], NDArray[np.generic]]:
-        """Return the network's inputs and labels for the rows whose label is usable, each row by itself."""
+    def encode(self, sheet: Sheet) -> EncodedRows:
+        """Return the rows whose label is usable, each encoded by itself, in an order set by their content."""
         label = self.label
         rows = read_rows(sheet, self.features, {f.name: f.categories for f in self.features})
+        inputs = encoding(self.features)(rows).clip(-CLIP, CLIP)
         if label.categories:
-            labels = label_indices(sheet.texts(label.name).to_numpy(), label.categories)
-            examples = in_fixed_order(rows[labels >= 0], labels[labels >= 0])
+            indices = label_indices(sheet.texts(label.name).to_numpy(), label.categories)
+            labels = np.where(indices < 0, np.nan, indices)
         else:
-            values = ((sheet.numbers(label.name) - (label.mean or 0)) / (label.std or 1)).clip(-CLIP, CLIP)
-            examples = in_fixed_order(rows[~np.isnan(values)], values[~np.isnan(values)])
-        return encoding(self.features)(examples.rows).clip(-CLIP, CLIP), np.asarray(examples.labels)
+            labels = ((sheet.numbers(label.name) - (label.mean or 0)) / (label.std or 1)).clip(-CLIP, CLIP)
+        hashes = pd.util.hash_pandas_object(pd.DataFrame(inputs).assign(label=labels), index=False)
+        order = np.argsort(hashes.to_numpy(), kind="stable")
+        order = order[~np.isnan(labels[order])]
+        return EncodedRows(inputs[order], labels[order], pd.factorize(_persons(sheet, self.person)[order])[0])
 
 
 def public_schema(model: Model, holdout: Sheet) -> PublicSchema:
@@ -68,18 +83,29 @@ def public_schema(model: Model, holdout: Sheet) -> PublicSchema:
     # The statistics also list sensitive attributes that the model does not take, and should not.
     taken = {column.feature: not column.numeric for column in model.predictor.encoder.columns}
     categorical = {holdout.column(name).name: holds_categories for name, holds_categories in taken.items()}
+    label, persons = model.target.label, _persons(holdout, model.target.person)
     features = [
-        _categorical(holdout, name) if categorical[name] else _numeric(holdout, name)
+        _categorical(holdout, name, persons) if categorical[name] else _numeric(holdout, name)
         for name in holdout.columns
         if name in categorical
     ]
-    label = model.target.label
+    classifies = bool(model.bare.api.classes)
     return PublicSchema(
         tuple(feature for feature in features if feature.categories or feature.std),
-        Feature(label, categories=_classes(model, holdout))
-        if model.bare.api.classes
+        Feature(label, categories=_classes(model, holdout, persons))
+        if classifies
         else _numeric(holdout, label),
+        model.target.person,
     )
+
+
+def _persons(sheet: Sheet, column: str | None) -> NDArray[np.intp]:
+    """Return a number for each row's person. A row that names nobody is a person of its own."""
+    own = np.arange(len(sheet.cells))
+    if column is None:
+        return own
+    names = sheet.texts(column)
+    return np.where(names == "", own, len(own) + pd.factorize(names.map(spelling))[0])
 
 
 def _numeric(holdout: Sheet, name: str) -> Feature:
@@ -94,26 +120,28 @@ def _numeric(holdout: Sheet, name: str) -> Feature:
     return Feature(name, mean=round(float(values.mean()), digits), std=round(spread, digits))
 
 
-def _categorical(holdout: Sheet, name: str) -> Feature:
+def _categorical(holdout: Sheet, name: str, persons: NDArray[np.intp]) -> Feature:
     texts = holdout.texts(name).to_numpy()
-    categories = _commonest(texts, sorted(set(texts) - {""}), MAX_CATEGORIES)
+    categories = _commonest(texts, persons, sorted(set(texts) - {""}), MAX_CATEGORIES)
     return Feature(name, categories=categories, shares=tuple(1 / len(categories) for _ in categories))
 
 
-def _classes(model: Model, holdout: Sheet) -> tuple[str, ...]:
+def _classes(model: Model, holdout: Sheet, persons: NDArray[np.intp]) -> tuple[str, ...]:
     """Return the classes in sorted order; under a threshold, the two in the order that it refers to."""
     assert model.target
     texts = holdout.texts(model.target.label or "").to_numpy()
     names = distinct_labels(list(set(texts)))
     if not model.target.output.threshold:
-        return _commonest(texts, names, len(names))
-    pair = _commonest(texts, names, 2)
+        return _commonest(texts, persons, names, len(names))
+    pair = _commonest(texts, persons, names, 2)
     return tuple(pair[at] for at in np.argsort(positions(pair, model.bare.api.classes), kind="stable"))
 
 
-def _commonest(texts: NDArray[np.object_], names: Sequence[str], most: int) -> tuple[str, ...]:
-    """Return up to `most` of the names that enough rows hold, in their given order."""
-    indices = label_indices(texts, names)
+def _commonest(
+    texts: NDArray[np.object_], persons: NDArray[np.intp], names: Sequence[str], most: int
+) -> tuple[str, ...]:
+    """Return up to `most` of the names that enough people hold, in their given order."""
+    indices = np.unique([label_indices(texts, names), persons], axis=1)[0]
     counts = np.bincount(indices[indices >= 0], minlength=len(names))
     kept = np.sort(np.argsort(-counts, kind="stable")[:most])
     return tuple(names[at] for at in kept if counts[at] >= MIN_HOLDERS)

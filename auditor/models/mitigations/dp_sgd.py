@@ -1,11 +1,11 @@
 """Train a small network with DP-SGD (Abadi et al., arXiv:1607.00133), through Opacus.
 
-No setting depends on the training rows, not even on their number. So every row is covered by the accounted
+No setting depends on the training rows, not even on their number. So everybody is covered by the accounted
 steps alone, and the epsilon and delta that are printed say nothing about the file.
 """
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +18,7 @@ from opacus.optimizers import DPOptimizerFastGradientClipping
 from opacus.utils.fast_gradient_clipping_utils import DPTensorFastGradientClipping
 
 from auditor.core.threads import one_thread
+from auditor.models.mitigations.dp_data import EncodedRows
 
 HIDDEN_UNITS = 32
 """Noise is added to every weight, so a small network learns more than a wide one."""
@@ -42,57 +43,66 @@ class TrainedNetwork:
 
     weights: tuple[NDArray[np.float32], ...]
     """Weight and bias of the hidden layer, then of the output layer."""
-    epsilon: float | None
-    """As the accountant gives it after the last step, at `DELTA`. None without privacy."""
+    epsilon: float
+    """As the accountant gives it after the last step, at `DELTA`."""
 
 
 @one_thread()
 def train(
-    inputs: NDArray[np.float32],
-    labels: NDArray[np.generic],
-    *,
-    classes: int,
-    epsilon: float | None,
-    seeds: Seeds,
+    rows: EncodedRows, *, class_rates: NDArray[np.float64], epsilon: float, seeds: Seeds
 ) -> TrainedNetwork:
-    """Train within the budget `epsilon`, or without clipping and noise if it is None.
+    """Train within the budget `epsilon` for each person.
 
-    `classes` is 0 for a regressor, whose labels should be standardised.
+    `class_rates` thins each class by a factor of at most 1. It is empty for a regressor.
     """
-    generator = torch.Generator().manual_seed(seeds())
-    network = _initial_network(inputs.shape[1], classes or 1, generator)
-    optimizer, accountant = torch.optim.Adam(network.parameters(), LEARNING_RATE), RDPAccountant()
-    x, y = torch.tensor(inputs), torch.tensor(labels, dtype=torch.long if classes else torch.float32)
+    generator, classes = torch.Generator().manual_seed(seeds()), len(class_rates)
+    x, y = (
+        torch.tensor(rows.inputs),
+        torch.tensor(rows.labels, dtype=torch.long if classes else torch.float32),
+    )
+    chances = SAMPLE_RATE * (torch.tensor(class_rates)[y] if classes else torch.ones(len(y)))
+    accountant = RDPAccountant()
     # Opacus warns of its own hooks, and of the orders that its search for the noise passes through.
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        if epsilon is not None:
-            # Gradients are summed: a mean would divide by the number of rows. Adam ignores their scale.
-            network = GradSampleModuleFastGradientClipping(
-                network, max_grad_norm=MAX_GRAD_NORM, loss_reduction="sum"
-            )
-            optimizer = DPOptimizerFastGradientClipping(
-                optimizer,
-                noise_multiplier=noise_multiplier(epsilon),
-                max_grad_norm=MAX_GRAD_NORM,
-                expected_batch_size=None,
-                loss_reduction="sum",
-                generator=generator,
-                secure_mode=True,  # noise that does not show through floating-point gaps
-            )
-            optimizer.attach_step_hook(accountant.get_optimizer_hook_fn(sample_rate=SAMPLE_RATE))
-        for _ in range(STEPS):
-            # Poisson sampling, as the accountant assumes: each row joins the batch by its own coin.
-            batch = torch.rand(len(x), generator=generator.manual_seed(seeds())) < SAMPLE_RATE
+        # Gradients are summed: a mean would divide by the number of rows. Adam ignores their scale.
+        network = GradSampleModuleFastGradientClipping(
+            _initial_network(x.shape[1], classes or 1, generator),
+            max_grad_norm=MAX_GRAD_NORM,
+            loss_reduction="sum",
+        )
+        optimizer = DPOptimizerFastGradientClipping(
+            torch.optim.Adam(network.parameters(), LEARNING_RATE),
+            noise_multiplier=noise_multiplier(epsilon),
+            max_grad_norm=MAX_GRAD_NORM,
+            expected_batch_size=None,
+            loss_reduction="sum",
+            generator=generator,
+            secure_mode=True,  # noise that does not show through floating-point gaps
+        )
+        optimizer.attach_step_hook(accountant.get_optimizer_hook_fn(sample_rate=SAMPLE_RATE))
+        for batch in batches(rows.persons, chances, seeds):
             generator.manual_seed(seeds())  # for this step's noise
             optimizer.zero_grad()
-            losses = _losses(network(x[batch]), y[batch])
-            if epsilon is None:
-                torch.autograd.backward(losses.sum())
-            else:
-                DPTensorFastGradientClipping(network, optimizer, losses, "sum").backward()
+            DPTensorFastGradientClipping(
+                network, optimizer, _losses(network(x[batch]), y[batch]), "sum"
+            ).backward()
             optimizer.step()
-        spent = None if epsilon is None else float(accountant.get_epsilon(DELTA, alphas=ORDERS))
+        spent = float(accountant.get_epsilon(DELTA, alphas=ORDERS))
     return TrainedNetwork(tuple(weight.detach().numpy() for weight in network.parameters()), spent)
+
+
+def batches(persons: NDArray[np.intp], chances: torch.Tensor, seeds: Seeds) -> Iterator[torch.Tensor]:
+    """Yield the rows of each step: one random row of each person, if that row's own coin falls for it.
+
+    So a person is in a batch at most once, independently of all others, and with a chance of at most
+    `SAMPLE_RATE`. That is the Poisson sampling that the accountant assumes.
+    """
+    order, counts = torch.tensor(np.argsort(persons, kind="stable")), torch.tensor(np.bincount(persons))
+    for _ in range(STEPS):
+        generator = torch.Generator().manual_seed(seeds())
+        pick, coin = torch.rand((2, len(counts)), generator=generator, dtype=torch.float64)
+        rows = order[counts.cumsum(0) - counts + (pick * counts).long()]
+        yield rows[coin < chances[rows]]
 
 
 def noise_multiplier(epsilon: float) -> float:

@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 import auditor
 from auditor.cli import app
 from auditor.models.mitigations import dp_network, dp_sgd
+from auditor.models.mitigations.dp_data import EncodedRows
 from tests.models.builders import NUMBERS, export, people
 
 TRAINING, HOLDOUT = people(1000), people(400, seed=1)
@@ -55,9 +56,9 @@ def hardened(tmp_path, monkeypatch):
     """Gives what `harden` wrote with the weights blanked, and the rows that reached DP-SGD."""
     seen = []
 
-    def train(inputs, labels, **settings):
-        seen.append({(*row, label) for row, label in zip(inputs, labels, strict=True)})
-        return dp_sgd.train(inputs, labels, **settings)
+    def train(rows, **settings):
+        seen.append({(*row, label) for row, label in zip(rows.inputs, rows.labels, strict=True)})
+        return dp_sgd.train(rows, **settings)
 
     def run(training, holdout=HOLDOUT):
         folder = write_target(tmp_path / str(len(seen)), training, holdout)
@@ -122,8 +123,7 @@ def test_epsilon_is_the_accountants_whatever_the_number_of_rows(monkeypatch):
     accountant.history = [(dp_sgd.noise_multiplier(3.0), 1 / 8, 20)]
     for count in (1, 10_001):  # one row gives empty batches
         inputs = np.random.default_rng(0).normal(size=(count, 3)).astype(np.float32)
-        network = dp_sgd.train(
-            inputs, inputs[:, 0] > 0, classes=2, epsilon=3.0, seeds=iter(range(99)).__next__
-        )
+        rows = EncodedRows(inputs, inputs[:, 0] > 0, np.arange(count))
+        network = dp_sgd.train(rows, class_rates=np.ones(2), epsilon=3.0, seeds=iter(range(99)).__next__)
         assert network.epsilon == accountant.get_epsilon(1e-7, alphas=dp_sgd.ORDERS)
         assert 2.9 < network.epsilon <= 3

@@ -1,54 +1,41 @@
-"""Output limits and DP training, on an overfitted synthetic model."""
+"""The private network: rare classes, and people with several rows."""
 
-import shutil
-from importlib import resources
-
+import numpy as np
 import pytest
-from typer.testing import CliRunner
+import torch
 
-import auditor
-from auditor.cli import app
-
-LENDING = resources.files("auditor.sample_targets") / "lending"
-MEMBERSHIP = {"rules": [{"attack": "membership", "metric": "auc", "max": 0.6}]}
-
-
-def test_dp_training_turns_a_membership_breach_into_a_pass_and_gives_its_cost():
-    (target,) = auditor.audit(str(LENDING), MEMBERSHIP, only=["membership"]).targets
-    reference, *private = next(m for m in target.mitigations if m.name == "dp_training").trials
-    assert reference.reference
-    for trial in private:
-        (effect,) = trial.effects
-        assert (effect.status_before, effect.status_after) == ("fail", "pass")
-        assert trial.cost["accuracy_lost"].value == pytest.approx(
-            trial.facts["accuracy_before"] - trial.facts["accuracy"]
-        )
-    assert [step.mitigation for step in target.plan.steps] == ["dp_training"]
+from auditor.models.mitigations import dp_sgd
+from auditor.models.mitigations.costs import cost_of
+from auditor.models.mitigations.dp_network import train_network
+from tests.models.builders import figures, loaded, people
 
 
-def test_dp_training_is_never_offered_against_extraction():
-    policy = {
-        "attacker": {"queries": 20},
-        "rules": [{"attack": "extraction", "metric": "kappa", "max": 0.01}],
-    }
-    (target,) = auditor.audit(str(LENDING), policy, only=["extraction"]).targets
-    assert [m.name for m in target.mitigations] == [
-        "rounding",
-        "labels_only",
-        "boundary_noise",
-        "query_limit",
-    ]
-    assert not target.plan.passes
+def risk(rows):
+    chances = 1 / (1 + np.exp(3.6 - (rows.age - 40) / 10 + (rows.ratio - 0.3) * 10))
+    return np.column_stack([1 - chances, chances])
 
 
-def test_harden_writes_a_fresh_model_that_is_ready_to_audit_and_overwrites_nothing(tmp_path):
-    source = shutil.copytree(LENDING, tmp_path / "lending")
+def borrowers(seed):
+    rows = people(4000, seed)
+    return rows.assign(y=(np.random.default_rng(seed).random(len(rows)) < risk(rows)[:, 1]).astype(int))
 
-    def harden(out):
-        return CliRunner().invoke(
-            app, ["harden", str(source), "--epsilon", "4", "--out", str(tmp_path / out)]
-        )
 
-    assert [harden(out).exit_code for out in ("a", "b", "a")] == [0, 0, 2]
-    assert (tmp_path / "a/model.onnx").read_bytes() != (tmp_path / "b/model.onnx").read_bytes()
-    assert auditor.audit(tmp_path / "a", MEMBERSHIP, only=["membership"]).verdict == "pass"
+def test_the_network_finds_a_rare_class_as_often_as_the_true_model():
+    tables = {"training": borrowers(0), "holdout": borrowers(1)}
+    model = loaded(risk, figures(), **tables, label="y", output={"threshold": 0.15})
+    private = train_network(model, 3, iter(range(10_000)).__next__).in_place_of(model)
+    cost, answers = cost_of(model, model.bare, private.bare), private.bare.answer(model.holdout.rows)
+    assert model.holdout.labels.mean() < 0.07
+    assert answers.predictions[model.holdout.labels == 1].mean() > 0.35
+    assert answers.probabilities[:, 1].mean() == pytest.approx(model.holdout.labels.mean(), abs=0.005)
+    assert cost.quality_loss < 0.02
+
+
+def test_a_person_with_many_rows_is_sampled_like_one_with_a_single_row():
+    persons = np.append(np.arange(100), np.arange(5000) % 100 + 100)
+    chances = torch.full([len(persons)], dp_sgd.SAMPLE_RATE)
+    drawn = [batch.numpy() for batch in dp_sgd.batches(persons, chances, iter(range(1000)).__next__)]
+    assert all(len(set(persons[batch])) == len(batch) for batch in drawn)
+    rates = np.bincount(persons[np.concatenate(drawn)]).reshape(2, 100).mean(axis=1) / dp_sgd.STEPS
+    assert rates == pytest.approx([1 / 8, 1 / 8], abs=0.01)
+    assert len(np.unique(np.concatenate(drawn))) > 2000

@@ -73,7 +73,7 @@ class Graph:
 
     def ancestors(self, names: Iterable[str]) -> list[onnx.NodeProto]:
         """Return the nodes that these values depend on, in the graph's order."""
-        return _ancestors(self.proto.graph, names)
+        return ancestors(self.proto.graph, names)
 
     def operators(self, output: str) -> list[str]:
         """Return the operators behind an output, in order. A classifier's final transform counts as one."""
@@ -107,7 +107,7 @@ def read_graph(origin: Path | bytes) -> Graph:
     class_lists = _class_lists(graph)
     keys = _replace_maps(graph)
     _spell_out_sigmoids(proto)
-    steps = {o.name: {node.op_type for node in _ancestors(graph, [o.name])} for o in graph.output}
+    steps = {o.name: {node.op_type for node in ancestors(graph, [o.name])} for o in graph.output}
     predicted = [name for name, own in steps.items() if any(_PREDICTING.search(step) for step in own)]
     answers = predicted or [name for name, own in steps.items() if own - PREPARING]
     if not answers:
@@ -118,7 +118,7 @@ def read_graph(origin: Path | bytes) -> Graph:
     given = [each for each in graph.input if each.name not in weights]
     required = [each for each in given if not each.type.HasField("optional_type")] or given
     tensors = [_tensor(each, keys.get(each.name, ()), files) for each in required]
-    used = {name for node in _ancestors(graph, answers) for name in _reads(node)}
+    used = {name for node in ancestors(graph, answers) for name in reads(node)}
     inputs = tuple(tensor for tensor in tensors if tensor.name in used)
     if not inputs:
         raise _error("the model's answer depends on no input", files)
@@ -138,18 +138,19 @@ def _error(message: str, files: tuple[Path, ...]) -> InputError:
     return InputError(Problem(message, files[0] if files else None))
 
 
-def _reads(node: onnx.NodeProto) -> set[str]:
+def reads(node: onnx.NodeProto) -> set[str]:
     """Return the values that a node reads, also from within the body of a loop or branch."""
-    return set(node.input).union(*(_reads(each) for inner in subgraphs(node) for each in inner.node))
+    return set(node.input).union(*(reads(each) for inner in subgraphs(node) for each in inner.node))
 
 
-def _ancestors(graph: onnx.GraphProto, names: Iterable[str]) -> list[onnx.NodeProto]:
+def ancestors(graph: onnx.GraphProto, names: Iterable[str]) -> list[onnx.NodeProto]:
+    """Return the nodes that these values depend on, in the graph's order."""
     makers = {name: place for place, node in enumerate(graph.node) for name in node.output if name}
     waiting, found = list(names), set()
     while waiting:
         if (place := makers.get(waiting.pop())) is not None and place not in found:
             found.add(place)
-            waiting.extend(_reads(graph.node[place]))
+            waiting.extend(reads(graph.node[place]))
     return [graph.node[place] for place in sorted(found)]
 
 

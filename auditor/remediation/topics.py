@@ -15,7 +15,7 @@ class Topic(NamedTuple):
     subject: str | None
 
 
-class Standing(IntEnum):
+class TopicState(IntEnum):
     """From best to worst."""
 
     CLOSED = 0
@@ -31,14 +31,14 @@ def topic_of(finding: Finding) -> Topic:
     return Topic(finding.attack, finding.subject)
 
 
-def standing_of(finding: Finding, incurable: Collection[str]) -> Standing:
-    """Return a finding's standing, disregarding rules that are undecided for an `incurable` reason."""
+def state_of(finding: Finding, incurable: Collection[str]) -> TopicState:
+    """Return a finding's state, disregarding rules that are undecided for an `incurable` reason."""
     checks = [check for check in finding.checks if check.status in OPEN and check.reason not in incurable]
     if finding.missing or not checks:
-        return Standing.CLOSED
+        return TopicState.CLOSED
     if finding.doubt:
-        return Standing.DOUBTFUL
-    return Standing.BREACHED if any(_margins(check)[0] > 0 for check in checks) else Standing.UNDECIDED
+        return TopicState.DOUBTFUL
+    return TopicState.BREACHED if any(_margins(check)[0] > 0 for check in checks) else TopicState.UNDECIDED
 
 
 def passes_narrowly(finding: Finding) -> bool:

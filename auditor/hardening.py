@@ -1,0 +1,188 @@
+"""`auditor harden`: make a safer model from a target, and test it by the policy's rules about people."""
+
+import secrets
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from auditor.assessment import Assessment, settings_for
+from auditor.core.errors import InputError, Problem
+from auditor.core.kinds import Settings
+from auditor.core.report import Finding, Verdict
+from auditor.models.mitigations.costs import Cost, cost_of
+from auditor.models.mitigations.dp_network import train_network
+from auditor.models.mitigations.dp_sgd import DELTA
+from auditor.models.mitigations.dp_training import why_not_private
+from auditor.models.mitigations.outputs import with_exposure
+from auditor.models.mitigations.regularisation import REGULARISATION, why_not_retrained
+from auditor.models.mitigations.release import Release
+from auditor.models.model import Model
+from auditor.policy.policy import PolicySource, load_policy
+from auditor.policy.verdict import verdict
+from auditor.remediation.search import Chain, Link, Search
+from auditor.remediation.topics import TopicState
+from auditor.targets import TargetSource, known_names, read_target
+
+MIN_EPSILON, MAX_EPSILON = 0.05, 100
+"""Below this the accountant finds no noise that is enough, and above it the guarantee means nothing."""
+
+
+@dataclass(frozen=True)
+class OutputLimit:
+    """A limit to write into the graph."""
+
+    decimals: int | None = None
+    """None for the label alone."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hardened:
+    """What came of hardening one model."""
+
+    files: dict[Path, bytes]
+    """Empty if every model that was tried breaches a rule."""
+    summary: Sequence[str]
+    cost: Cost | None = None
+    findings: Sequence[Finding] = ()
+    """Of the attacks on people, against the new model."""
+    verdict: Verdict | None = None
+    """None if the model was not attacked."""
+
+
+@dataclass(frozen=True)
+class _Choice:
+    release: Release
+    summary: list[str]
+    """It goes into the target file, so for a private model it says nothing of the training rows."""
+    model: Model
+    findings: Sequence[Finding] = ()
+
+
+def harden(
+    source: TargetSource,
+    policy: PolicySource = "default",
+    *,
+    epsilon: float | None = None,
+    limit: OutputLimit | None = None,
+    out: Path,
+    progress: Callable[[str], None] = lambda _step: None,
+) -> Hardened:
+    """Return the files of a private network if `epsilon` is given, else of the best model that passes."""
+    if epsilon is not None and not MIN_EPSILON <= epsilon <= MAX_EPSILON:
+        raise InputError(Problem(f"--epsilon must be between {MIN_EPSILON} and {MAX_EPSILON}"))
+    target = read_target(source)
+    rules, _ = load_policy(policy, known_names())
+    settings = settings_for(rules, policy, progress=progress)
+    assessment = Assessment(target, rules, settings, datetime.now(UTC).date())
+    with target.document.locating():
+        if target.spec.kind != "model":
+            raise InputError(Problem("only a model can be hardened", key=("kind",)))
+        with target.kind.load(target.spec, settings) as loaded:
+            model = _behind(limit, loaded)
+            choice = (
+                _regularised(model, assessment, limit)
+                if epsilon is None
+                else _private(model, epsilon, settings)
+            )
+            changed = choice.model.bare is not loaded.bare
+            cost = cost_of(loaded, loaded.bare, choice.model.bare) if changed else None
+    release, summary = choice.release, choice.summary
+    if limit:
+        release = release.limited(limit.decimals)
+        form = "the label alone" if limit.decimals is None else "rounded scores"
+        summary = [*summary, f"The graph itself gives {form}."]
+    result = verdict(choice.findings) if choice.findings else None
+    files = {} if result == "fail" else release.files(name=target.name, out=out, comments=summary)
+    if cost and cost.quality_loss > (allowed := rules.constraints.max_quality_loss):
+        summary = [
+            *summary,
+            f"It loses {cost.quality_loss:.3f} of quality, more than the policy's {allowed:g}.",
+        ]
+    return Hardened(files=files, summary=summary, cost=cost, findings=choice.findings, verdict=result)
+
+
+def _behind(limit: OutputLimit | None, model: Model) -> Model:
+    """Return the model as attackers will meet it once the limit is in its graph."""
+    if limit is None:
+        return model
+    api, labels_only = model.bare.api, limit.decimals is None
+    faults = {
+        "--labels-only needs a classifier; round a regressor's values with --decimals": labels_only
+        and not api.classes,
+        "--decimals needs scores, and this model gives labels alone": not labels_only
+        and api.output == "label",
+        "--decimals must be at least 1 for probabilities": bool(api.classes)
+        and not labels_only
+        and (limit.decimals or 0) < 1,
+        "boundary noise needs the scores that this limit would remove": bool(model.exposure.boundary_noise),
+        "a limit cannot be written for one column of an output": bool(
+            model.target and model.target.output.column is not None
+        ),
+    }
+    if fault := next((text for text, found in faults.items() if found), None):
+        raise InputError(Problem(fault))
+    if model.access == "file":  # whoever holds the file can take the limit out again
+        return model
+    return with_exposure(model, {"output": "label"} if labels_only else {"decimals": limit.decimals})
+
+
+def _private(model: Model, epsilon: float, settings: Settings) -> _Choice:
+    if reason := why_not_private(model):
+        raise InputError(Problem(reason, key=("holdout" if model.training else "training",)))
+    assert model.target
+    settings.progress("DP training")
+    network = train_network(model, epsilon, lambda: secrets.randbits(32))
+    summary = [
+        f"DP-SGD: epsilon {network.epsilon:.3f} at delta {DELTA:g}, by Opacus' RDP accountant.",
+        f"That holds for each {'person' if model.target.person else 'row'} in the training file. "
+        "Scaling, categories and classes come from the holdout file alone.",
+    ]
+    return _Choice(Release.of_network(network, model.target), summary, network.in_place_of(model))
+
+
+def _regularised(model: Model, assessment: Assessment, limit: OutputLimit | None) -> _Choice:
+    """Return the original if it passes, else the first refit that does, else the one that comes nearest."""
+    settings, reason = assessment.settings, why_not_retrained(model)
+    if model.doubt:
+        raise InputError(Problem(model.doubt, key=("model",)))
+    if reason and limit and model.graph:
+        return _Choice(Release.of_model(model), ["The original model. It was not attacked."], model)
+    if reason:
+        raise InputError(Problem(reason, key=("training",)))
+    findings = []
+    for attack in REGULARISATION.attacks:
+        settings.progress(attack.replace("_", " "))
+        findings += assessment.rerun(model, attack, settings)
+    if doubt := next((finding.doubt for finding in findings if finding.doubt and finding.checks), None):
+        raise InputError(Problem(doubt, key=("holdout",)))
+    if not any(finding.checks and not finding.missing for finding in findings):
+        raise InputError(Problem("the policy has no rule about people that this target can be tested by"))
+    search = Search(model, findings, assessment.rerun, settings)
+    chain = _best_chain(search)
+    chosen, after = search.target(chain), search.findings_after(chain)
+    if chosen.graph is None:
+        raise InputError(
+            Problem("the model needs no retraining, and there is no file to write", key=("model",))
+        )
+    outcome = {"pass": "meets", "inconclusive": "could not be shown to meet", "fail": "breaches"}[
+        verdict(after)
+    ]
+    recipe = (chain[0].candidate.recipe or "").replace("\n#", ",") if chain else None
+    summary = [
+        f"Retrained as {recipe}." if recipe else "The original model, without its metadata.",
+        f"It {outcome} the rules about people of the policy '{assessment.policy.name}'.",
+    ]
+    return _Choice(Release.of_model(chosen), summary, chosen, after)
+
+
+def _best_chain(search: Search[Model]) -> Chain[Model]:
+    """Try ever safer refits until one passes with two seeds. Unlike a plan, it may cost any quality."""
+    tried: list[Chain[Model]] = [()]
+    for candidate in search.candidates(REGULARISATION, (), search.open_topics(())):
+        tried.append((Link(REGULARISATION, candidate),))
+        if not search.open_topics(tried[-1]) and search.confirm(tried[-1]):
+            break
+    return min(
+        tried, key=lambda chain: sorted(search.states(chain).values(), reverse=True) or [TopicState.CLOSED]
+    )

@@ -1,0 +1,127 @@
+"""Plans and `auditor harden`, on a synthetic model that has learnt its rows by heart."""
+
+import shlex
+
+import numpy as np
+import onnxruntime
+import pytest
+from lightgbm import LGBMClassifier
+from onnxmltools import convert_lightgbm
+from onnxmltools.convert.common.data_types import FloatTensorType
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from typer.testing import CliRunner
+
+import auditor
+from auditor.cli import app
+from auditor.core.documents import to_yaml
+from tests.models.builders import NUMBERS, export, figures, people
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+MEMBERSHIP = {"attack": "membership", "metric": "auc", "max": 0.6}
+COPYING = {"attack": "extraction", "metric": "kappa", "max": 0.01}
+
+
+def noisy_people(seed):
+    rows = people(800, seed)
+    return rows.assign(y=rows.y.mask(rows.index % 4 == 0, "no"))
+
+
+TRAINING, HOLDOUT = noisy_people(0), noisy_people(1)
+X = TRAINING[NUMBERS].to_numpy("f")
+OVERFITTED = LGBMClassifier(n_estimators=30, learning_rate=0.5, min_child_samples=1, verbose=-1)
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model = convert_lightgbm(OVERFITTED.fit(X, TRAINING.y), initial_types=[("x", FloatTensorType([None, 3]))])
+    (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
+    figures().to_csv("statistics.csv")
+    TRAINING.to_csv("training.csv", index=False)
+    HOLDOUT.to_csv("holdout.csv", index=False)
+    files = {name: f"{name}.csv" for name in ("statistics", "training", "holdout")}
+    (tmp_path / "target.yaml").write_text(
+        to_yaml({"kind": "model", "model": "model.onnx", "label": "y", **files})
+    )
+    (tmp_path / "our policy.yaml").write_text(to_yaml({"rules": [MEMBERSHIP]}))
+    return tmp_path
+
+
+def harden(*options):
+    return CliRunner().invoke(app, ["harden", ".", "--policy", "our policy.yaml", *options])
+
+
+def answers(path):
+    return onnxruntime.InferenceSession(path).run(None, {"x": X})
+
+
+def test_the_plan_is_a_refit_that_passes_when_followed_as_printed(folder):
+    (target,) = auditor.audit(".", "our policy.yaml", only=["membership"]).targets
+    (step,) = target.plan.steps
+    assert (target.verdict, target.plan.passes, step.mitigation) == ("fail", True, "regularisation")
+    assert step.recipe.startswith("lightgbm.LGBMClassifier(")
+    assert step.cost["auc_lost"].value < 0.02
+
+    result = CliRunner().invoke(app, shlex.split(step.command.replace("TARGET", "."))[1:])
+    assert result.exit_code == 0, result.output
+    assert step.recipe.splitlines()[0] in result.output
+    assert auditor.audit("hardened", "our policy.yaml", seed=7, only=["membership"]).verdict == "pass"
+    labels, probabilities = answers("hardened/model.onnx")
+    assert (set(labels), set(probabilities[0])) == ({"no", "yes"}, {"no", "yes"})
+    assert harden().exit_code == 2  # it overwrites nothing
+
+
+def test_a_function_gets_the_plan_that_protects_people_though_copying_goes_on():
+    fitted = OVERFITTED.fit(X, TRAINING.y)
+    target = {"kind": "model", "model": lambda rows: fitted.predict_proba(rows.to_numpy("f")), "label": "y"}
+    target |= {"statistics": figures(), "training": TRAINING, "holdout": HOLDOUT}
+    policy = {
+        "attacker": {"queries": 30},
+        "constraints": {"min_query_limit": 20},
+        "rules": [MEMBERSHIP, COPYING],
+    }
+    (report,) = auditor.audit(target, policy, only=["membership", "extraction"]).targets
+    assert [step.mitigation for step in report.plan.steps] == ["regularisation"]
+    assert report.plan.concerns == {"people": "pass", "model": "fail"}
+    assert report.plan.left_open[0].startswith(
+        "Nothing deployable stops copying. A copy of today's model takes"
+    )
+    trials = {result.name: result.trials for result in report.mitigations}
+    assert [trial.facts["query_limit"] for trial in trials["query_limit"]] == [20]
+    assert "boundary_noise" not in trials
+    assert {e.status_after for e in trials["dp_training"][-1].effects if e.attack == "membership"} == {"pass"}
+
+
+def test_a_sound_model_is_kept_and_its_limit_is_seen_in_the_file(folder):
+    export(
+        folder / "model.onnx",
+        make_pipeline(StandardScaler(), LogisticRegression()).fit(X, TRAINING.y.to_numpy(str)),
+        X,
+    )
+    assert harden("--labels-only").exit_code == 0
+    labels = onnxruntime.InferenceSession("model.onnx").run(None, {"X": X})[0]
+    assert np.array_equal(onnxruntime.InferenceSession("hardened/model.onnx").run(None, {"X": X}), [labels])
+    (target,) = auditor.audit("hardened", "our policy.yaml", only=["membership"]).targets
+    assert (target.verdict, [f.relies_on for f in target.findings if f.relies_on]) == ("pass", [])
+
+
+def test_nothing_is_written_where_no_model_can_meet_the_rules(folder):
+    (folder / "our policy.yaml").write_text(to_yaml({"rules": [MEMBERSHIP | {"max": 0.3}]}))
+    assert (harden().exit_code, (folder / "hardened").exists()) == (1, False)
+
+
+def test_private_models_differ_from_run_to_run_and_are_ready_to_audit(folder):
+    assert [harden("--epsilon", "4", "--decimals", "2", "--out", out).exit_code for out in "ab"] == [0, 0]
+    assert (folder / "a/model.onnx").read_bytes() != (folder / "b/model.onnx").read_bytes()
+    assert auditor.audit("a", "our policy.yaml", only=["membership"]).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    "options",
+    [["--decimals", "0"], ["--decimals", "1", "--labels-only"], ["--epsilon", "0"], ["--epsilon", "nan"]],
+)
+def test_options_that_make_no_sense_are_refused(folder, options):
+    result = harden(*options)
+    assert (result.exit_code, options[0] in result.output) == (2, True)
