@@ -45,12 +45,9 @@ def measure(
     facts, curves = strategies[strongest.strategy].facts, Curves()
     if users and not settings.brief:
         followed, curves = _followed(standing, strongest)
-        facts = facts | followed
-        curves |= (
-            scores.curves(standing.bounds[strongest].best, timing.best, weights)
-            if standing.share == 1
-            else {}
-        )
+        facts = facts | followed | {"followed_estimate": standing.share < 1}
+        if standing.share == 1:
+            curves |= scores.curves(standing.bounds[strongest].best, timing.best, weights)
     return Measurement(
         attack=NAME,
         subject=subject,
