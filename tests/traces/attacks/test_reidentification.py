@@ -296,6 +296,17 @@ def test_a_large_trace_is_bounded_from_both_sides(monkeypatch, devices):
     assert bounded.value == pytest.approx(whole, abs=2 * crowd.TOLERANCE)
 
 
+def test_a_clear_leak_ends_the_reading_of_a_large_trace(monkeypatch):
+    columns = shop(users=3000, events=5, items=10**6)
+    columns["buys"] = np.random.default_rng(1).integers(300, size=3000)[columns["user"]]
+    monkeypatch.setattr(batches, "BATCH_EVENTS", 250)
+    monkeypatch.setattr(batches, "MIN_USERS", 50)
+    found = findings(columns, tables={"item": OPEN, "buys": {"role": "static"}})
+    assert (status(found["item"]), status(found[None])) == ("fail", "not_tested")
+    # Once the history is protected, the rest is measured against all that it takes.
+    assert status(findings(columns, tables={"item": ORAM, "buys": {"role": "static"}})[None]) == "pass"
+
+
 @pytest.mark.parametrize(
     ("target", "expected"),
     [

@@ -8,6 +8,8 @@ There is one measurement for the history's table, and one without a subject for 
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from auditor.core.kinds import Attack, MetricSpec, Settings
 from auditor.core.measurements import Measurement, Metric
 from auditor.stats.intervals import MIN_SCORED
@@ -20,38 +22,32 @@ from auditor.traces.attacks.signals import batch_views
 from auditor.traces.queries import count_ranges, padded_count
 from auditor.traces.trace import Trace, basis_of
 
-CLEAR_LEAK = 0.8
-"""Once an advantage is surely this high, a large trace is not read on to make weaker ones precise."""
+CLEAR_LEAK = 0.5
+"""Once an advantage is surely this high, over twice the default limit, a large trace is not read on."""
+MIN_STEPS = 3
+"""Even so it is read for this many steps: some seconds of work, which often settle every figure."""
 
 
 def reidentify(trace: Trace, settings: Settings) -> list[Measurement]:
     """Link the queries of a trace, and score the links against its users."""
-    target, history = trace.target, trace.target.history_table
-    tables: dict[str | None, list[str]] = (
-        {history: [history] if history in trace.dynamic else []} if history else {}
-    )
-    if set(target.tables) != {history}:
-        tables[None] = [name for name in trace.tables if name != history]
-    views = batch_views(trace, settings.seed)
-    first = next(views, None) if target.user and target.time else None
-    if (
-        not trace.dynamic
-        and not history
-        and (not first or len(set(first.batch.user[first.repeats])) < MIN_SCORED)
-    ):
+    tables, views = _tables_by_subject(trace), batch_views(trace, settings.seed)
+    first = next(views, None) if trace.target.user and trace.target.time else None
+    returning = len(np.unique(first.batch.user[first.repeats])) if first else 0
+    if not trace.dynamic and not trace.target.history_table and returning < MIN_SCORED:
         missing = "The target has no dynamic table, and the trace too few users who come back."
         return [Measurement(attack=NAME, missing=missing, applies=False)]
     if first is None:
         return [_without_timelines(trace, subject, names) for subject, names in tables.items()]
 
     settings.progress("Linking queries")
-    own, rest = plan_matchers(first, settings.rng(NAME, "subsets"))
-    groups = {subject: own if subject else rest for subject in tables}
-    for standing in standings(scored_queries(first), views, list(groups.values())):
+    for_history, for_others = plan_matchers(first, settings.rng(NAME, "subsets"))
+    groups = {subject: for_history if subject else for_others for subject in tables}
+    for step, standing in enumerate(standings(scored_queries(first), views, list(groups.values())), 1):
         found = [
             _finding(standing, subject, groups[subject], tables[subject], settings) for subject in tables
         ]
-        if clear := [subject for subject in groups if standing.known(groups[subject]) >= CLEAR_LEAK]:
+        clear = [subject for subject in groups if standing.known(groups[subject]) >= CLEAR_LEAK]
+        if clear and step >= MIN_STEPS:
             unsettled = [s for s in groups if s not in clear and standing.undecided(groups[s])]
             return [_left_unsettled(each) if each.subject in unsettled else each for each in found]
         if any(map(settings.breached, found)):
@@ -59,11 +55,20 @@ def reidentify(trace: Trace, settings: Settings) -> list[Measurement]:
     return found
 
 
+def _tables_by_subject(trace: Trace) -> dict[str | None, list[str]]:
+    """Return the tables in use of each finding. No `drop` or `protection` changes the subjects."""
+    history = trace.target.history_table
+    subjects = dict.fromkeys(
+        name if name == history else None for name in [*filter(None, [history]), *trace.target.tables]
+    )
+    return {s: [name for name in trace.tables if (name == history) == (s is not None)] for s in subjects}
+
+
 def _left_unsettled(found: Measurement) -> Measurement:
     """Keep a measurement with wide bounds only if it shows a leak all the same."""
     if found.metrics["fingerprinted_users"].value or (found.metrics["advantage"].low or 0) >= CLEAR_LEAK / 2:
         return found
-    missing = "Other tables already link nearly every query, so this large trace was not read on for these."
+    missing = "Other tables already link most queries, so this large trace was not read on for these."
     return Measurement(attack=NAME, subject=found.subject, missing=missing, applies=False)
 
 
