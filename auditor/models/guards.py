@@ -14,6 +14,7 @@ CAP_SPENT = "The attack was stopped, as it needs more rows than may be sent. Rai
 NEEDS_REAL_ROWS = (
     "This attack sends real people's rows to the model. Set `model.send_real_rows: true` to allow that."
 )
+HOLDOUT_UNUSED = "Holdout rows are used only with `model.send_real_rows: true`."
 RANDOM_ANSWERS = (
     "The model gives the same row different answers. An attacker could average those, while the audit asks "
     "once. Turn the randomness off for the audit, or derive it from the row."
@@ -35,16 +36,17 @@ def guarded_attack(attack: Attack[Model], *, per_feature: bool = False) -> Attac
         return [qualified(model, each) for each in measurements]
 
     def qualified(model: Model, measurement: Measurement) -> Measurement:
-        if not measurement.missing:
-            hidden = RANDOM_ANSWERS if model.random else model.incomplete.get(attack.name)
-            return measurement.model_copy(update={"incomplete": measurement.incomplete or hidden})
-        if not (measurement.applies and model.remote and not model.remote.limits.send_real_rows):
-            return measurement
-        has_inputs = (
-            model.target and model.target.training is not None and (model.sensitive or not per_feature)
-        )
-        missing = NEEDS_REAL_ROWS if has_inputs else f"{measurement.missing} {NEEDS_REAL_ROWS}"
-        return measurement.model_copy(update={"missing": missing})
+        # The attack cannot tell rows that were withheld from rows that the target lacks.
+        withheld = model.target if model.remote and not model.remote.limits.send_real_rows else None
+        doubt, missing = measurement.doubt, measurement.missing
+        if missing and measurement.applies and withheld:
+            has_inputs = withheld.training is not None and (model.sensitive or not per_feature)
+            missing = NEEDS_REAL_ROWS if has_inputs else f"{missing} {NEEDS_REAL_ROWS}"
+        if doubt and withheld:
+            doubt = f"{doubt} {HOLDOUT_UNUSED}"
+        hidden = None if missing else RANDOM_ANSWERS if model.random else model.incomplete.get(attack.name)
+        changes = {"doubt": doubt, "missing": missing, "incomplete": measurement.incomplete or hidden}
+        return measurement.model_copy(update=changes)
 
     return replace(attack, run=run)
 

@@ -1,7 +1,7 @@
 """Signs that a model gets its inputs on another scale, or in another order, than in training.
 
 Such a model answers nonsense, from which no attack learns anything, so it would pass. The thresholds in
-this package were chosen with `python -m benchmarks.misfeeding`, which shows what each change costs.
+this package are rules of thumb: `python -m benchmarks.misfeeding` shows what a change to one costs.
 """
 
 from collections.abc import Sequence

@@ -5,7 +5,7 @@ import pandas as pd
 
 from auditor.models.sources.protocol import Arrays, concatenate, take
 
-INDEX_BYTES = 120
+INDEX_BYTES = 130
 """What one row costs in a Python dictionary of integers, as measured with tracemalloc."""
 
 

@@ -22,7 +22,7 @@ BACKOFF_SECONDS = (0.5, 1, 2, 4, 8, 16)
 """The waits for a busy server, where its Retry-After asks for no longer."""
 MAX_WAIT_SECONDS = 300
 MIN_SECRET_LENGTH = 8
-"""A shorter header value, such as a tenant's number, could occur in a reply by chance."""
+"""A shorter header value, or one of digits alone, could occur in a reply by chance."""
 
 
 class RequestRejected(InputError):
@@ -38,7 +38,9 @@ class HttpClient:
         require_allowed(self.url, allowed)
         credentials = read_credentials(endpoint)
         secrets = (value.removeprefix("Bearer ").encode() for value in credentials.values())
-        self._secrets = [secret for secret in secrets if len(secret) >= MIN_SECRET_LENGTH]
+        self._secrets = [
+            secret for secret in secrets if len(secret) >= MIN_SECRET_LENGTH and not secret.isdigit()
+        ]
         self._timeout = endpoint.timeout
         self._pool = urllib3.PoolManager(
             headers={"Content-Type": "application/json", "User-Agent": "privacy-auditor", **credentials},

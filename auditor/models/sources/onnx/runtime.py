@@ -19,7 +19,7 @@ ROW_SECONDS = 0.05
 MAX_BATCH_VALUES = 50_000_000
 
 BATCH_ROWS = 2048
-"""Larger batches are no faster, and a nearest-neighbour graph needs memory for each row."""
+"""Bounds memory, as a nearest-neighbour graph holds the distance from each row to every stored one."""
 
 
 class OnnxSource:

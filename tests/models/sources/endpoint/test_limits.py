@@ -33,6 +33,7 @@ def test_a_run_stays_within_what_check_says_and_repeats_only_its_canaries(server
     assert report.overview.facts["model_version"] == "v7"
     extraction = report.findings[0]
     assert (extraction.status, extraction.facts["output"]) == ("fail", "probabilities")
+    assert all(finding.metrics for finding in report.findings[:3])
 
 
 @pytest.mark.parametrize("max_rows", [60, 400])
