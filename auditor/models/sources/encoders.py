@@ -85,7 +85,7 @@ def tensor_encoder(
 
 
 def raw_encoder(
-    features: Sequence[Feature], vocabulary: Vocabulary, sheets: Sequence[Sheet], *, ordered: bool
+    features: Sequence[Feature], vocabulary: Vocabulary, sheets: Sequence[Sheet], *, ordered: bool = False
 ) -> InputEncoder:
     """Return the encoder for a model that takes raw features by name, or perhaps by place if `ordered`."""
     tables = {name: _in_given_type(name, categories, sheets) for name, categories in vocabulary.items()}
