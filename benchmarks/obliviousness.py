@@ -16,7 +16,7 @@ import auditor
 from auditor.stats.intervals import Ints
 from benchmarks.tables import print_table
 
-USERS, QUERIES, ROWS = 400, 2400, 256
+USERS, QUERIES, ROWS = 800, 2400, 256
 LEAVES = ROWS // 2
 
 Protection = Callable[[Ints, Generator], list[Any]]
@@ -80,7 +80,11 @@ def verdict(name: str, seed: int) -> str:
         pq.write_table(pa.table(events | {"item": protection(rows, rng)}), Path(folder, "trace.parquet"))
         table = {"role": "static", "protection": declared, "recorded": "physical"}
         target = {"kind": "trace", "trace": folder, "user": "user", "time": "time", "tables": {"item": table}}
-        return auditor.audit(target | {"sensitive": ["group"]}, seed=seed, mitigations=False).verdict
+        # A sound one must pass every attack. A broken one must fail by the test of obliviousness alone.
+        only = None if name in SOUND else ["obliviousness"]
+        return auditor.audit(
+            target | {"sensitive": ["group"]}, only=only, seed=seed, mitigations=False
+        ).verdict
 
 
 def main() -> None:

@@ -51,7 +51,7 @@ def against_pandas(bench: Bench) -> Iterator[Row]:
         row: Row = {"figure": name, "auditor": ours[name], "pandas": exact}
         if f"{name}_low" in ours:
             row["auditor's interval"] = f"{ours[f'{name}_low']:.3f} to {ours[f'{name}_high']:.3f}"
-        elif name != "GB" and abs(ours[name] - exact) > 1e-8:
+        elif name not in ("GB", "CPU s") and abs(ours[name] - exact) > 1e-8:
             raise AssertionError(f"the two differ: {row}")
         yield row
 
@@ -72,10 +72,13 @@ def against_pycanon(bench: Bench) -> Iterator[Row]:
 def against_a_sort(bench: Bench) -> Iterator[Row]:
     for events in (10 * MILLION, 100 * MILLION):
         shape = bench.shape(events)
-        sort = _side("sort", shape.trace(bench.work), "3GB")["seconds"]
+        sort = _side("sort", shape.trace(bench.work), "3GB")
         for purchases in (False, True):
             used = _audit(write_target(shape, bench.work, purchases=purchases), "--no-mitigations")
-            yield _row(shape, used, purchases) | {"sort s": sort, "sorts": used.seconds / sort}
+            yield _row(shape, used, purchases) | {
+                "sort CPU s": sort["CPU s"],
+                "sorts": used.cpu_seconds / sort["CPU s"],
+            }
 
 
 def layouts(bench: Bench) -> Iterator[Row]:
@@ -125,7 +128,7 @@ def _audit(target: Path, *options: str, memory_limit: str = "3GB") -> Usage:
 
 def _side(*arguments: object) -> dict[str, float]:
     used = usage([sys.executable, "-m", "benchmarks.sides", *map(str, arguments)])
-    return {**json.loads(used.output), "GB": used.memory / 1e9}
+    return {**json.loads(used.output), "GB": used.memory / 1e9, "CPU s": used.cpu_seconds}
 
 
 def _row(shape: Shape, used: Usage, purchases: bool) -> Row:
@@ -133,7 +136,12 @@ def _row(shape: Shape, used: Usage, purchases: bool) -> Row:
 
 
 def _cost(used: Usage) -> Row:
-    return {"seconds": used.seconds, "memory GB": used.memory / 1e9, "disk GB": round(used.disk / 1e9, 1)}
+    return {
+        "seconds": used.seconds,
+        "CPU s": used.cpu_seconds,
+        "memory GB": used.memory / 1e9,
+        "disk GB": round(used.disk / 1e9, 1),
+    }
 
 
 def _retail(data: Path, work: Path) -> Path:

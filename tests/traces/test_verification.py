@@ -24,7 +24,7 @@ def recorded(protection):
     return np.array(protection(workload(rng)[1], rng))
 
 
-@pytest.mark.parametrize("name", [name for name in PROTECTIONS if name not in SOUND])
+@pytest.mark.parametrize("name", PROTECTIONS)
 def test_a_sound_protection_passes_without_an_attestation_and_a_broken_one_fails(name):
     assert obliviousness.verdict(name, 0) == ("pass" if name in SOUND else "fail")
 

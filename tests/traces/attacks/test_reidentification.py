@@ -298,7 +298,7 @@ def test_a_large_trace_is_bounded_from_both_sides(monkeypatch, devices):
 
 def test_a_clear_leak_ends_the_reading_of_a_large_trace(monkeypatch):
     columns = shop(users=3000, events=5, items=10**6)
-    columns["buys"] = np.random.default_rng(1).integers(300, size=3000)[columns["user"]]
+    columns["buys"] = np.random.default_rng(1).integers(100, size=3000)[columns["user"]]
     monkeypatch.setattr(batches, "BATCH_EVENTS", 250)
     monkeypatch.setattr(batches, "MIN_USERS", 50)
     found = findings(columns, tables={"item": OPEN, "buys": {"role": "static"}})
