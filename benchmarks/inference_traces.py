@@ -179,6 +179,12 @@ def many_values(groups: Ints, rng: Rng) -> Columns:
     }
 
 
+def baskets_of_many_values(groups: Ints, rng: Rng) -> Columns:
+    """The same, with all reads of a user in one query."""
+    columns = many_values(groups, rng)
+    return columns | {"time": MONDAY + rng.integers(28 * DAY, size=len(groups))[columns["user"]]}
+
+
 def with_category(groups: Ints, rng: Rng) -> Columns:
     """Beside each of the 1,000 values, another table reads one of four categories that it decides."""
     columns = many_values(groups, rng)
@@ -222,7 +228,7 @@ HASHES = {
         of(flat), {"item": hashed("siphash", 2000), "twin": on_item(hashed("siphash", 2003))}, leaks=False
     ),
     "ten values a row, useless clues": Scenario(
-        many_values, {"item": hashed("modulo", 100), "other": hashed("modulo", 100)}, leaks=False
+        baskets_of_many_values, {"item": hashed("modulo", 100), "other": hashed("modulo", 100)}, leaks=False
     ),
     "2.5 values a row, modulo": Scenario(of(flat), {"item": hashed("modulo", 80)}),
     "five favourites, siphash": Scenario(of(few_favourites), {"item": hashed("siphash", 10_000)}),

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from auditor.stats.intervals import MIN_SCORED, Floats, Ints
-from auditor.traces.attacks.sampling.arrays import dense_codes, integers
+from auditor.traces.attacks.sampling.arrays import compact, dense_codes, integers
 from auditor.traces.attacks.sampling.events import EventSample
 from auditor.traces.attacks.sampling.sampler import Sampler
 from auditor.traces.hashes import table_size
@@ -87,12 +87,16 @@ class GroundTruth:
         owner, owners = (self.unit, self.units.count) if self.by_user else (self.event, len(self.units.unit))
         counts = np.bincount(owner, minlength=owners)
         by_age = np.lexsort((self.age, owner)) if self.age.any() else np.arange(len(owner))
-        return np.minimum(np.cumsum(counts) - counts, len(owner) - 1), counts, by_age
+        return (
+            compact(np.minimum(np.cumsum(counts) - counts, len(owner) - 1)),
+            compact(counts),
+            compact(by_age),
+        )
 
 
 def units_of(events: EventSample, *, has_users: bool) -> Units:
     """Split by user where there are users, else by time where there are enough times, else by line."""
-    query = np.cumsum(run_starts(events.unit, events.query)) - 1
+    query = compact(np.cumsum(run_starts(events.unit, events.query)) - 1)
     if has_users:
         return Units("user", len(events.thinned), events.unit, query)
     times = dense_codes(events.time)

@@ -113,14 +113,15 @@ def index_among(item: Ints, chosen: Ints) -> Ints:
     return place[item]
 
 
-def _count_density(a: Floats, b: Floats) -> Floats:
+def _count_density(a: NDArray[np.floating], b: NDArray[np.floating]) -> Dense:
     """Return the density of log(a / b) for two counts of one item, up to a constant.
 
     It is Student's t with 5 degrees of freedom and twice the Poisson variance, as users repeat themselves.
     """
+    a, b = a.astype(np.float32), b.astype(np.float32)
     variance = 2 / a + 2 / b + 0.01
     tail = 1 + (np.log(a) - np.log(b)) ** 2 / variance / 5
-    density: Floats = 1 / (tail * tail * tail * np.sqrt(variance))
+    density: Dense = 1 / (tail * tail * tail * np.sqrt(variance))
     return density
 
 

@@ -73,14 +73,16 @@ class TruthSplit:
 
         The first line is for the data, and the others are bootstrap draws over units.
         """
-        value, block, weight = self._scored
-        is_commonest = value == self.knowledge.by_prior[0]
+        _, block, weight = self._scored
+        commonest, commonest_by_person, people = self._totals
         within = np.bincount(block * (TOP + 1) + ranks, minlength=BLOCKS * (TOP + 1)).reshape(BLOCKS, -1)
-        by_access = np.column_stack([np.bincount(block, is_commonest, BLOCKS), within.cumsum(axis=1)])
+        by_access = np.column_stack([commonest, within.cumsum(axis=1)])
         by_person = np.column_stack(
-            [np.bincount(block, weight * hit, BLOCKS) for hit in (is_commonest, ranks == 0, 1)]
+            [commonest_by_person, np.bincount(block, weight * (ranks == 0), BLOCKS), people]
         )
-        totals = (self.halves.weights @ sums for sums in (by_access, by_person))
+        totals = np.split(
+            self.halves.weights @ np.hstack([by_access, by_person]), [by_access.shape[1]], axis=1
+        )
         return np.hstack([ratio(sums[:, :-1], sums[:, -1:]) for sums in totals])
 
     def informative_units(self) -> int:
@@ -94,6 +96,16 @@ class TruthSplit:
         unit = self.truth.unit[self.scored]
         weight = 1 / np.bincount(unit)[unit] if self.truth.units.split_by == "user" else np.ones(len(unit))
         return self.truth.value[self.scored], self.halves.block[unit], weight
+
+    @cached_property
+    def _totals(self) -> list[Floats]:
+        """For each block: the accesses to the commonest value, the same by person, and the people."""
+        value, block, weight = self._scored
+        is_commonest = value == self.knowledge.by_prior[0]
+        return [
+            np.bincount(block, each, BLOCKS).astype(float)
+            for each in (is_commonest, weight * is_commonest, weight)
+        ]
 
 
 def guess_ranks(guesses: Ints, knowledge: AttackerKnowledge, row_of_value: Ints) -> Ints:

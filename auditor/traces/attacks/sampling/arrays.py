@@ -1,5 +1,7 @@
 """Small operations on columns of integers."""
 
+from typing import cast
+
 import numpy as np
 import pyarrow as pa
 
@@ -13,6 +15,11 @@ DENSE_RANGE = 4
 def integers(column: pa.ChunkedArray | pa.Array) -> Ints:
     """Return the column as 64-bit integers, with 0 for null."""
     return np.asarray(column.cast(pa.int64()).fill_null(0))
+
+
+def compact(indices: Ints) -> Ints:
+    """Store indices into a sample in 32 bits, which halves the memory that many tables take."""
+    return cast(Ints, indices.astype(np.int32))
 
 
 def index_in_sorted(ascending: Ints, wanted: Ints) -> Ints:

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from auditor.stats.intervals import Floats, Ints
-from auditor.traces.attacks.sampling.arrays import dense_codes, integers, scrambled
+from auditor.traces.attacks.sampling.arrays import compact, dense_codes, integers, scrambled
 from auditor.traces.attacks.sampling.cohort import Cohort
 from auditor.traces.segments import Flags, run_starts
 
@@ -71,7 +71,12 @@ def sample_users(
             lines = engine.compute(lines, {"draw": uniform_draw_sql(stretch, seed)})
             lines = lines.filter(nw.col("draw") < nw.col("kept"))
         sample = _collect(engine, lines, {name: recorded.columns[name] for name in tables})
-    return replace(sample, thinned=kept < 1, complete=cohort.rate == 1 and bool(np.all(kept == 1)))
+    return replace(
+        sample,
+        unit=compact(sample.unit),
+        thinned=kept < 1,
+        complete=cohort.rate == 1 and bool(np.all(kept == 1)),
+    )
 
 
 def sample_queries(
@@ -136,8 +141,9 @@ def _collect(engine: Engine, lines: Frame, tables: Mapping[str, str]) -> EventSa
     columns = {name: _entries(found[column].combine_chunks()) for name, column in tables.items()}
     starts, order = run_starts(unit, query), np.arange(len(unit))
     if not starts.all():
-        # The events of one query are ordered by a hash of their content, which no engine or file changes.
-        content = np.zeros(len(unit), np.int64)
+        # A query's events are ordered by a hash of their content, which no engine or file changes. It is
+        # salted by the query, or an access's neighbours would tell an attacker something of its raw value.
+        content = np.cumsum(starts)
         for column in columns.values():
             content = scrambled(
                 content + np.bincount(column.event, scrambled(column.code), len(unit)).astype(int)
@@ -166,4 +172,6 @@ def _reordered(column: SampledColumn, place: Ints) -> SampledColumn:
     event = place[column.event]
     within = scrambled((event << 31) + column.code) if column.age.any() else 0
     order = np.argsort((event << 31) + within, kind="stable")
-    return SampledColumn(event[order], column.age[order], column.code[order], column.values)
+    return SampledColumn(
+        compact(event)[order], compact(column.age)[order], compact(column.code)[order], column.values
+    )

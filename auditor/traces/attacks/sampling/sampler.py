@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from auditor.core.cache import Cache
 from auditor.stats.intervals import Ints
-from auditor.traces.attacks.sampling.arrays import index_in_sorted, integers
+from auditor.traces.attacks.sampling.arrays import compact, index_in_sorted, integers
 from auditor.traces.attacks.sampling.cohort import Cohort, draw_cohort
 from auditor.traces.attacks.sampling.events import (
     EventSample,
@@ -112,7 +112,7 @@ def _accesses(sampler: Sampler, name: str, table: TableAccesses) -> AccessSample
         vocabulary = sampler.engine.collect(_common_values(sampler.engine, table.vocabulary, column.values))
     values = vocabulary["value"].combine_chunks().unique().sort()
     listed = integers(pc.index_in(vocabulary["value"], value_set=values))
-    value = integers(pc.index_in(column.values, value_set=values))[column.code]
+    value = compact(integers(pc.index_in(column.values, value_set=values)))[column.code]
     if table.periods > 1 and (length := period_length(table.spec)) and sampler.recorded.span:
         elapsed = np.maximum(events.time[column.event] - sampler.recorded.span[0], 0)
         period = elapsed // length
@@ -131,13 +131,10 @@ def _static_column(sampler: Sampler, table: TableAccesses) -> tuple[Ints, Sample
     """Return the unit of each sampled access to a static table, and the accesses."""
     engine, events = sampler.engine, sampler.events()
     if sampler.has_users:
-        lines, owner, owners = sampler.of_cohort(table.accesses), "unit", events.unit
+        lines = sampler.of_cohort(table.accesses)
     else:
-        lines, owner, owners = (
-            some_queries(engine, table.accesses, sampler.share, sampler.seed),
-            "query",
-            events.query,
-        )
+        lines = some_queries(engine, table.accesses, sampler.share, sampler.seed)
+    owner, owners = ("unit", events.unit) if sampler.has_users else ("query", events.query)
     found = engine.collect(lines.select(owner, "value").sort(owner, "value"))
     event = np.minimum(np.searchsorted(owners, integers(found[owner])), len(owners) - 1)
     unit = integers(found[owner]) if sampler.has_users else event

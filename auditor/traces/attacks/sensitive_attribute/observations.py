@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from auditor.stats.intervals import Ints
-from auditor.traces.attacks.sampling.arrays import dense_codes, integers
+from auditor.traces.attacks.sampling.arrays import compact, dense_codes, integers
 from auditor.traces.attacks.sampling.sampler import Sampler
 from auditor.traces.attacks.sensitive_attribute.activity import Activity, observe_activity
 from auditor.traces.attacks.sensitive_attribute.features import Matrix, tally
@@ -68,15 +68,15 @@ class Observations:
 def observe(trace: Trace, sampler: Sampler, units: Ints) -> Observations:
     """Collect the observations of these units. A user's number is their index in `units`, which is sorted."""
     events, users = sampler.events(), len(units)
-    user_of = np.full(len(events.thinned), -1)
+    user_of = compact(np.full(len(events.thinned), -1))
     user_of[units] = np.arange(users)
     starts = run_starts(events.unit, events.query) & (user_of[events.unit] >= 0)
-    query, accesses = np.cumsum(starts) - 1, {}
+    query, accesses = compact(np.cumsum(starts) - 1), {}
     for name in sampler.tables:
         if name in trace.dynamic and not trace.dynamic[name].spec.hides_rows:
             sample = sampler.accesses(name, trace.dynamic[name])
             known = user_of[sample.unit] >= 0
-            event, row = sample.event[known], dense_codes(sample.row[known])
+            event, row = sample.event[known], compact(dense_codes(sample.row[known]))
             accesses[name] = UserAccesses(
                 user_of[sample.unit[known]], query[event], event, sample.age[known], row
             )
