@@ -57,22 +57,29 @@ def significant_contrast(features: FeatureSet, members: Scores, folds: NDArray[n
     matrix = features.logged
     # Among n features, chance alone reaches a squared z-score of about 2 log n.
     threshold = 1.5 * np.float32(np.log1p(matrix.shape[1]))
-    totals = matrix.T @ members
+    totals, group_sizes = matrix.T @ members, members.sum(axis=0)
     squares = _squared(matrix).T @ members.sum(axis=1) / members.sum()
     variance = np.maximum(squares - (totals.sum(axis=1) / members.sum()) ** 2, 1e-6)[:, None]
-    strongest = _differences(totals, members.sum(axis=0), variance)[1].max(axis=1)
+    strongest = _differences(totals, group_sizes, variance)[1].max(axis=1)
     kept = np.flatnonzero(strongest >= np.sort(strongest)[-SHORTLIST:][0])[: 2 * SHORTLIST]
     matrix, totals, variance = matrix[:, kept], totals[kept], variance[kept]
-    scores = np.zeros_like(members)
+    scores, mean_weights, mean_offset = (
+        np.zeros_like(members),
+        np.zeros_like(totals),
+        np.zeros_like(members[0]),
+    )
     for fold in range(FOLDS):
-        held_out = folds == fold
-        sums = totals - matrix.T @ (members * held_out[:, None])
-        sizes = np.maximum(members[~held_out].sum(axis=0), 1)
+        held_out = np.flatnonzero(folds == fold)
+        part = matrix[held_out]
+        sums = totals - part.T @ members[held_out]
+        sizes = np.maximum(group_sizes - members[held_out].sum(axis=0), 1)
         weights, z_squared = _differences(sums, sizes, variance)
         weights *= (1 + np.tanh((z_squared - threshold) / 4)) / variance
-        share = np.where(folds < 0, np.float32(1 / FOLDS), held_out)[:, None]
-        scores += share * (matrix @ weights - sums.sum(axis=1) / sizes.sum() @ weights)
-    return scores
+        offset = sums.sum(axis=1) / sizes.sum() @ weights
+        scores[held_out] = part @ weights - offset
+        mean_weights += weights / FOLDS
+        mean_offset += offset / FOLDS
+    return np.where((folds < 0)[:, None], matrix @ mean_weights - mean_offset, scores)
 
 
 def _differences(sums: Scores, sizes: Scores, variance: Scores) -> tuple[Scores, Scores]:
