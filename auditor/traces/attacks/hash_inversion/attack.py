@@ -93,7 +93,8 @@ def _features(trace: Trace, results: Mapping[str, Inversion]) -> Iterator[list[s
     """Yield the tables that encode one feature, unless one of them gives it away alone."""
     for feature in trace.target.features():
         names = [name for name in feature if name in results and results[name].known_hash]
-        if len(names) > 1 and max(results[name].advantage for name in names) < LITTLE_LEFT:
+        alone = (replace(results[name], context=None).advantage for name in names)
+        if len(names) > 1 and max(alone) < LITTLE_LEFT:
             yield names
 
 

@@ -49,7 +49,7 @@ def with_joint(own: Measurement, joint: Measurement, names: Sequence[str]) -> Me
         )
         if high[1] > high[0]:
             update["notes"] = tuple(dict.fromkeys((*own.notes, note, *joint.notes)))
-        if value[1] > value[0]:
+        if value[1] >= value[0]:
             update |= {
                 "metrics": own.metrics | joint.metrics,
                 "strongest": "joint",

@@ -6,6 +6,7 @@ Each step is cached by what it depends on, so that a mitigation's rerun repeats 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 
 import numpy as np
 
@@ -20,6 +21,8 @@ from auditor.traces.attacks.hash_inversion.outcomes import ShiftHash, count_outc
 from auditor.traces.attacks.hash_inversion.result import NAME, Inversion, Subject, sampling_facts
 from auditor.traces.attacks.hash_inversion.splits import REPEATS, TruthSplit, splits_of
 
+MAX_CLUE_TABLES = 40
+"""Of those with a known hash, and of those with a secret one. Trying all would take quadratic time."""
 LITTLE_LEFT = 0.8
 """Where knowing the hash gives this advantage, values that share a row are not told apart any further."""
 USEFUL_DECODING = 0.2
@@ -36,13 +39,14 @@ def invert(
     counted = {subject: call(by_counts, subject, settings) for subject in subjects}
     scorable = [subject for subject in subjects if counted[subject].known_hash]
     known = [*known, *(s.decoded for s in scorable if counted[s].knows_hash and not s.rotates)]
+    known = known[:MAX_CLUE_TABLES]
     found, secret = dict(counted), [subject for subject in scorable if not counted[subject].knows_hash]
 
     def decoded(but: Subject) -> list[DecodedTable]:
         others = (
             s for s in secret if s is not but and not s.rotates and found[s].advantage >= USEFUL_DECODING
         )
-        tables = [*known, *(call(_decoded, other, found[other]) for other in others)]
+        tables = [*known, *(call(_decoded, other, found[other]) for other in islice(others, MAX_CLUE_TABLES))]
         return [table for table in tables if table.truth is not but.truth]
 
     for subject in secret:

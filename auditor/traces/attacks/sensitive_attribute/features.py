@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from auditor.stats.intervals import Ints
-from auditor.traces.attacks.sampling.arrays import dense_codes, joint_codes
+from auditor.traces.attacks.sampling.arrays import compact, dense_codes, joint_codes
 
 Matrix = Any
 """A SciPy CSR array."""
@@ -49,7 +49,7 @@ def tally(user: Ints, feature: Ints, count: NDArray[Any] | None, users: int) -> 
 
 def users_of(matrix: Matrix) -> Ints:
     """Return the user of each stored entry."""
-    return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+    return np.repeat(compact(np.arange(matrix.shape[0])), np.diff(matrix.indptr))
 
 
 def banded(numbers: NDArray[Any]) -> Matrix:

@@ -8,6 +8,7 @@ import numpy as np
 from auditor.core.measurements import Facts, Measurement, Metric, Metrics
 from auditor.stats.intervals import MIN_SCORED
 from auditor.stats.worst_group import MIN_TO_NAME, MIN_TO_PASS, Group
+from auditor.traces.attacks.sensitive_attribute.candidates import MAX_PAIRED
 from auditor.traces.attacks.sensitive_attribute.grouping import GroupingResult
 from auditor.traces.attacks.sensitive_attribute.groups import GroupLabels
 from auditor.traces.attacks.sensitive_attribute.observations import Observations
@@ -27,7 +28,7 @@ def measurement_of(
     name: str,
     results: Sequence[GroupingResult],
     rare: Sequence[GroupExposure],
-    patterns: Sequence[str],
+    pairs: Sequence[str],
     rate: float,
     rng: np.random.Generator,
     *,
@@ -62,14 +63,14 @@ def measurement_of(
         strongest=first.strongest,
         baseline=_chance(first.truth),
         facts=facts
-        | {"source": first.main_source, "pair": patterns[0] if patterns and not first.main_source else None},
+        | {"source": first.main_source, "pair": pairs[0] if pairs and not first.main_source else None},
         tables={} if brief else {"groups": tuple(groups)},
         doubt=TOO_FEW if first.truth.outside_commonest < MIN_SCORED else None,
     )
 
 
 def nothing_to_go_on(
-    name: str, truth: GroupLabels, basis: Literal["measured", "by_construction"]
+    name: str, truth: GroupLabels, basis: Literal["measured", "by_construction", "verified"]
 ) -> Measurement:
     """Return the figures of chance, for an observer to whom no two users have anything telling in common."""
     metrics = {"advantage": Metric(value=0.0), **_chance(truth), **_no_leak()}
@@ -115,6 +116,11 @@ def _incomplete(truth: GroupLabels, seen: Observations) -> str | None:
         return (
             f"Users read too many distinct rows of “{seen.uncounted[0]}” to count them all, so a single "
             "telling read could have been missed. A trace of a shorter period would decide it."
+        )
+    if max(len(seen.accesses), len(seen.profile_rows)) > MAX_PAIRED:
+        return (
+            f"Only the first {MAX_PAIRED} open tables of each role were tried in pairs. Protecting the "
+            "others would decide it."
         )
     thinned = np.bincount(truth.labels, seen.thinned[truth.users], len(truth.names))
     if len(seen.accesses) > 1 and np.any(thinned > np.maximum(FEW_THINNED * truth.sizes, 2)):

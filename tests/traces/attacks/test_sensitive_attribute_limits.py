@@ -1,0 +1,92 @@
+"""No attribute passes because users were sampled, reads were thinned or a search was cut short."""
+
+import numpy as np
+import pytest
+
+from auditor.traces.attacks.sampling import cohort, sampler
+from auditor.traces.attacks.sensitive_attribute import SENSITIVE_ATTRIBUTE, observations, result, search
+from benchmarks.inference_traces import MONDAY, OPEN, ORAM, larger_baskets, pair_of_rows
+from tests.traces.attacks.inference import advantage, findings
+
+
+def inferred(columns, tables):
+    return findings(SENSITIVE_ATTRIBUTE, columns, {"sensitive": "group", "tables": tables})["group"]
+
+
+def status_of(finding, metric):
+    return next(check.status for check in finding.checks if check.rule.metric == metric)
+
+
+@pytest.fixture
+def long_histories(monkeypatch):
+    """800 users with 100 reads each, of which a twentieth fit the sample."""
+    monkeypatch.setattr(sampler, "MAX_ACCESSES", 2000)
+    user, rng = np.arange(800).repeat(100), np.random.default_rng(0)
+    item, other = rng.integers(1, 50, (2, len(user)))
+    time = MONDAY + rng.integers(10**6, size=len(user))
+    return {"user": user, "time": time, "item": item, "other": other, "group": user % 2}
+
+
+def test_one_telling_read_survives_thinning(long_histories):
+    assert inferred(long_histories, {"item": OPEN}).status == "pass"
+    long_histories["item"][100::200] = 0
+    assert advantage(inferred(long_histories, {"item": OPEN}), "history") == 1
+
+
+def test_one_telling_size_or_hour_survives_thinning(long_histories):
+    long_histories["time"][100::200] = MONDAY - 3600
+    long_histories["item"] = [[1, 2] if line % 200 == 100 else [1] for line in range(80_000)]
+    found = inferred(long_histories, {"item": ORAM})
+    assert (advantage(found, "read_counts"), advantage(found, "timing")) == pytest.approx((1, 1), abs=0.02)
+
+
+def test_thinned_pairs_of_tables_do_not_pass(long_histories):
+    found = inferred(long_histories, {"item": OPEN, "other": OPEN})
+    assert (found.status, "pairs of rows" in found.incomplete) == ("inconclusive", True)
+
+
+def test_rows_that_are_too_many_to_count_do_not_pass(long_histories, monkeypatch):
+    monkeypatch.setattr(observations, "MAX_PAIRS", 10_000)
+    found = inferred(long_histories, {"item": OPEN})
+    assert (found.status, "too many distinct rows" in found.incomplete) == ("inconclusive", True)
+
+
+@pytest.mark.parametrize(("share", "status"), [(0.2, "fail"), (0, "pass")])
+def test_rows_that_are_too_rare_for_the_sample_are_learnt_from_the_other_users(share, status, monkeypatch):
+    for name in ("MAX_USERS", "MIN_USERS", "MIN_TOP_UP"):
+        monkeypatch.setattr(cohort, name, 1500)
+    rng, user = np.random.default_rng(0), np.arange(60_000)
+    # Each row has about 20 readers, and so hardly ever two in the sample.
+    tells = (user % 2 == 1) & (rng.random(len(user)) < share)
+    item = 10 * np.where(tells, rng.integers(300, size=len(user)), rng.integers(300, 3000, len(user)))
+    found = inferred({"user": user, "item": item * 7919 % 30_011, "group": user % 2}, {"item": OPEN})
+    assert status_of(found, "tpr_at_1pct_fpr") == status
+    assert found.metrics["tpr_at_1pct_fpr"].value == pytest.approx(max(share, 0.01), abs=0.04)
+
+
+def test_a_search_on_a_share_of_the_reads_finds_the_pair_and_says_so(monkeypatch):
+    monkeypatch.setattr(search, "SEARCHED_ENTRIES", 80_000)
+    rng = np.random.default_rng(0)
+    groups = rng.integers(2, size=1000)
+    columns = pair_of_rows(groups, rng, steady=False)
+    found = inferred(columns | {"group": groups[columns["user"]]}, {"item": OPEN, "other": OPEN})
+    assert (found.status, found.facts["pair"]) == ("fail", "“item” with “other”")
+    assert any("share of the reads" in note for note in found.notes)
+
+
+def test_more_tables_than_are_paired_do_not_pass(monkeypatch):
+    monkeypatch.setattr(result, "MAX_PAIRED", 1)
+    a, b, group = np.random.default_rng(0).integers(2, size=(3, 1000))
+    found = inferred({"user": np.arange(1000), "a": a, "b": b, "group": group}, {"a": OPEN, "b": OPEN})
+    assert (found.status, "tried in pairs" in found.incomplete) == ("inconclusive", True)
+
+
+def test_padding_hides_the_sizes_of_queries_and_not_their_number():
+    rng = np.random.default_rng(0)
+    groups = rng.integers(2, size=1000)
+    columns, padded = larger_baskets(groups, rng), {"item": ORAM | {"pad_to": 8}}
+    assert inferred(columns | {"group": groups[columns["user"]]}, padded).status == "fail"
+    columns = {"user": np.arange(1000), "item": [[1] * (1 + group) for group in groups], "group": groups}
+    assert inferred(columns, {"item": ORAM}).status == "fail"
+    found = inferred(columns, padded)
+    assert (found.status, found.basis) == ("pass", "by_construction")
