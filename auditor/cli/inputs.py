@@ -35,6 +35,7 @@ def init(
     training: Annotated[Path | None, typer.Option(metavar="CSV", help="Rows it was trained on.")] = None,
     holdout: Annotated[Path | None, typer.Option(metavar="CSV", help="Rows it was not trained on.")] = None,
     label: options.Label = None,
+    person: Annotated[str | None, typer.Option(metavar="COLUMN", help="Says whose row each is.")] = None,
     categorical: Categorical = "",
     threshold: Annotated[
         float | None,
@@ -59,7 +60,7 @@ def init(
     if (
         is_url
         or file.suffix.lower() == ".onnx"
-        or any((training, holdout, label, categorical, threshold, access))
+        or any((training, holdout, label, person, categorical, threshold, access))
     ):
         from auditor.models.draft import DraftOptions
         from auditor.models.draft import draft as draft_model
@@ -69,6 +70,7 @@ def init(
             training=training,
             holdout=holdout,
             label=label,
+            person=person,
             categorical=_columns(categorical),
             threshold=threshold,
             access=access,

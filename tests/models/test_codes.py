@@ -75,7 +75,7 @@ def test_an_embeddings_rows(tmp_path):
 
 
 def test_init_and_stats_write_codes_as_categories(tmp_path):
-    ROWS.astype(int).assign(label=Y).to_csv(tmp_path / "rows.csv", index=False)
+    ROWS.astype(int).assign(label=Y, visitor=np.arange(600) // 2).to_csv(tmp_path / "rows.csv", index=False)
     encoded(tmp_path / "m.onnx", OneHotEncoder(), ROWS.to_numpy())
 
     def run(*arguments):
@@ -84,13 +84,13 @@ def test_init_and_stats_write_codes_as_categories(tmp_path):
     def written(folder):
         return set(pd.read_csv(tmp_path / folder / "statistics.csv").dropna(subset="category").feature)
 
-    init = ["init", tmp_path / "m.onnx", "--data", tmp_path / "rows.csv"]
+    init = ["init", tmp_path / "m.onnx", "--data", tmp_path / "rows.csv", "--person", "Visitor"]
     assert "Who can reach this model?" in run(*init, "--out", tmp_path / "a").output
     assert written("a") == {"plan", "flag"}
     run(*init, "--categorical", "Age", "--threshold", "0.2", "--access", "file", "--out", tmp_path / "b")
     assert written("b") == {"age", "plan", "flag"}
     lines = (tmp_path / "b" / "target.yaml").read_text().splitlines()
-    assert {"access: file", "output: {threshold: 0.2}"} <= set(lines)
+    assert {"access: file", "output: {threshold: 0.2}", "person: visitor"} <= set(lines)
     run("stats", tmp_path / "rows.csv", "--categorical", "plan", "--out", tmp_path / "c")
     assert written("c") == {"plan"}
     for wrong in (["--threshold", "20"], ["--categorical", "plna"], ["--categorical", "label"]):

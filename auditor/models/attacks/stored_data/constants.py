@@ -15,7 +15,8 @@ from auditor.models.data.identifiers import contacts_in
 from auditor.models.sources.onnx.files import subgraphs
 from auditor.models.sources.onnx.graph import attribute
 
-KEEPING_ROWS = {"Scan", "CDist", "IsNaN", "dist_nan_euclidean"}
+IMPUTING = {"IsNaN", "dist_nan_euclidean"}
+KEEPING_ROWS = {"Scan", "CDist"} | IMPUTING
 """The operators through which skl2onnx's nearest neighbours, Gaussian processes and KNNImputer read rows."""
 RESCALING = {"Cast", "Div", "Identity", "Mul"}
 """A table is still the same rows after these, if their other inputs are constants too."""

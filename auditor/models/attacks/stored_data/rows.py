@@ -117,7 +117,8 @@ def _search(
     projected: dict[str, list[Floats]] = {name: [] for name in forms}
     for start in range(0, len(rows) if forms else 0, ROWS_AT_ONCE):
         for name, form in view(rows[start : start + ROWS_AT_ONCE]).items():
-            projected[name].append(sketches[name](form))
+            if form.shape[1] == forms[name].shape[1]:
+                projected[name].append(sketches[name](form))
     found: dict[Constant, NDArray[np.bool_]] = {}
     for name, parts in projected.items():
         if sum(map(len, parts)) < len(rows):  # not a value of each row, though it looked so in the sample

@@ -95,7 +95,9 @@ def search_vocabularies(
         judged = [_judge(part) for part in parts]
         identifiers, rare = frozenset().union(*(own for own, _ in judged)), sum(count for _, count in judged)
         if identifiers or rare:
-            findings.append(VocabularyFinding(constant.place, identifiers, rare, are_classes))
+            column = parts[0].column if len(parts) == 1 else ""
+            place = f"{constant.place}, for '{column}'" if column else constant.place
+            findings.append(VocabularyFinding(place, identifiers, rare, are_classes))
     return findings
 
 

@@ -43,7 +43,7 @@ class Leaves:
         if self.node.op_type == "TreeEnsembleClassifier":
             return bool(self.values.min() < 0)  # a forest's leaves hold shares
         first, last = (np.abs(self.values[self.tree == end]).mean() for end in (0, self.trees - 1))
-        return bool(self.base.any() or last < FOREST_DECAY * first)
+        return bool(array_attribute(self.node, "base_values").size or last < FOREST_DECAY * first)
 
 
 def tree_nodes(graph: Graph) -> list[onnx.NodeProto]:
@@ -67,6 +67,8 @@ def read_leaves(node: onnx.NodeProto) -> Leaves:
     values = np.zeros((len(tree), outputs.max() + 1))
     np.add.at(values, (leaf, outputs), weights)
     base = np.append(array_attribute(node, "base_values"), np.zeros(values.shape[1]))[: values.shape[1]]
+    if values.shape[1] == 2 and values.any() and not values.sum(axis=1).any():  # CatBoost writes -v and v
+        values, base = values[:, 1:], base[1:]
     return Leaves(node, tree, node_id, values, base)
 
 

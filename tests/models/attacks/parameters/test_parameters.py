@@ -21,6 +21,9 @@ def exported(path, estimator):
     library = type(estimator).__module__.partition(".")[0]
     if library == "sklearn":
         return export(path, estimator, ROWS.to_numpy())
+    if library == "catboost":
+        estimator.save_model(str(path), format="onnx")
+        return path
     tools = pytest.importorskip("onnxmltools")
     types = [("X", tools.convert.common.data_types.FloatTensorType([None, ROWS.shape[1]]))]
     path.write_bytes(getattr(tools, f"convert_{library}")(estimator, initial_types=types).SerializeToString())
@@ -55,6 +58,11 @@ def lightgbm(kind="Classifier", **params):
     )
 
 
+def catboost():
+    quiet = {"verbose": 0, "thread_count": 1, "allow_writing_files": False}
+    return pytest.importorskip("catboost").CatBoostClassifier(40, depth=4, **quiet)
+
+
 def xgboost(kind="Classifier", **params):
     return getattr(pytest.importorskip("xgboost"), f"XGB{kind}")(n_jobs=1, n_estimators=50, **params)
 
@@ -72,6 +80,7 @@ def xgboost(kind="Classifier", **params):
         pytest.param(xgboost, "two", id="xgboost"),
         pytest.param(xgboost, "three", id="xgboost, three classes"),
         pytest.param(ensemble.GradientBoostingClassifier, "two", id="scikit-learn"),
+        pytest.param(catboost, "two", id="catboost"),
         pytest.param(ensemble.GradientBoostingRegressor, "value", id="scikit-learn regressor"),
     ],
 )
