@@ -108,24 +108,33 @@ def _step(link: Link[Loaded], earlier: Sequence[Candidate[Loaded]]) -> Step:
 
 
 def _effects(before: Sequence[Finding], after: Sequence[Finding]) -> tuple[Effect, ...]:
-    earlier = {(f.attack, f.subject, check.rule.metric): check for f in before for check in f.checks}
+    earlier = {topic_of(finding): finding for finding in before}
     return tuple(
-        Effect(
-            attack=finding.attack,
-            subject=finding.subject,
-            metric=check.rule.metric,
-            before=old.measured,
-            after=check.measured,
-            status_before=old.status,
-            status_after=check.status,
-            basis=finding.basis,
-        )
-        for finding in after
-        for check in finding.checks
-        if (old := earlier.get((finding.attack, finding.subject, check.rule.metric)))
-        and old.measured
-        and check.measured
+        effect for new in after if (old := earlier.get(topic_of(new))) for effect in _compared(old, new)
     )
+
+
+def _compared(old: Finding, new: Finding) -> Iterator[Effect]:
+    """Yield an effect for each rule. A rerun that stopped at a breach says nothing of its other rules."""
+    deciding = {name for name, strategy in old.strategies.items() if strategy.decides}
+    cut_short = new.status == "fail" and bool(new.strategies) and set(new.strategies) < deciding
+    earlier = {check.rule.metric: check for check in old.checks}
+    for check in new.checks:
+        previous, figure = earlier.get(check.rule.metric), check.measured
+        if not (previous and previous.measured and figure) or (cut_short and check.status != "fail"):
+            continue
+        if cut_short and figure.low is not None and figure.high is not None:  # the rest might do worse
+            figure = figure.model_copy(update={"low" if check.rule.max is None else "high": None})
+        yield Effect(
+            attack=new.attack,
+            subject=new.subject,
+            metric=check.rule.metric,
+            before=previous.measured,
+            after=figure,
+            status_before=previous.status,
+            status_after=check.status,
+            basis=new.basis,
+        )
 
 
 def merged(base: Mapping[str, Any], lines: Mapping[str, Any]) -> dict[str, Any]:

@@ -70,17 +70,25 @@ class Planner(Generic[Loaded]):
     def _extended(
         self, chain: Chain[Loaded], way: Sequence[Mitigation[Loaded]], wanted: Sequence[Topic]
     ) -> Chain[Loaded]:
-        """Return the chain with the cheapest setting that closes the most topics, if any closes one."""
-        *helpers, last = way
-        helped = chain + tuple(
-            Link(m, first) for m in helpers for first in islice(self.search.candidates(m, chain, wanted), 1)
+        """Return the chain with the cheapest setting that closes the most topics, if any closes one.
+
+        A retraining takes the place of an earlier one, and must then close that one's topics too.
+        """
+        *lesser, last = way
+        base = tuple(link for link in chain if not (last.retrains and link.mitigation.retrains))
+        attacks = last.attacks if base != chain else [topic.attack for topic in wanted]
+        still_open = set(self.search.open_topics(chain, attacks))
+        reopened = [topic for topic in self.search.open_topics(base, attacks) if topic not in still_open]
+        wanted = [*wanted, *reopened]
+        helpers = tuple(
+            Link(m, first) for m in lesser for first in islice(self.search.candidates(m, base, wanted), 1)
         )
-        if len(helped) < len(chain) + len(helpers):
+        if len(helpers) < len(lesser):
             return chain
-        best, most = chain, 0
-        for candidate, closed in self.search.attempts(last, helped, wanted, deployable_only=True):
+        best, most = chain, len(reopened)
+        for candidate, closed in self.search.attempts(last, base, wanted, helpers=helpers):
             if len(closed) > most:
-                best, most = (*helped, Link(last, candidate)), len(closed)
+                best, most = (*base, *helpers, Link(last, candidate)), len(closed)
         return best
 
     def _easing(self, chain: Chain[Loaded]) -> Chain[Loaded]:
@@ -88,7 +96,7 @@ class Planner(Generic[Loaded]):
         for mitigation in self.mitigations:
             breached = self._open(chain, "people", TopicState.BREACHED)
             wanted = [topic for topic in breached if topic.attack in mitigation.attacks]
-            for candidate, _ in self.search.attempts(mitigation, chain, wanted, deployable_only=True):
+            for candidate, _ in self.search.attempts(mitigation, chain, wanted):
                 longer = (*chain, Link(mitigation, candidate))
                 if set(self._open(longer, "people", TopicState.BREACHED)) < set(breached):
                     chain = longer

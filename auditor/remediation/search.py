@@ -89,21 +89,23 @@ class Search(Generic[Loaded]):
         chain: Chain[Loaded],
         wanted: Sequence[Topic],
         *,
-        deployable_only: bool,
+        helpers: Chain[Loaded] = (),
+        deployable_only: bool = True,
     ) -> Iterator[tuple[Candidate[Loaded], set[Topic]]]:
         """Try a mitigation's settings after the chain, cheapest first, and yield each with what it closes.
 
         It stops at the first that closes all of `wanted`, or that costs more than the constraints allow.
+        `helpers` are applied between the chain and the mitigation, and are not attacked by themselves.
         """
 
         def closed(candidate: Candidate[Loaded]) -> set[Topic]:
             attacks = [topic.attack for topic in wanted]
-            after = set(self.open_topics((*chain, Link(mitigation, candidate)), attacks))
+            after = set(self.open_topics((*chain, *helpers, Link(mitigation, candidate)), attacks))
             # The attacker may have turned to another table.
             moved = {topic.attack for topic in after - set(self.open_topics(chain, attacks))}
             return {topic for topic in wanted if topic not in after and topic.attack not in moved}
 
-        offered: Iterable[Candidate[Loaded]] = self.candidates(mitigation, chain, wanted)
+        offered: Iterable[Candidate[Loaded]] = self.candidates(mitigation, chain, wanted, helpers)
         if mitigation.search == "bisect" and (ladder := list(offered)):
             # The strongest goes first: if it does not pass, none does.
             first = len(ladder) - 1
@@ -113,26 +115,34 @@ class Search(Generic[Loaded]):
             else:
                 offered = ladder[first:]
         for candidate in offered:
-            deployable = self.is_deployable((*chain, Link(mitigation, candidate)))
+            deployable = self.is_deployable((*chain, *helpers, Link(mitigation, candidate)))
             if deployable or not deployable_only:
                 yield candidate, closed(candidate)
             if not candidate.reference and (not deployable or len(closed(candidate)) == len(wanted)):
                 return
 
     def candidates(
-        self, mitigation: Mitigation[Loaded], chain: Chain[Loaded], wanted: Sequence[Topic]
+        self,
+        mitigation: Mitigation[Loaded],
+        chain: Chain[Loaded],
+        wanted: Sequence[Topic],
+        helpers: Chain[Loaded] = (),
     ) -> Iterator[Candidate[Loaded]]:
         """Return the settings that a mitigation offers after the chain. Each is built only once."""
         if not wanted or mitigation.unmeasurable(self.loaded):
             return iter(())
         if mitigation.retrains:
-            chain, wanted = (), self.open_topics((), mitigation.attacks)
-        key = (mitigation.name, *wanted, *_keys(chain))
+            chain, helpers, wanted = (), (), self.open_topics((), mitigation.attacks)
+        key = (mitigation.name, *wanted, *_keys(chain + helpers))
         if key not in self._offers:
             findings = [
                 f for f in self.findings_after(chain, [t.attack for t in wanted]) if topic_of(f) in wanted
             ]
-            self._offers[key] = iter(mitigation.candidates(self.target(chain), findings, self.settings))
+            if helpers:  # the curves were measured without them
+                findings = [finding.model_copy(update={"curves": {}}) for finding in findings]
+            self._offers[key] = iter(
+                mitigation.candidates(self.target(chain + helpers), findings, self.settings)
+            )
         self._offers[key], offer = tee(self._offers[key])
         return offer
 

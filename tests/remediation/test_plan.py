@@ -145,3 +145,25 @@ def test_what_the_audit_could_not_see_keeps_no_step_out_and_no_plan_passing():
     assert planned({"copy": 0.1}, limit, incomplete="A column is unlisted.")[1] is None
     _, plan, _ = planned({"copy": 1}, limit, incomplete="A column is unlisted.")
     assert (plan.passes, labels(plan)) == (False, ["limit 0"])
+
+
+def test_a_retraining_that_mends_all_replaces_one_that_mends_some():
+    def rerun(target, attack, _settings):
+        figures = ((subject, {"risk": Metric(value=risk)}) for subject, risk in target.items())
+        return [judge(Measurement(attack=attack, subject=s, metrics=own), RULES) for s, own in figures]
+
+    def retraining(name, *results):
+        offered = [Candidate(label=name, setting=at, apply=lambda _, r=r: r) for at, r in enumerate(results)]
+        return Mitigation(name, ("member",), lambda *_: offered, retrains=True)
+
+    risks, refit = {"age": 1, "sex": 1}, retraining("refit", {"age": 0, "sex": 1}, {"age": 1, "sex": 0})
+    mitigations = refit, retraining("dp", {"age": 0, "sex": 0})
+    _, plan = remediate(risks, rerun(risks, "member", None), mitigations, rerun, Settings(), CONCERNS)
+    assert (plan.passes, labels(plan)) == (True, ["dp"])
+
+
+def test_the_lesser_of_a_pair_is_not_attacked_again_by_itself():
+    refit = mitigation("refit", {"member": 0, "copy": 1}, attacks=("member",), side_effects=("copy",))
+    steps = refit, mitigation("labels", {"copy": 0.3}), mitigation("limit", {"copy": 0.3})
+    _, plan, runs = planned({"copy": 1, "member": 1}, *steps)
+    assert (labels(plan), runs.count("copy")) == (["refit 0", "labels 0", "limit 0"], 6)

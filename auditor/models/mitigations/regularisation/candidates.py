@@ -1,7 +1,7 @@
 """Choose regularised recipes, fit them on all training rows, and offer each as a replacement model."""
 
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache, partial
 
 import numpy as np
@@ -16,78 +16,40 @@ from auditor.models.mitigations.graphs.blank import with_blank_graph
 from auditor.models.mitigations.graphs.predictor import with_predictor
 from auditor.models.mitigations.graphs.preprocessing import feature_matrix
 from auditor.models.mitigations.outputs import behind_api_of
+from auditor.models.mitigations.regularisation.attempts import order_of_attempts, room_under
 from auditor.models.mitigations.regularisation.family import other_estimators, own_estimator
 from auditor.models.mitigations.regularisation.fitting import Refit, fit, with_decisions_kept
-from auditor.models.mitigations.regularisation.selection import Rung, TrainingSet, groups_of, rank
+from auditor.models.mitigations.regularisation.selection import Rung, TrainingSet, rank
 from auditor.models.model import Model
 from auditor.models.recipes.recipe import Recipe
 
-USUAL_LIMITS = {"auc": 0.6, "worst_group_auc": 0.65}
-"""The default policy's. They are aimed at where no rule on membership says otherwise."""
-AIMS = (0.75, 0.4, 0.1)
-"""The leak that each attempt aims at, as a share of what would pass. They are few: each costs an attack."""
-INTERVAL_ERRORS = 2.5
-"""The audit's intervals reach about this many standard errors, to allow for the best of its strategies."""
-MIN_ROOM = 0.3
-"""Of a rule's range above chance. Where the interval leaves less, aiming lower would only cost quality."""
-
 
 def candidates(model: Model, findings: Sequence[Finding], settings: Settings) -> Iterator[Candidate[Model]]:
-    """Yield the best recipe that is likely to pass, and then ever safer ones."""
+    """Yield the best recipe that is likely to pass, then safer ones, and last any that cost too much."""
     settings.progress("searching for a regularised recipe")
     host = model if model.graph else with_blank_graph(model)
     data, scale = _training_set(model, host)
-    room = _room(model, data, findings)
-
-    def leak(rung: Rung) -> float:
-        """Return the rung's greatest leak, as a share of what would pass."""
-        aucs = {"auc": rung.auc, "worst_group_auc": rung.worst_group_auc}
-        return max((aucs[metric] - 0.5) / own for metric, own in room.items())
-
     gaps = bool(np.isnan(data.features).any())
     own = own_estimator(model, gaps=gaps)
-    rungs = rank(own, data) if own else []
-    if not any(leak(rung) <= 1 for rung in rungs):
-        rungs += [rung for each in other_estimators(data.classes, gaps=gaps) for rung in rank(each, data)]
+    others = [
+        each for each in other_estimators(data.classes, gaps=gaps) if not own or each.family != own.family
+    ]
 
     @cache
-    def candidate(recipe: Recipe) -> Candidate[Model]:
+    def candidate(rung: Rung) -> Candidate[Model]:
         settings.progress("retraining")
-        return _candidate(model, host, recipe, data, scale, settings)
+        return _candidate(model, host, rung.recipe, data, scale, settings)
 
-    chosen = _best(rungs, leak, AIMS[0])
-    spare = settings.constraints.max_quality_loss - candidate(chosen.recipe).quality_loss
-    if spare < 0 and (milder := _best(rungs, leak, 1)) is not chosen:
-        yield candidate(milder.recipe)  # without a margin, it may still pass
-    yield candidate(chosen.recipe)
-    lowest_quality = chosen.quality - spare
-    for aim in AIMS[1:]:
-        # Of two that seem to leak alike, the one that has learnt less is the safer.
-        safer = [rung for rung in rungs if (leak(rung), rung.quality) < (leak(chosen), chosen.quality)]
-        if safer:
-            chosen = _best([rung for rung in safer if rung.quality >= lowest_quality] or safer, leak, aim)
-            yield candidate(chosen.recipe)
+    def spare_quality(rung: Rung) -> float:
+        return settings.constraints.max_quality_loss - candidate(rung).quality_loss
 
-
-def _room(model: Model, data: TrainingSet, findings: Sequence[Finding]) -> dict[str, float]:
-    """Return how far above 0.5 each AUC may lie, if its whole interval is to be within the rule's limit."""
-    rules = [check.rule for finding in findings for check in finding.checks]
-    limits = {rule.metric: rule.limit for rule in rules if rule.metric in USUAL_LIMITS} or USUAL_LIMITS
-    members = len(data.labels)
-    variance = (1 / members + 1 / len(scoring_rows(model).rows)) / 12  # of an AUC near 0.5
-    shares = {"auc": 1, "worst_group_auc": np.bincount(groups_of(data)).min() / members}
-    return {
-        metric: max(
-            limit - 0.5 - INTERVAL_ERRORS * (variance / shares[metric]) ** 0.5, MIN_ROOM * (limit - 0.5), 1e-3
-        )
-        for metric, limit in limits.items()
-    }
-
-
-def _best(rungs: Sequence[Rung], leak: Callable[[Rung], float], aim: float) -> Rung:
-    """Return the rung of the highest quality that leaks no more than `aim`, or else the safest."""
-    bound = max(aim, min(map(leak, rungs)))
-    return max((rung for rung in rungs if leak(rung) <= bound), key=lambda rung: rung.quality)
+    attempts = order_of_attempts(
+        rank(own, data) if own else [],
+        cache(lambda: [rung for each in others for rung in rank(each, data)]),
+        room_under(findings, data, holdout_rows=len(scoring_rows(model).rows)),
+        spare_quality,
+    )
+    yield from map(candidate, attempts)
 
 
 def _training_set(model: Model, host: Model) -> tuple[TrainingSet, LabelScale]:
