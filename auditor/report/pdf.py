@@ -63,10 +63,13 @@ def to_pdf(page: str, identifier: str | None = None) -> bytes:
         pdf = document.write_pdf(**options)
         return pdf, {code for font in document.fonts.values() for code in font.missing}
 
-    pdf, missing = printed(page)
-    if missing:
-        # Empty boxes would make different names look alike, and some readers then misread the whole font.
-        pdf, _ = printed(page.translate({code: f"[U+{code:04X}]" for code in missing}))
+    try:
+        pdf, missing = printed(page)
+        if missing:
+            # Empty boxes would make different names look alike, and some readers then misread the whole font.
+            pdf, _ = printed(page.translate({code: f"[U+{code:04X}]" for code in missing}))
+    finally:
+        fonts.__del__()  # removes its temporary copies of the fonts, which a collection at exit may never do
     return pdf
 
 
