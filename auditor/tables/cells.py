@@ -24,10 +24,8 @@ class Line:
 
     number: int
     cells: list[str]
-    start: int
-    """Its offset in the text."""
-    doubtful: bool = False
-    """A quoted cell holds lines that may be rows."""
+    fault: str | None = None
+    """What is wrong with its quotation marks."""
 
 
 def split_lines(text: str, delimiter: str, first: int = 1) -> Iterator[Line]:
@@ -35,25 +33,27 @@ def split_lines(text: str, delimiter: str, first: int = 1) -> Iterator[Line]:
     cell, at = _cell_pattern(delimiter), 0
     while at < len(text):
         end = text.find("\n", at) + 1 or len(text)
-        own, doubtful = text[at:end], False
-        if '"' not in own:
-            cells = [part.strip() for part in own.split(delimiter)]
+        if '"' in text[at:end]:
+            cells, end, fault = _quoted_record(text, at, end, cell)
         else:
-            cells, whole_end = _record(text, at, cell)
-            if whole_end > end:
-                alone = _record(own, 0, cell)[0]
-                enclosed = [
-                    _record(line, 0, cell)[0] for line in text[end:whole_end].split("\n") if line.strip()
-                ]
-                whole = all(len(row) == len(alone) for row in enclosed)
-                if whole and row_evidence(enclosed, alone) >= SURE_EVIDENCE:
-                    cells = alone
-                else:
-                    doubtful = len(alone) == len(cells) and any(_may_be_row(row, alone) for row in enclosed)
-                    end = whole_end
+            cells, fault = [part.strip() for part in text[at:end].split(delimiter)], None
         if any(cells):
-            yield Line(first, cells, at, doubtful)
+            yield Line(first, cells, fault)
         first, at = first + text.count("\n", at, end), end
+
+
+def _quoted_record(text: str, at: int, end: int, cell: re.Pattern[str]) -> tuple[list[str], int, str | None]:
+    """Return the cells, the end and any fault of the record whose first line runs from `at` to `end`."""
+    cells, whole_end = _record(text, at, cell)
+    if whole_end == end:
+        cut_off = text[end - 1] != "\n" and cells[-1].startswith('"') and text.count('"', at) % 2
+        return cells, end, "a quotation mark is not closed; is the file cut off?" if cut_off else None
+    alone, *enclosed = (_record(line, 0, cell)[0] for line in text[at:whole_end].split("\n") if line.strip())
+    if all(len(row) == len(alone) for row in enclosed) and row_evidence(enclosed, alone) >= SURE_EVIDENCE:
+        return alone, end, None  # two stray marks, with rows between them
+    doubtful = len(alone) == len(cells) and any(_may_be_row(row, alone) for row in enclosed)
+    doubt = "a quoted cell runs on over lines that look like rows; mend the quotation mark, or use Parquet"
+    return cells, whole_end, doubt if doubtful else None
 
 
 def row_evidence(lines: Sequence[Sequence[str]], row: Sequence[str]) -> int:
@@ -78,6 +78,8 @@ def _may_be_row(cells: Sequence[str], row: Sequence[str]) -> bool:
 
 def open_quote(text: str, delimiter: str) -> bool:
     """Tell whether the text may end within a quoted cell."""
+    if '"' not in text:
+        return False
     last_lone_quote = text.replace('""', "  ").rfind('"')
     before = text[text.rfind("\n", 0, max(last_lone_quote, 0)) + 1 : last_lone_quote].rstrip(' "')
     return last_lone_quote >= 0 and (not before or before.endswith(delimiter.strip(" ")))

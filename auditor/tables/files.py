@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from auditor.core.errors import InputError, Problem
 from auditor.core.files import shown_path
 from auditor.core.measurements import Facts
+from auditor.tables.formats import format_of
 from auditor.tables.layout import Layout, find_layout
 from auditor.tables.text import Text
 from auditor.tables.workbooks import read_workbook
@@ -33,10 +34,15 @@ class FileRead:
     """The sheets of a workbook that were passed over."""
 
 
-def open_workbook(
-    path: Path, expected: Collection[str] = (), columns: Sequence[str] = ()
+def open_text(
+    path: Path, expected: Collection[str] = (), *, delimiter: str | None = None, columns: Sequence[str] = ()
 ) -> tuple[Text, Layout, tuple[str, ...]]:
-    """Return the one sheet that has most of the expected columns, its layout, and the other sheets' names."""
+    """Return delimited text with its layout. The arguments are those of `find_layout`.
+
+    A workbook gives the one sheet that has most of the expected columns, and the other sheets' names.
+    """
+    if format_of(path) == "text":
+        return Text(path), find_layout(Text(path), expected, delimiter=delimiter, columns=columns), ()
     sheets, layouts = read_workbook(path), {}
     for name, text in sheets.items():
         try:
@@ -51,9 +57,7 @@ def open_workbook(
     }
     best, *equals = (name for name in merit if merit[name] == max(merit.values()))
     if equals:
-        cause = (
-            f"the sheets '{best}' and '{equals[0]}' both hold such a table; save each as a file of its own"
-        )
+        cause = f"the sheets '{best}' and '{equals[0]}' both hold such a table; save each as its own file"
         raise InputError(Problem(cause, path))
     return sheets[best], layouts[best], tuple(name for name in sheets if name != best)
 

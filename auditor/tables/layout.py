@@ -1,4 +1,8 @@
-"""Finding the separator and the header of delimited text, below any title."""
+"""Finding the separator and the header of delimited text, below any title.
+
+The separator is the one under which a line names the expected columns, and most rows have that line's width.
+CleverCSV and DuckDB's sniffer take lists such as `1|2|3` for columns, and `csv.Sniffer` fails on titles.
+"""
 
 import re
 from collections import Counter
@@ -69,10 +73,8 @@ def find_layout(
     rows_above = any(row_evidence(full_titles, row) >= SURE_EVIDENCE for row in below[:1])
     if rows_above or (named < 2 and named + _header_votes(header, below) <= 0):
         cause = "the file has no header above its rows; add one, or for a trace name them in `read.columns`"
-        raise NoHeaderError(
-            Problem(cause if below else "the file has no rows below a header", text.path, lines[0].number),
-            layout,
-        )
+        cause = cause if below else "the file has no rows below a header"
+        raise NoHeaderError(Problem(cause, text.path, lines[0].number), layout)
     if _holds_units(below):
         cause = "this line has words above columns of numbers; if it holds units or more headings, remove it"
         raise InputError(Problem(cause, text.path, lines[place + 1].number))
@@ -81,24 +83,18 @@ def find_layout(
 
 def _holds_units(rows: Sequence[Sequence[str]]) -> bool:
     """Tell whether all that the first row holds is words, each above a column of numbers."""
-    return (
-        len(rows) > MIN_ROWS_BELOW_UNITS
-        and all(
-            not NUMBER.fullmatch(cell)
-            and all(place < len(row) and NUMBER.fullmatch(row[place]) for row in rows[1:])
-            for place, cell in enumerate(rows[0])
-            if cell
-        )
-        and len(rows[0]) > 1
-    )
+    if len(rows) <= MIN_ROWS_BELOW_UNITS or len(rows[0]) < 2:
+        return False
+    filled = [place for place, cell in enumerate(rows[0]) if cell.lower() not in MISSING]
+    numbers = [[place < len(row) and bool(NUMBER.fullmatch(row[place])) for place in filled] for row in rows]
+    return bool(filled) and not any(numbers[0]) and all(map(all, numbers[1:]))
 
 
 def _delimiters(sample: str) -> list[str]:
     """List the usual separators, and long ones such as MovieLens' `::` that every last line holds."""
-    runs = [
-        set(LONG_DELIMITER.findall(line)) for line in sample.split("\n", SAMPLE_LINES)[:-1] if line.strip()
-    ]
-    return [*DELIMITERS, *sorted(set.intersection(*runs[-20:]) if runs else ())]
+    lines = [line for line in sample.split("\n", SAMPLE_LINES)[:-1] if line.strip()]
+    runs = [set(LONG_DELIMITER.findall(line)) for line in lines[-20:]]
+    return [*DELIMITERS, *sorted(set.intersection(*runs) if runs else ())]
 
 
 def _best_header(lines: list[Line], wanted: set[str]) -> tuple[tuple[int, ...], int]:

@@ -3,13 +3,15 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 
 from auditor.core.documents import suggestion
 from auditor.core.errors import InputError, Key, Problem
 from auditor.core.names import fold
+
+MAX_CATEGORIES = 1000
+"""More distinct values are ids, among which `aB3` and `Ab3` may well both occur."""
 
 
 def without_type(name: str) -> str:
@@ -54,14 +56,7 @@ class Header(tuple[str, ...]):
         raise InputError(Problem(f"{path} {cause}", key=key) if key else Problem(cause, path))
 
 
-def two_spellings(values: Iterable[str]) -> str | None:
-    """Describe the first two of these distinct values that may be one value."""
-    seen: dict[str, str] = {}
-    for value in sorted(values):
-        first = seen.setdefault(unicodedata.normalize("NFKC", value).casefold().removesuffix("."), value)
-        if first != value:
-            same_look = unicodedata.normalize("NFC", first) == unicodedata.normalize("NFC", value)
-            shown = ascii if same_look else repr
-            both = f"both {shown(first)} and {shown(value)}"
-            return f"{both}, which differ only in case, Unicode form or a full stop"
-    return None
+def loose(text: str) -> str:
+    """Return a value apart from its case, spacing, Unicode form and a last full stop."""
+    text = " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
+    return text.removesuffix(".") or text

@@ -14,11 +14,12 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from auditor.core.errors import InputError, Problem
-from auditor.tables.cells import Line, open_quote, split_lines
+from auditor.tables.cells import open_quote, split_lines
 from auditor.tables.layout import Layout
 from auditor.tables.text import MAX_LINE, Block, Text
 from auditor.tables.totals import is_total
 
+LINE = "line"
 MAX_REPEAT = 1000
 """RE2 repeats a pattern at most this often."""
 HEADER_NAMES = 20
@@ -27,11 +28,13 @@ MAX_REGULAR = 500_000
 """At four bytes for a character, a line of such a block fits DuckDB's limit of 2 MB."""
 
 
-def read_rows(text: Text, layout: Layout, *, totals: bool = True) -> Iterator[pa.Table]:
-    """Yield batches of stripped cells in the columns c0, c1 and so on, and each row's `line`.
+def row_schema(layout: Layout) -> pa.Schema:
+    """Return the columns of `read_rows`: the cells as c0, c1 and so on, and each row's line."""
+    return pa.schema([*((f"c{at}", pa.string()) for at in range(len(layout.columns))), (LINE, pa.int64())])
 
-    With `totals`, a last row that adds up the others is no row.
-    """
+
+def read_rows(text: Text, layout: Layout, *, totals: bool = True) -> Iterator[pa.Table]:
+    """Yield batches of stripped cells. With `totals`, a last row that adds up the others is no row."""
     held = None
     for batch in _batches(text, layout):
         if held:
@@ -68,13 +71,8 @@ def _body(text: Text, layout: Layout) -> Iterator[Block]:
             rest = "".join(block.text.split("\n", above)[above:])
             block = replace(block, text=rest, line=block.line + above, breaks=rest.count("\n"))
         if held:
-            block = replace(
-                block, text=held.text + block.text, line=held.line, breaks=held.breaks + block.breaks
-            )
-        is_open = (
-            '"' in block.text and len(block.text) < MAX_LINE and open_quote(block.text, layout.delimiter)
-        )
-        held = block if is_open else None
+            block = Block(held.text + block.text, held.line, held.breaks + block.breaks, block.verbatim)
+        held = block if len(block.text) < MAX_LINE and open_quote(block.text, layout.delimiter) else None
         if not held:
             yield block
     if held:
@@ -82,22 +80,20 @@ def _body(text: Text, layout: Layout) -> Iterator[Block]:
 
 
 def _batches(text: Text, layout: Layout) -> Iterator[pa.Table]:
-    names = [f"c{place}" for place in range(len(layout.columns))]
+    schema = row_schema(layout)
     for block in _body(text, layout):
         if _is_regular(block, layout):
             data = block.text.rstrip("\n").encode() + b"\n"
             table = csv.read_csv(
                 pa.BufferReader(data),
-                csv.ReadOptions(column_names=names, block_size=len(data), use_threads=False),
+                csv.ReadOptions(column_names=schema.names[:-1], block_size=len(data), use_threads=False),
                 csv.ParseOptions(delimiter=layout.delimiter),
-                csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+                csv.ConvertOptions(column_types=schema),
             )
-            columns = [*map(pc.utf8_trim_whitespace, table.columns), block.line + np.arange(len(table))]
+            cells = map(pc.utf8_trim_whitespace, table.columns)
+            yield pa.table([*cells, block.line + np.arange(len(table))], schema=schema)
         elif rows := list(_irregular_rows(block, layout, text.path)):
-            columns = [pa.array(cells) for cells in zip(*rows, strict=True)]
-        else:
-            continue
-        yield pa.table(columns, names=[*names, "line"])
+            yield pa.table(list(zip(*rows, strict=True)), schema=schema)
 
 
 def _is_regular(block: Block, layout: Layout) -> bool:
@@ -106,12 +102,8 @@ def _is_regular(block: Block, layout: Layout) -> bool:
     if len(delimiter.encode()) > 1 or delimiter == " " or len(body) > MAX_REGULAR or "\ufeff" in body:
         return False
     glue, text = f"\\x{ord(delimiter):02x}", pa.scalar("\n" + body)
-    names = [
-        re.escape(cell)
-        for cells in layout.headings[-1:]
-        for cell in cells[:HEADER_NAMES]
-        if 0 < len(cell) < 200
-    ]
+    first_names = [name for cells in layout.headings[-1:] for name in cells[:HEADER_NAMES]]
+    names = [re.escape(name) for name in first_names if 0 < len(name) < 200]
     header = f'|(?:{"|".join(names)})[ "]*[{glue}\\n]' if names else ""
     if pc.match_substring_regex(text, f'(?i)\\n[ "{glue}]*(?:\\n{header})').as_py():
         return False  # an empty row, or what may be the header again
@@ -126,37 +118,23 @@ def _is_regular(block: Block, layout: Layout) -> bool:
 def _irregular_rows(block: Block, layout: Layout, path: Path) -> Iterator[list[str | int]]:
     width = len(layout.columns)
     named = max((place for place, name in enumerate(layout.columns, 1) if name), default=0)
-    headings = [_comparable(list(cells)) for cells in layout.headings]
+    headings = [list(map(_comparable, cells)) for cells in layout.headings]
     starts = {cell for cells in headings for cell in cells}
     for line in split_lines(block.text, layout.delimiter, block.line):
-        cells = line.cells
-        if cells[0].lstrip("\ufeff").strip('"').lower() in starts:
-            if (own := _comparable(cells)) in headings:
+        cells, cause = line.cells, line.fault
+        if _comparable(cells[0]) in starts:
+            if (own := list(map(_comparable, cells))) in headings:
                 continue
             if sorted(own) == sorted(headings[-1]):
-                raise InputError(
-                    Problem("a second header has the columns in another order", path, line.number)
-                )
-        if cause := _fault(line, block, named, width):
+                cause = "a second header has the columns in another order"
+        if not cause and (len(cells) < named or any(cells[width:])):
+            hint = "is it cut off, or a note?" if len(cells) < named else "is a quotation mark missing?"
+            cause = f"expected {named} cells and found {len(cells)}; {hint}"
+        if cause:
             raise InputError(Problem(cause, path, line.number))
         yield [*cells[:width], *[""] * (width - len(cells)), line.number]
 
 
-def _comparable(cells: list[str]) -> list[str]:
-    return [cell.lstrip("\ufeff").strip('"').lower() for cell in cells]
-
-
-def _fault(line: Line, block: Block, named: int, width: int) -> str | None:
-    cells = line.cells
-    if line.doubtful:
-        return "a quoted cell runs on over lines that look like rows; mend the quotation mark, or use Parquet"
-    if len(cells) < named or any(cells[width:]):
-        hint = "is it cut off, or a note?" if len(cells) < named else "is a quotation mark missing?"
-        return f"expected {named} cells and found {len(cells)}; {hint}"
-    if (
-        line.number == block.line + block.breaks
-        and cells[-1].startswith('"')
-        and block.text.count('"', line.start) % 2
-    ):
-        return "a quotation mark is not closed; is the file cut off?"
-    return None
+def _comparable(cell: str) -> str:
+    """Return a heading's cell without its case, or the byte-order mark of a file that was appended."""
+    return cell.lstrip("\ufeff").strip('"').lower()

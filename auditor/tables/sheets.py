@@ -1,7 +1,6 @@
 """A whole table in memory, from a file or a DataFrame, with the line of every row."""
 
 import re
-import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,16 +13,17 @@ from numpy.typing import NDArray
 
 from auditor.core.errors import InputError, Key, Problem
 from auditor.core.files import accessing
-from auditor.tables.files import FileRead, json_objects, open_parquet, open_workbook
+from auditor.tables.files import FileRead, json_objects, open_parquet, open_text
 from auditor.tables.formats import format_of
-from auditor.tables.layout import Layout, find_layout
-from auditor.tables.names import Header
+from auditor.tables.names import MAX_CATEGORIES, Header, loose
 from auditor.tables.numbers import NumberError, are_numbers, decimal_marks, parse_numbers
-from auditor.tables.rows import read_rows
+from auditor.tables.rows import LINE, read_rows, row_schema
 from auditor.tables.text import Text
 
 MAX_BYTES = 1_000_000_000
 MAX_CELLS = 100_000_000
+DELIBERATE_ROWS = 10
+"""A spelling that this many rows hold is no slip."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Sheet:
     """A table in memory, whose errors name their file and line."""
 
     cells: pd.DataFrame
-    """Indexed by line, where it comes from delimited text or a workbook."""
+    """Indexed by `LINE`, where it comes from text or a workbook."""
     file: FileRead | None = None
     key: Key = ()
     """The place of a DataFrame in the target."""
@@ -54,7 +54,7 @@ class Sheet:
 
     def error(self, message: str, row: int | None = None) -> InputError:
         """Return an error at the line of a row."""
-        line = int(self.cells.index[row]) if row is not None and self.delimiter else None
+        line = int(self.cells.index[row]) if row is not None and self.cells.index.name == LINE else None
         return InputError(
             Problem(message, self.file.path, line or None) if self.file else Problem(message, key=self.key)
         )
@@ -105,8 +105,7 @@ class Sheet:
 
 def spelling(text: str) -> str:
     """Return what two spellings of one category or class share: ' Male' and 'male', '1.0' and '01'."""
-    text = " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
-    text = text.removesuffix(".") or text
+    text = loose(text)
     number = re.fullmatch(r"\+?(-?)0*(\d+)(?:[.,](\d*?)0*)?", text)
     return f"{number[1]}{number[2]}.{number[3] or ''}".rstrip(".") if number else text
 
@@ -114,13 +113,23 @@ def spelling(text: str) -> str:
 def positions(names: Iterable[str], known: Sequence[str]) -> NDArray[np.int64]:
     """Return where each name stands among the known ones, exactly or in another spelling; -1 if nowhere."""
     exact = {name: place for place, name in enumerate(known)}
-    loose = {spelling(name): place for name, place in reversed(exact.items())}
-    return np.array([exact.get(name, loose.get(spelling(name), -1)) for name in names], dtype=np.int64)
+    spelt = {spelling(name): place for name, place in reversed(exact.items())}
+    return np.array([exact.get(name, spelt.get(spelling(name), -1)) for name in names], dtype=np.int64)
 
 
 def absent(names: Sequence[str], known: Sequence[str]) -> list[str]:
     """Return the names that are not among the known ones in any spelling."""
     return [name for name, place in zip(names, positions(names, known), strict=True) if place < 0]
+
+
+def usual_spellings(texts: "pd.Series[str]") -> dict[str, str]:
+    """Map each value to itself, or a rare spelling, such as one 'Male' among 'male', to the commonest."""
+    counts, usual = texts.value_counts().sort_index().sort_values(ascending=False, kind="stable"), {}
+    commonest: dict[str, str] = {}
+    for name, count in zip(counts.index, counts, strict=True):
+        first = commonest.setdefault(spelling(name), name) if len(counts) <= MAX_CATEGORIES else name
+        usual[name] = first if count < DELIBERATE_ROWS else name
+    return usual
 
 
 def read_sheet(
@@ -139,23 +148,13 @@ def read_sheet(
 
 
 def _read_file(path: Path, expected: Collection[str], *, totals: bool) -> Sheet:
-    text, other_sheets = Text(path), tuple[str, ...]()
-    match format_of(path):
-        case "parquet":
-            cells = _parquet_cells(path)
-            return Sheet(cells, FileRead(path, len(cells)))
-        case "json":
-            _check_text_size(text, ",")
-            rows = [fields for _, fields in json_objects(text)]
-            _check_size(path, 0, len(rows) * len(set().union(*rows)))
-            cells = pd.DataFrame(rows)
-            return Sheet(cells, FileRead(path, len(cells)))
-        case "workbook":
-            text, layout, other_sheets = open_workbook(path, expected)
-        case "text":
-            layout = find_layout(text, expected)
-            _check_text_size(text, layout.delimiter)
-    cells = _text_cells(text, layout, totals=totals)
+    if (kind := format_of(path)) in ("parquet", "json"):
+        cells = _parquet_cells(path) if kind == "parquet" else _json_cells(path)
+        return Sheet(cells, FileRead(path, len(cells)))
+    text, layout, other_sheets = open_text(path, expected)
+    _check_text_size(text, layout.delimiter)
+    table = pa.concat_tables([row_schema(layout).empty_table(), *read_rows(text, layout, totals=totals)])
+    cells = table.to_pandas().set_index(LINE).set_axis(list(layout.columns), axis=1)
     return Sheet(cells, FileRead(path, len(cells), other_sheets), delimiter=layout.delimiter)
 
 
@@ -166,14 +165,15 @@ def _parquet_cells(path: Path) -> pd.DataFrame:
             cells: pd.DataFrame = file.read().to_pandas().rename(columns=str)
         except pa.ArrowException:
             raise InputError(Problem("the Parquet file is damaged", path)) from None
-    return cells
+    # pandas restores a saved index, which in the file is a column like any other.
+    return cells.reset_index([name for name in cells.index.names if name and name not in cells])
 
 
-def _text_cells(text: Text, layout: Layout, *, totals: bool) -> pd.DataFrame:
-    if not (batches := list(read_rows(text, layout, totals=totals))):
-        return pd.DataFrame()
-    cells: pd.DataFrame = pa.concat_tables(batches).to_pandas().set_index("line")
-    return cells.set_axis(list(layout.columns), axis=1)
+def _json_cells(path: Path) -> pd.DataFrame:
+    _check_text_size(Text(path), ",")
+    rows = dict(json_objects(Text(path)))
+    _check_size(path, 0, len(rows) * len(set().union(*rows.values())))
+    return pd.DataFrame(list(rows.values()), index=pd.Index(list(rows), name=LINE))
 
 
 def _check_text_size(text: Text, delimiter: str) -> None:

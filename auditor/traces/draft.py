@@ -1,13 +1,11 @@
 """A first target file for a trace, with each guess marked."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import narwhals as nw
 import pyarrow as pa
@@ -17,6 +15,7 @@ from auditor.core.errors import InputError, Problem
 from auditor.core.files import path_from
 from auditor.core.kinds import Settings
 from auditor.core.names import fold
+from auditor.tables.layout import NoHeaderError
 from auditor.tables.names import column_key, is_index
 from auditor.traces.engines import Engine, open_engine
 from auditor.traces.guesses import (
@@ -25,20 +24,17 @@ from auditor.traces.guesses import (
     USUAL_COLUMNS,
     TableGuess,
     column_named,
+    column_names,
     guess_table,
     is_sensitive,
-    missing_header,
     time_column,
 )
 from auditor.traces.io.ids import as_text
 from auditor.traces.io.lines import is_long, layout_columns, table_names
 from auditor.traces.io.paths import find_files
-from auditor.traces.io.sources import open_source
-from auditor.traces.io.staging import Request
+from auditor.traces.io.sources import Source, open_source
+from auditor.traces.io.staging import Request, stage
 from auditor.traces.target import ReadSpec
-
-if TYPE_CHECKING:
-    from auditor.traces.io.sources import Source
 
 SAMPLE_LINES = 100_000
 
@@ -89,13 +85,16 @@ def _guess_tables(
 
 def _open(engine: Engine, path: Path, others: Sequence[Path] = (), *, numbering: bool = True) -> Source:
     """Open the start of the first file. Without a header, its columns may be given numbers."""
-    files = find_files([path], (), others)[0][:1]
+    file = find_files([path], (), others)[0][0]
+    request = Request(ReadSpec(), USUAL_COLUMNS, first_rows=SAMPLE_LINES)
     try:
-        return open_source(engine, files, Request(ReadSpec(), USUAL_COLUMNS, first_rows=SAMPLE_LINES))
-    except InputError:
-        if not numbering or not (columns := missing_header(files[0])):
+        return Source(engine, (stage(file, request, engine.folder),), request)
+    except NoHeaderError as error:
+        if not numbering:
             raise
-    return open_source(engine, files, Request(ReadSpec(columns=columns), first_rows=SAMPLE_LINES))
+        return open_source(
+            engine, [file], replace(request, spec=ReadSpec(columns=column_names(error.layout)))
+        )
 
 
 def _sample(source: Source) -> pa.Table:

@@ -1,18 +1,13 @@
 """Guessing from a trace's first lines what its columns are."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from auditor.core.names import fold
-from auditor.tables.formats import format_of
-from auditor.tables.layout import Layout, NoHeaderError, find_layout
-from auditor.tables.text import Text
+from auditor.tables.layout import Layout
 
 USER = r"(user|customer|household|member|account|visitor|client|shopper|person|device|u)(id|key|no|number)?"
 TIME = r".*(timestamp|datetime)|(event|invoice|order|transaction|request|click)?(time|date)|ts|t|createdat"
@@ -52,17 +47,8 @@ def is_sensitive(column: str) -> bool:
     return any(re.fullmatch(SENSITIVE, word.lower()) for word in words)
 
 
-def missing_header(path: Path) -> tuple[str, ...]:
-    """Return names for the columns of a delimited file whose first line is data; else none."""
-    try:
-        if format_of(path) == "text":
-            find_layout(Text(path), USUAL_COLUMNS)
-    except NoHeaderError as error:
-        return _column_names(error.layout)
-    return ()
-
-
-def _column_names(layout: Layout) -> tuple[str, ...]:
+def column_names(layout: Layout) -> tuple[str, ...]:
+    """Return names for the columns of a file that has no header."""
     width = len(layout.columns)
     if layout.delimiter == "\t" and width in (len(CRITEO), len(CRITEO) - 1):  # test files have no label
         return CRITEO[-width:]
@@ -78,7 +64,7 @@ def time_column(sample: pa.Table) -> str | None:
 
 
 def guess_table(sample: pa.Table, column: str, user: str | None) -> TableGuess:
-    """TableGuess whether a column feeds an embedding table, in which role, and how its cells are written."""
+    """Guess whether a column feeds an embedding table, in which role, and how its cells are written."""
     cells = sample[column]
     if pa.types.is_nested(cells.type):
         entries = getattr(cells.type, "value_type", cells.type)

@@ -76,6 +76,17 @@ def test_formats_are_known_by_their_content(tmp_path, save):
     )
 
 
+def test_a_named_index_of_parquet_is_a_column(tmp_path):
+    TABLE.set_index("city").to_parquet(tmp_path / "t.parquet")
+    assert read_sheet(tmp_path / "t.parquet").texts("city").tolist() == ["Köln", "Graz"]
+
+
+def test_an_error_in_json_lines_has_its_line(tmp_path):
+    (tmp_path / "t.jsonl").write_text('{"a": 1}\n\n{"a": "secret"}\n')
+    with pytest.raises(InputError, match=r"t\.jsonl:3: column 'a' holds text"):
+        read_sheet(tmp_path / "t.jsonl").numbers("a")
+
+
 def test_two_sheets_with_the_table_are_not_chosen_between(tmp_path):
     with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
         TABLE.to_excel(book, sheet_name="train")

@@ -119,12 +119,20 @@ def test_an_error_has_the_true_line(tmp_path, content, cause):
         ROWS + "40,2,total\n",
         "user,time\n" + "7,2024-03-01\n" * 6 + ",2024-03-02\n",
         "a,b,c,d\n" + "0,0,1,1\n" * 5 + "1,1,0,0\n" * 2,
+        "a,b\n" + "0,0\n" * 3 + "1,2\n2,0\n1,1\n4,3\n",
+        "age,claims,loss\n" + "1,2,part\n" * 6 + "0,0,total\n",
+        "day,brand,note\n" + "2024-03-01,Esso,\n" * 6 + "2024-03-02,Total,\n",
     ],
-    ids=["called total", "only a date", "a rare row twice"],
+    ids=["called total", "only a date", "a rare row twice", "small counts", "zeros", "a brand"],
 )
 def test_a_last_row_that_merely_resembles_a_total_stays(tmp_path, content):
     (tmp_path / "t.csv").write_text(content)
     assert len(read_sheet(tmp_path / "t.csv").cells) == 7
+
+
+def test_a_first_row_of_gaps_holds_no_units(tmp_path):
+    (tmp_path / "t.csv").write_text("a,b\nNA,NA\n" + "1,2\n" * 20)
+    assert len(read_sheet(tmp_path / "t.csv").cells) == 21
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])

@@ -36,6 +36,11 @@ SHIFT = {"scheme": "shift", "size": 10}
         ),
         ("a.csv", GOOD + b"private,soon,2\n", r"a.csv:9002: time: 'time' must hold times of one form.*: 1\)"),
         ("a.csv", GOOD + b"private,1500000000000,2\n", "times of one form"),
+        (
+            "a.csv",
+            b"user,time,table,row\nprivate,1,other,1E+12\nprivate,1,item,1\nprivate,1,item,1.23457E+11\n",
+            "a.csv:4: tables.item: .*rounded",
+        ),
         ("a.csv", GOOD + b"private,1,1.23457E+11\n", "rounded"),
         ("a.csv", GOOD + b'private,1,"[[1],[2]]"\n', "a.csv:9002: .*no nested lists"),
         ("a.csv", b"user,time,item\nprivate,24-03-01 01:47,1\nprivate,24-03-28 01:47,1\n", "year first"),
@@ -64,6 +69,27 @@ def test_profiles_without_a_header_are_not_quoted(row, tmp_path):
     with pytest.raises(InputError, match="no header") as caught:
         seen(tmp_path, "a.csv", {**TIMED, "profiles": {"file": "p.csv"}})
     assert not set(row.format(0, 0, 0).split(",")) & set(re.findall(r"[\w@.]+", str(caught.value)))
+
+
+@pytest.mark.parametrize(
+    ("second", "cell", "cause"),
+    [
+        ("count", "-2", ":4: 'count' must hold plain numbers"),
+        ("count", "", ":4: 'count' must hold plain numbers"),
+        ("count", "1.250", ": numbers such as 1.234 are ambiguous"),
+        ("row", "2000", ":4: 'row' must hold whole numbers from 0 to 1,999"),
+        ("row", "1.5", ":4: 'row' must hold whole numbers"),
+        ("row", "1.000", ":4: 'row' must hold whole numbers"),
+        ("row", "3\n8,4", ": a value is listed with two different rows, 3 and 4"),
+    ],
+)
+def test_a_bad_prior_or_lookup_gives_its_line(second, cell, cause, tmp_path):
+    (tmp_path / "a.csv").write_text("user,time,item\n1,1,7\n")
+    (tmp_path / "side.csv").write_text(f"value,{second}\n7,1\n\n8,{cell}\n")
+    lookup = {"scheme": "lookup", "file": "side.csv", "size": 2000}
+    table = {"role": "dynamic", **({"prior": "side.csv"} if second == "count" else {"hash": lookup})}
+    with pytest.raises(InputError, match="side.csv" + cause):
+        seen(tmp_path, "a.csv", {**TIMED, "values": "raw", "tables": {"item": table}})
 
 
 def test_all_problems_come_at_once(tmp_path):

@@ -162,16 +162,30 @@ def test_a_total_line_is_neither_an_event_nor_a_value_of_the_prior(tmp_path):
     assert read("Sum,,1\nTotal,,4\n", "") == clean
 
 
+def test_a_prior_of_percentages_sorted_below_its_total(tmp_path):
+    (tmp_path / "a.csv").write_text("user,time,item\n1,1,a\n")
+    (tmp_path / "prior.csv").write_text("value;count\nTotal;100 %\na;87,5 %\nb;12,5 %\n")
+    found = seen(tmp_path, "a.csv", {**TIMED, "tables": {"item": {"role": "dynamic", "prior": "prior.csv"}}})
+    assert [(line["value"], line["count"]) for line in found["priors"]["item"]] == [("a", 87.5), ("b", 12.5)]
+
+
+def test_events_join_the_history_in_any_spelling_of_their_action():
+    actions = ["payé", "PAYÉ", "paye\u0301", "payé.", "vu"]
+    columns = {"user": [1] * 5, "time": range(5), "item": range(5), "action": actions}
+    with loaded(columns, {**TIMED, "history": {"when": {"action": "payé"}}}) as trace:
+        assert lines(trace, trace.recorded.lines.filter("joins"), "time") == [(n * 10**6,) for n in range(4)]
+
+
 def test_a_folders_files_are_counted_or_named_as_passed_over(tmp_path):
     mixed_folder(events(), tmp_path / "folder")
-    for name in ("_b.csv", "old.csv.bak"):
+    for name in ("_b.csv", "old.csv.bak", "part-7.csv"):
         (tmp_path / "folder" / name).touch()
     with load(target_in(tmp_path, {**TARGET, "trace": "folder"}), Settings()) as trace:
         found = overview(trace)
     rows = {Path(line["file"]).name: line["rows_read"] for line in found.tables["files"]}
-    passed_over = dict.fromkeys(["_SUCCESS", "_b.csv", "old.csv.bak"])
+    passed_over = dict.fromkeys(["_SUCCESS", "_b.csv", "old.csv.bak", "part-7.csv"])
     assert rows == {"a[1].parquet": 20, "b.csv": 10, "c.tsv.gz": 20, "d.xlsx": 10, **passed_over}
-    assert "passed over: _b.csv, old.csv.bak." in found.warnings[0]
+    assert "passed over: _b.csv, old.csv.bak, part-7.csv." in found.warnings[0]
 
 
 def test_binary_ids_are_hashed_as_their_bytes():

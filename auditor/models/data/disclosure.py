@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from auditor.models.data.features import Feature, Statistics
 from auditor.models.data.identifiers import contacts_in, is_person_column
 from auditor.models.data.summary import MAX_CLASSES, Values, feature_columns, summarise, to_csv, typed_columns
-from auditor.tables.sheets import Sheet, positions, read_sheet
+from auditor.tables.sheets import Sheet, read_sheet, usual_spellings
 
 MIN_PEOPLE = 10
 """The threshold rule: each figure rests on this many people. Ten is usual for official statistics."""
@@ -83,14 +83,10 @@ def _people(sheet: Sheet) -> NDArray[np.intp]:
 
 
 def _one_spelling(values: Values) -> Values:
-    """Count a rare spelling, such as one 'Male' among 'male', under the usual one."""
     if not isinstance(values, pd.Categorical):
         return values
-    counts = pd.Series(values).value_counts()
-    usual = list(counts.index[counts >= MIN_PEOPLE])
-    places = zip(counts.index, positions(counts.index, usual), strict=True)
-    renamed = {name: usual[place] if place >= 0 else name for name, place in places}
-    return pd.Categorical(pd.Series(values).astype(object).map(renamed))
+    texts = pd.Series(values).astype(object)
+    return pd.Categorical(texts.map(usual_spellings(texts)))
 
 
 def _count(people: NDArray[np.intp]) -> int:

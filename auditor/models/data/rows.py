@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from auditor.core.errors import Problems
 from auditor.models.data.encoding import figures
 from auditor.models.data.features import Feature, Rows
-from auditor.tables.sheets import Sheet, absent, positions, spelling
+from auditor.tables.sheets import Sheet, absent, positions, spelling, usual_spellings
 
 Vocabulary = Mapping[str, tuple[str, ...]]
 """For each categorical feature: its published categories, then those that only real rows hold."""
@@ -41,8 +41,9 @@ def vocabulary_of(features: Sequence[Feature], sheets: Sequence[Sheet]) -> Vocab
 
 
 def seen_in(sheets: Sequence[Sheet], name: str) -> list[str]:
-    """Return the distinct values of a column, sorted, so that they do not depend on the order of lines."""
-    return sorted({text for sheet in sheets if sheet.has(name) for text in sheet.texts(name).unique()} - {""})
+    """Return a column's values in their usual spelling, sorted so that the order of lines has no effect."""
+    columns = [sheet.texts(name) for sheet in sheets if sheet.has(name)]
+    return sorted(set(usual_spellings(pd.concat(columns)).values()) - {""}) if columns else []
 
 
 def read_rows(sheet: Sheet, features: Sequence[Feature], vocabulary: Vocabulary) -> Rows:

@@ -1,22 +1,18 @@
 """The little that differs between DuckDB and Spark. All else is written once, in Narwhals."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import Any, Literal, Protocol, TypeAlias
+
+import narwhals as nw
+import pyarrow as pa
 
 from auditor.core.kinds import Settings
+from auditor.tables.layout import Layout
 from auditor.traces.engines.memory import default_memory_limit, prepare_address_space
 
-if TYPE_CHECKING:
-    import narwhals as nw
-    import pyarrow as pa
-
-    from auditor.tables.layout import Layout
-
-    Frame = nw.LazyFrame[Any]
+Frame: TypeAlias = nw.LazyFrame[Any]
 
 DISK_FULL = "the disk of {} is full; set TMPDIR to a folder with more room"
 OUT_OF_MEMORY = (

@@ -1,7 +1,5 @@
 """The embedded engine: DuckDB, without extensions or network, spilling into a private folder."""
 
-from __future__ import annotations
-
 import glob
 import re
 from collections.abc import Iterator, Sequence
@@ -9,7 +7,6 @@ from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
 
 import duckdb
 import narwhals as nw
@@ -18,10 +15,7 @@ import pyarrow.parquet as pq
 
 from auditor.core.errors import InputError, Problem
 from auditor.tables.layout import Layout
-from auditor.traces.engines import DISK_FULL, OUT_OF_MEMORY
-
-if TYPE_CHECKING:
-    from auditor.traces.engines import Columns, Frame, Function
+from auditor.traces.engines import DISK_FULL, OUT_OF_MEMORY, Columns, Frame, Function
 
 SMALL_TABLE = 100
 BYTES_PER_THREAD = 200_000_000

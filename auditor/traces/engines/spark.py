@@ -1,13 +1,11 @@
 """The engine for clusters: Spark, made to read and compute as DuckDB does."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from uuid import uuid4
 
 import narwhals as nw
@@ -16,11 +14,8 @@ import pyarrow as pa
 from auditor.core.errors import InputError, Problem
 from auditor.tables.layout import Layout
 from auditor.tables.text import Text
-from auditor.traces.engines import DISK_FULL, OUT_OF_MEMORY
+from auditor.traces.engines import DISK_FULL, OUT_OF_MEMORY, Columns, Frame, Function
 from auditor.traces.engines.spark_session import open_session
-
-if TYPE_CHECKING:
-    from auditor.traces.engines import Columns, Frame, Function
 
 FUNCTIONS: dict[Function, str] = {
     "each": "transform({0}, x -> {1})",

@@ -1,1 +1,1 @@
-"""Parser a trace's files, in any layout, into typed lines."""
+"""Read a trace's files, in any layout, into typed lines."""

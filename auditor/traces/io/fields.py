@@ -1,7 +1,5 @@
 """What a trace target asks of its files, and the faults that show without reading them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from pathlib import Path
 

@@ -4,21 +4,16 @@ Padding and a zero fraction are dropped, so ` 17850.0` is 17850. A column in whi
 whole number, as one would print it, is of integers; any other is text, in which `007` is not `7`.
 """
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import narwhals as nw
 import pyarrow as pa
 import pyarrow.compute as pc
 from narwhals.dtypes import DType
 
+from auditor.traces.engines import Engine
 from auditor.traces.io.parsers import Parser
-
-if TYPE_CHECKING:
-    from auditor.traces.engines import Engine
 
 SPACE = "[ \t\xa0]"
 EMPTY = r"NULL|null|NaN|nan|\\N|"
@@ -36,6 +31,7 @@ MANGLED = (
 # JSON within a cell, and within an entry of a list, where `[PAD]` is still a value.
 NESTED = r'\[ *[\[{].*|\{ *".*'
 NESTED_ENTRY = r'\[ *[-0-9"\[\]{].*|\{ *".*'
+AMBIGUOUS = "numbers such as 1.234 are ambiguous; save them without thousands separators, or as Parquet"
 BYTES_MARK = "\x1e"
 """Starts the hex digits that stand for a binary id which is not UTF-8."""
 
@@ -132,7 +128,6 @@ def _text_parsers(cell: str, nested: str) -> list[Parser]:
         )
 
     dotted = f"{matches(cell, '-?[0-9]{1,3}|-?[1-9][0-9]{0,2}([.][0-9]{3})+')} OR {no_number}"
-    doubt = "numbers such as 1.234 are ambiguous; save them without thousands separators, or as Parquet"
     exact = f"abs({real}) <= {2**53} AND {real} = try_cast({real} AS bigint)"
     parsers = [
         Parser(number, f"cast({number} AS string) = {cell}"),
@@ -143,7 +138,7 @@ def _text_parsers(cell: str, nested: str) -> list[Parser]:
         Parser(
             f"try_cast({real} AS bigint)", f"{matches(cell, f'{WHOLE}|{EXPONENT}')} AND {intact} AND {exact}"
         ),
-        Parser("NULL", f"({dotted}) AND NOT {matches(cell, '-?0[0-9]+')}", "dotted", ("dotted",), doubt),
+        Parser("NULL", f"({dotted}) AND NOT {matches(cell, '-?0[0-9]+')}", "dotted", ("dotted",), AMBIGUOUS),
         Parser(cleaned(no_number), f"{matches(cell, DECIMAL)} AND {intact} OR {no_number}"),
         Parser(cell, f"NOT rlike({cell}, '{unclean}')"),
         Parser(cleaned(matches(cell, EMPTY)), intact),

@@ -1,25 +1,20 @@
 """Opening the files that a trace target names, and choosing the file that supplies each field."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from auditor.core.errors import Problems
 from auditor.tables.names import column_key, is_index
+from auditor.traces.engines import Engine, Frame
 from auditor.traces.io.fields import side_files
 from auditor.traces.io.lines import Field, is_long, layout_columns, read_lines, table_names
 from auditor.traces.io.paths import find_files
 from auditor.traces.io.side_files import open_side_file, read_lookup, read_prior
 from auditor.traces.io.sources import Source, open_source
 from auditor.traces.io.staging import Request
-
-if TYPE_CHECKING:
-    from auditor.traces.engines import Engine, Frame
-    from auditor.traces.target import TraceTarget
+from auditor.traces.target import TraceTarget
 
 
 def read_side_files(

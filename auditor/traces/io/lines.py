@@ -1,26 +1,20 @@
 """A file of any layout as typed lines: one for each query, with a value or a list for each field."""
 
-from __future__ import annotations
-
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import narwhals as nw
 from narwhals.dtypes import DType
 
 from auditor.core.errors import InputError, Key, Problem, Problems
 from auditor.tables.totals import TOTALS
-from auditor.traces.engines import distinct, literal, only_line
+from auditor.traces.engines import Engine, Frame, distinct, literal, only_line
 from auditor.traces.io.ids import as_text, canonical, id_parsers, trimmed
 from auditor.traces.io.parsers import SAMPLE_LINES, Candidates, parse_columns
 from auditor.traces.io.sources import Source, open_source
 from auditor.traces.io.times import time_parsers
 from auditor.traces.target import MAX_TABLES, ReadSpec, TableSpec
-
-if TYPE_CHECKING:
-    from auditor.traces.engines import Engine, Frame
 
 LARGE_BYTES = 200_000_000
 """Parsed files past this size are kept compressed on disk, and leave the memory to the attacks."""
@@ -36,6 +30,8 @@ class Field:
     key: Key
     spec: TableSpec | None = None
     """For a table or an attribute; only these can be lists."""
+    candidates: Callable[[str, DType], Candidates] | None = None
+    """For a column that holds neither ids nor times: how to parse it, given its name and type."""
 
 
 def is_long(source: Source) -> bool:
@@ -47,10 +43,8 @@ def is_long(source: Source) -> bool:
 
 def is_large(source: Source) -> bool:
     """Tell whether the parsed files should be kept on disk."""
-    packed = (5 if path.suffix in (".gz", ".parquet") else 1 for path in source.files)
-    return (
-        sum(p.stat().st_size * factor for p, factor in zip(source.files, packed, strict=True)) > LARGE_BYTES
-    )
+    packed = (".gz", ".parquet")
+    return sum(p.stat().st_size * (5 if p.suffix in packed else 1) for p in source.files) > LARGE_BYTES
 
 
 def read_lines(source: Source, fields: Mapping[str, Field], *, long: bool = False) -> Frame:
@@ -58,28 +52,26 @@ def read_lines(source: Source, fields: Mapping[str, Field], *, long: bool = Fals
     try:
         return _read_lines(source, fields, long=long)
     except InputError:
-        if not source.is_text or is_large(source) or len(source.files) > MAX_LOCATED_FILES:
-            raise
-    # The engines know no lines, so the files are read again to find that of the fault.
-    source = open_source(source.engine, source.files, replace(source.request, with_lines=True))
-    try:
-        return _read_lines(source, fields, long=long)
-    except InputError as error:
-        raise InputError(*map(source.located, error.problems)) from None
+        if source.is_text and not is_large(source) and len(source.files) <= MAX_LOCATED_FILES:
+            # The engines know no lines, so the files are read again to find that of the fault.
+            source = open_source(source.engine, source.files, replace(source.request, with_lines=True))
+            try:
+                _read_lines(source, fields, long=long)
+            except InputError as error:
+                raise InputError(*map(source.located, error.problems)) from None
+        raise
 
 
 def table_names(source: Source) -> list[str]:
     """List the tables of a file with one line for each access."""
     names = source.read({"name": source.request.spec.table or "table"})
-    names = (
-        distinct(source.engine, names, ["name"])
-        .select(nw.col("name").cast(nw.String).str.strip_chars())
-        .drop_nulls()
-        .unique()
-    )
-    return sorted(
-        filter(None, source.engine.collect(names.sort("name").head(MAX_TABLES))["name"].to_pylist())
-    )
+    names = source.engine.compute(distinct(source.engine, names, ["name"]), {"name": _table_name("name")})
+    first = source.engine.collect(names.drop_nulls().unique().sort("name").head(MAX_TABLES))
+    return sorted(filter(None, first["name"].to_pylist()))
+
+
+def _table_name(column: str) -> str:
+    return trimmed(f"cast(`{column}` AS string)")
 
 
 def layout_columns(source: Source, *, timed: bool) -> dict[str, str | None]:
@@ -116,6 +108,8 @@ def _read_lines(source: Source, fields: Mapping[str, Field], *, long: bool) -> F
 
 
 def _column(engine: Engine, name: str, dtype: DType, title: str, field: Field, spec: ReadSpec) -> Candidates:
+    if field.candidates:
+        return field.candidates(name, dtype)
     if name == "time_0":
         parsers = time_parsers(engine, name, dtype, spec.time_format)
         wanted = "times of one form, which `read.time_format` can state"
@@ -123,9 +117,7 @@ def _column(engine: Engine, name: str, dtype: DType, title: str, field: Field, s
         parsers, wanted = id_parsers(engine, name, dtype, hexadecimal=True), "up to 16 hex digits"
     else:
         parsers = id_parsers(engine, name, dtype) if field.spec or not dtype.is_nested() else []
-        wanted = (
-            "plain values in full: no nested lists, no thousands separators, and not rounded as 1.2E+11 is"
-        )
+        wanted = "plain values: no nested lists, no thousands separators, and not rounded like 1.2E+11"
     cause = f"must hold {wanted}" if parsers else f"is of the type {dtype}, which cannot be used here"
     is_trait = bool(field.spec and field.spec.role == "static") and not dtype.is_nested()
     return Candidates(parsers, Problem(f"'{title}' {cause}", key=field.key), is_trait)
@@ -154,13 +146,12 @@ def _by_query(source: Source, cells: Mapping[str, tuple[str, Field]]) -> Frame:
     )
     names = {name: number for number, name in enumerate(dict.fromkeys(tables.values()))}
     numbers = " ".join(f"WHEN {literal(engine, name)} THEN {number}" for name, number in names.items())
-    raw = engine.compute(raw, {"table": trimmed("cast(`table` AS string)")})
+    raw = engine.compute(raw, {"table": _table_name("table")})
     raw = engine.compute(raw, {"table": f"CASE `table` {numbers} END"})
-    entry = (
-        engine.call("placed", "try_cast(`position` AS double)", "`value`")
-        if layout["position"]
-        else "`value`"
-    )
+    if source.request.with_lines:  # only to find a faulty cell, so each access keeps its line
+        return engine.compute(raw, {n: f"if(`table` = {names[t]}, `value`, NULL)" for n, t in tables.items()})
+    placed = engine.call("placed", "try_cast(`position` AS double)", "`value`")
+    entry = placed if layout["position"] else "`value`"
     lists = {}
     for name, column in tables.items():
         entries = f"array_sort(array_agg({entry}) FILTER (WHERE `table` = {names[column]}))"
@@ -181,9 +172,7 @@ def _split(engine: Engine, raw: Frame, tables: Mapping[str, TableSpec]) -> Frame
         separator = tables[name].separator
         if listed[name] and (separator or tables[name].role == "dynamic"):
             inside = f"replace(trim(BOTH '[] ' FROM `{name}`), chr(10), '')"
-            glue = (
-                f"if(contains({inside}, ','), ',', ' ')" if separator is None else literal(engine, separator)
-            )
+            glue = literal(engine, separator) if separator else f"if(contains({inside}, ','), ',', ' ')"
             entries = engine.call("split", inside, glue)
             lists[name] = engine.call("each", entries, "trim(BOTH ' ' || chr(34) || chr(39) FROM x)")
         elif separator:

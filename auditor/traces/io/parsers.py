@@ -4,17 +4,11 @@ The first lines propose a parser, and the pass that parses the file confirms it.
 does not fit is the file surveyed and parsed again, so the result never depends on the order of lines.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 from auditor.core.errors import Problem, Problems
-from auditor.traces.engines import distinct, only_line
-
-if TYPE_CHECKING:
-    from auditor.traces.engines import Engine, Frame
+from auditor.traces.engines import Engine, Frame, distinct, only_line
 
 SAMPLE_LINES = 2000
 CHECKS_PER_QUERY = 500
@@ -57,11 +51,7 @@ def parse_columns(
     """Parse the columns. With `keep` they are computed once, and else each time that they are scanned."""
     columns = _fitting_parsers(engine, raw.head(SAMPLE_LINES), columns)
     if not any(map(_rivals, columns.values())):
-        checks = {
-            name: column.parsers[0].fits
-            for name, column in columns.items()
-            if column.parsers[0].fits != "true"
-        }
+        checks = {name: c.parsers[0].fits for name, c in columns.items() if c.parsers[0].fits != "true"}
         few = [name for name in checks if columns[name].repetitive and not keep]
         of_few = " AND ".join(map(checks.pop, few))
         frame = _read(engine, raw, columns, {"fits": " AND ".join(checks.values()) or "true"})
@@ -112,7 +102,7 @@ def _fitting_parsers(
             problems.add(column.failure)
         elif not narrowed[name].parsers:
             closest = min((parser.fits for parser in column.parsers), key=misfits.__getitem__)
-            cause = f"{column.failure.message} (other cells found: {misfits[closest]:,})"
+            cause = f"{column.failure.message} (cells that do not: {misfits[closest]:,})"
             problems.add(replace(column.failure, message=cause, line=_first_place(engine, frame, closest)))
     problems.raise_any()
     return narrowed
@@ -120,10 +110,10 @@ def _fitting_parsers(
 
 def _first_place(engine: Engine, frame: Frame, fits: str) -> int | None:
     """Return the `place` of the first row that does not fit, if the rows know theirs."""
-    first = {"place": f"min(CASE WHEN {fits} THEN NULL ELSE place END)"}
-    return (
-        only_line(engine, engine.aggregate(frame, [], first))["place"] if "place" in frame.columns else None
-    )
+    if "place" not in frame.columns:
+        return None
+    first = engine.aggregate(frame, [], {"place": f"min(CASE WHEN {fits} THEN NULL ELSE place END)"})
+    return int(only_line(engine, first)["place"])
 
 
 def _count_misfits(engine: Engine, frame: Frame, checks: Sequence[str]) -> dict[str, int]:
@@ -132,7 +122,6 @@ def _count_misfits(engine: Engine, frame: Frame, checks: Sequence[str]) -> dict[
     for first in range(0, len(asked), CHECKS_PER_QUERY):
         batch = asked[first : first + CHECKS_PER_QUERY]
         counts = {f"n{i}": f"count(CASE WHEN {check} THEN NULL ELSE 1 END)" for i, check in enumerate(batch)}
-        misfits.update(
-            zip(batch, only_line(engine, engine.aggregate(frame, [], counts)).values(), strict=True)
-        )
+        found = only_line(engine, engine.aggregate(frame, [], counts))
+        misfits.update(zip(batch, found.values(), strict=True))
     return misfits

@@ -29,11 +29,8 @@ def find_files(
     taken = {path.resolve() for path in others}
     for path in paths:
         with accessing(path):
-            listed = (
-                {path: True}
-                if path.is_file()
-                else {f: ok for f, ok in _expand(path) if f.resolve() not in taken}
-            )
+            expanded = (each for each in _expand(path) if each[0].resolve() not in taken)
+            listed = {path: True} if path.is_file() else dict(expanded)
         if not any(listed.values()):
             cause = "no data files in" if path.is_dir() else "no such file:"
             raise InputError(Problem(f"{cause} {path}", key=key))
@@ -56,4 +53,5 @@ def _expand(path: Path) -> Iterator[tuple[Path, bool]]:
         for file in islice(match.rglob("*"), 10 * MAX_FILES):
             hidden = any(part.startswith((".", "_", "~$")) for part in file.relative_to(match).parts)
             if not file.is_dir() or file.is_symlink():  # a link to a folder is not followed, and so is named
-                yield file, not hidden and suffix(file) in DATA_SUFFIXES and file.is_file()
+                filled = file.is_file() and file.stat().st_size > 0  # Spark saves empty partitions too
+                yield file, filled and not hidden and suffix(file) in DATA_SUFFIXES

@@ -1,21 +1,15 @@
 """Who the users are: their static values and sensitive groups, from the trace and from the profiles."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import narwhals as nw
 import pyarrow as pa
 
 from auditor.core.errors import InputError, Problem
-from auditor.traces.engines import only_line
+from auditor.traces.engines import Engine, Frame, only_line
 from auditor.traces.io.ids import as_text
 from auditor.traces.io.parsers import SAMPLE_LINES
-
-if TYPE_CHECKING:
-    from auditor.traces.engines import Engine, Frame
 
 GLUE = "\x1f"
 """Joins the values of a static table that one query reads several times."""

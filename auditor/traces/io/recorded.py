@@ -1,29 +1,25 @@
 """All that is read from a target's files. Nothing here depends on hashes, protection or the observer."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import narwhals as nw
 import pyarrow as pa
 
 from auditor.core.errors import InputError, Problem, Problems
 from auditor.tables.files import FileRead
-from auditor.traces.engines import hash_of, literal, only_line
+from auditor.tables.names import loose
+from auditor.traces.engines import Engine, Frame, hash_of, literal, only_line
 from auditor.traces.io.fields import contradictions, fields_of, table_columns
 from auditor.traces.io.ids import as_text, canonical
 from auditor.traces.io.inputs import open_trace, read_events, read_side_files, unused_names
 from auditor.traces.io.lines import Field, is_large, is_long
 from auditor.traces.io.people import Users, distinct_values, find_users, groups_of
 from auditor.traces.io.sources import Source
-from auditor.traces.io.spellings import check_spellings
-
-if TYPE_CHECKING:
-    from auditor.traces.engines import Engine, Frame
-    from auditor.traces.target import TraceTarget
+from auditor.traces.io.spellings import categories, refuse_two_spellings, spelling_warnings
+from auditor.traces.target import TraceTarget
 
 TABLES_PER_FRAME = 50
 MANY_EVENTS = 1_000_000
@@ -84,9 +80,8 @@ def read_target(engine: Engine, target: TraceTarget) -> Recorded:
     problems.raise_any()
     totals = profile_totals | totals
     large = is_large(source)
-    lines = _with_query(
-        engine, target, lines, large=large, parsed=source.is_text and totals["events"] > MANY_EVENTS
-    )
+    held = source.is_text and totals["events"] > MANY_EVENTS
+    lines = _with_query(engine, target, lines, large=large, parsed=held)
     columns = table_columns(target)
     groups = {name: f"group{number}" for number, name in enumerate(target.sensitive) if target.user}
     static = {name: columns[name] for name in target.in_use("static")}
@@ -121,7 +116,10 @@ def read_target(engine: Engine, target: TraceTarget) -> Recorded:
         ),
         unused=unused_names(target, source),
     )
-    return replace(recorded, warnings=tuple(check_spellings(engine, target, recorded)))
+    if target.read.case_sensitive:
+        return recorded
+    refuse_two_spellings(engine, target, recorded.static_values, recorded.groups)
+    return replace(recorded, warnings=tuple(spelling_warnings(engine, recorded.counts, priors)))
 
 
 def accesses_of(engine: Engine, lines: Frame, column: str) -> Frame:
@@ -133,11 +131,14 @@ def accesses_of(engine: Engine, lines: Frame, column: str) -> Frame:
 
 
 def _with_joins(engine: Engine, target: TraceTarget, lines: Frame) -> Frame:
+    """Mark the events that join the history: those with a value of `history.when`, in any spelling."""
     conditions = ["true"]
     for number, values in enumerate(target.history.when.values()):
-        allowed = ", ".join(f"lower({literal(engine, canonical(value))})" for value in values) or "NULL"
-        empty = "" in map(canonical, values)
-        conditions.append(f"coalesce(lower(cast(when{number} AS string)) IN ({allowed}), {empty})")
+        wanted = list(map(canonical, values))
+        alike = set(map(loose, wanted))
+        wanted += [cell for cell in categories(engine, lines, f"when{number}") if loose(cell) in alike]
+        allowed = ", ".join(f"lower({literal(engine, value)})" for value in wanted) or "NULL"
+        conditions.append(f"coalesce(lower(cast(when{number} AS string)) IN ({allowed}), {'' in wanted})")
     return engine.compute(lines, {"joins": " AND ".join(conditions)})
 
 

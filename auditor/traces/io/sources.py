@@ -1,23 +1,19 @@
 """The files of one input as one frame of the columns that a target names."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import narwhals as nw
 
 from auditor.core.errors import InputError, Key, Problem, Problems
 from auditor.tables.names import Header
+from auditor.tables.rows import LINE
+from auditor.traces.engines import Engine, Frame
 from auditor.traces.io.ids import as_text
 from auditor.traces.io.staging import Request, Shape, Staged, stage, with_common_fields
-
-if TYPE_CHECKING:
-    from auditor.traces.engines import Engine, Frame
 
 LINES_PER_FILE = 2**40
 """A row's `place` is its file's number times this, plus its line."""
@@ -97,7 +93,7 @@ class Source:
         elif shape.format == "json":
             frame = self.engine.read_json(paths, named, shape.lists)
         elif shape.format == "copied":
-            frame = self.engine.read_parquet(paths, numbered | ({} if number is None else {"place": "line"}))
+            frame = self.engine.read_parquet(paths, numbered | ({} if number is None else {"place": LINE}))
         else:
             frame = self.engine.read_parquet(paths, named)
         if number is None:

@@ -4,26 +4,23 @@ Parquet and plain text are scanned where they lie. Any other file is first copie
 folder, by the reader of `auditor.tables`.
 """
 
-from __future__ import annotations
-
 from collections import deque
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import Literal
 from uuid import uuid4
 
-import pyarrow as pa
 import pyarrow.parquet as pq
 
 from auditor.core.errors import InputError, Problem
 from auditor.core.files import accessing
-from auditor.tables.files import FileRead, json_objects, open_parquet, open_workbook
+from auditor.tables.files import FileRead, json_objects, open_parquet, open_text
 from auditor.tables.formats import GZIP, format_of, suffix
-from auditor.tables.layout import Layout, find_layout
+from auditor.tables.layout import Layout
 from auditor.tables.names import Header
-from auditor.tables.rows import count_plain_rows, read_rows
+from auditor.tables.rows import count_plain_rows, read_rows, row_schema
 from auditor.tables.text import Text
 from auditor.traces.engines import DISK_FULL
 from auditor.traces.io.paths import TENSORS
@@ -70,25 +67,18 @@ class Request:
 
 def stage(path: Path, request: Request, folder: Path) -> Staged:
     """Find a file's columns, count its rows, and copy it into the folder if the engines need that."""
-    copy, spec, text = folder / uuid4().hex, request.spec, Text(path)
+    copy, spec = folder / uuid4().hex, request.spec
     if suffix(path) in TENSORS:
         to_parquet(path, copy, spec.columns)
         return _stage_parquet(path, copy)
-    other_sheets: tuple[str, ...] = ()
-    match format_of(path):
-        case "parquet":
-            return _stage_parquet(path, path)
-        case "json":
-            return _stage_json(text, copy, request)
-        case "workbook":
-            text, layout, other_sheets = open_workbook(path, request.expected, spec.columns)
-        case "text":
-            layout = find_layout(text, request.expected, delimiter=spec.delimiter, columns=spec.columns)
+    if (kind := format_of(path)) in ("parquet", "json"):
+        return _stage_parquet(path, path) if kind == "parquet" else _stage_json(Text(path), copy, request)
+    text, layout, sheets = open_text(path, request.expected, delimiter=spec.delimiter, columns=spec.columns)
     in_place = not (request.with_lines or request.first_rows) and _suffix_is_true(path)
     if in_place and (rows := count_plain_rows(text, layout)):
         return Staged(FileRead(path, rows), Shape("delimited", layout.columns, layout), path)
-    rows = _copy_rows(read_rows(text, layout), len(layout.columns), copy, request.first_rows)
-    return Staged(FileRead(path, rows, other_sheets), Shape("copied", layout.columns), copy)
+    rows = _copy_rows(text, layout, copy, request.first_rows)
+    return Staged(FileRead(path, rows, sheets), Shape("copied", layout.columns), copy)
 
 
 def with_common_fields(files: list[Staged]) -> list[Staged]:
@@ -112,13 +102,12 @@ def _stage_parquet(path: Path, scanned: Path) -> Staged:
     return Staged(FileRead(path, rows), shape, scanned)
 
 
-def _copy_rows(batches: Iterable[pa.Table], width: int, copy: Path, first_rows: int | None) -> int:
-    schema = pa.schema([*((f"c{place}", pa.string()) for place in range(width)), ("line", pa.int64())])
+def _copy_rows(text: Text, layout: Layout, copy: Path, first_rows: int | None) -> int:
     rows = 0
     try:
-        with pq.ParquetWriter(copy, schema, use_dictionary=False, write_statistics=False) as writer:
-            for batch in batches:
-                writer.write_table(batch)
+        with pq.ParquetWriter(copy, row_schema(layout), use_dictionary=False, write_statistics=False) as out:
+            for batch in read_rows(text, layout):
+                out.write_table(batch)
                 rows += len(batch)
                 if first_rows and rows >= first_rows:
                     break

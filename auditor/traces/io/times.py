@@ -1,18 +1,13 @@
 """The ways to read a column of times, as microseconds since the epoch. Times without a zone are in UTC."""
 
-from __future__ import annotations
-
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import narwhals as nw
 from narwhals.dtypes import DType
 
+from auditor.traces.engines import Engine
 from auditor.traces.io.ids import EMPTY_AMONG_NUMBERS, as_text, matches, trimmed
 from auditor.traces.io.parsers import Parser
-
-if TYPE_CHECKING:
-    from auditor.traces.engines import Engine
 
 # Nanoseconds in each unit, and the sizes that it is known by: from 1973 on.
 UNITS = {

@@ -7,6 +7,7 @@ import pytest
 from auditor.core.errors import InputError
 from auditor.models.data.disclosure import statistics_csv
 from auditor.models.data.features import Feature
+from auditor.models.data.rows import read_rows, vocabulary_of
 from auditor.models.data.statistics import read_statistics
 from auditor.models.data.summary import statistics_of
 from auditor.tables.sheets import read_sheet
@@ -157,6 +158,21 @@ def test_bad_statistics(saved, text, cause):
 def test_rows_in_other_codes_than_the_statistics():
     statistics = pd.DataFrame({"feature": ["age", "city"], "mean": [40, None], "category": [None, "W"]})
     assert "hardly ever" in refusal(by_age, statistics, holdout=PEOPLE)
+
+
+@pytest.mark.parametrize(
+    ("cells", "unpublished"),
+    [
+        (["Köln", "Köln", "Ko\u0308ln", "KÖLN"], ("Köln",)),
+        (["aB"] * 10 + ["Ab"] * 10, ("Ab", "aB")),
+    ],
+    ids=["slips", "codes"],
+)
+def test_spellings_of_an_unpublished_category(cells, unpublished):
+    sheet, features = read_sheet(pd.DataFrame({"city": cells})), [Feature("city", categories=("Graz",))]
+    vocabulary = vocabulary_of(features, [sheet])
+    assert vocabulary == {"city": ("Graz", *unpublished)}
+    assert set(read_rows(sheet, features, vocabulary)[:, 0]) == set(range(1, len(unpublished) + 1))
 
 
 def test_many_gaps_are_filled_where_the_model_takes_none():
