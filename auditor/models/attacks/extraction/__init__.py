@@ -1,16 +1,16 @@
 """Model extraction: how good a copy of the model a client of its API can make."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from auditor.core.kinds import Attack, MetricSpec, Settings
 from auditor.core.measurements import Measurement, Metric, Point, Strategy
-from auditor.models.attacks.extraction.adaptive import adaptive
+from auditor.models.attacks.extraction.adaptive import adaptive, round_totals
 from auditor.models.attacks.extraction.comparisons import NEEDING_REAL_ROWS, PAIRINGS, comparisons
 from auditor.models.attacks.extraction.data_free import data_free
 from auditor.models.attacks.extraction.evaluation_set import EvaluationSet, choose_evaluation_set
 from auditor.models.attacks.extraction.guesses import Guess, guess_features
+from auditor.models.attacks.extraction.remarks import notes_on, too_few_rows, why_incomplete
 from auditor.models.attacks.extraction.scoring import (
     CLONE_KAPPA,
     constant_baseline,
@@ -22,16 +22,15 @@ from auditor.models.attacks.extraction.scoring import (
 )
 from auditor.models.attacks.extraction.strategy import Extract
 from auditor.models.attacks.extraction.tempest import tempest
-from auditor.models.data.features import Feature
 from auditor.models.model import Model
 from auditor.models.oracle import Oracle
-from auditor.stats.intervals import MIN_SCORED
 
 STRATEGIES: dict[str, Extract] = {"adaptive": adaptive, "tempest": tempest, "data_free": data_free}
 """These always run. `guessed` joins them where the statistics mislead."""
 MIN_REPEATS = 2
 """Fewer give no interval for the attacker's luck."""
-MAX_NAMED_FEATURES = 8
+EARLY_SHARES, MIN_EARLY_QUERIES = (0.1, 0.35), 30
+"""A rerun first tries these shares of the budget. Together they cost about a sixth of the whole."""
 FILE_IS_A_COPY = "Whoever gets the model's file has a perfect copy, so there is nothing to extract."
 
 
@@ -62,8 +61,8 @@ def measure(model: Model, settings: Settings) -> list[Measurement]:
     effort = _within_allowance(budget, (model.allowance.extraction - len(scored.rows)) // runs, len(deciding))
 
     attempt = partial(_run_strategy, model=model, effort=effort, settings=settings)
-    advisory, strategies = model.access == "internal", dict[str, Strategy]()
-    for name, extract in deciding.items():
+    strategies = _early_breach(*next(iter(deciding.items())), scored, model, effort, settings)
+    for name, extract in () if strategies else deciding.items():
         strategies[name] = attempt(name, extract, scored)
         if settings.breached(Measurement(attack="extraction", strategies=strategies)):
             break
@@ -86,10 +85,10 @@ def measure(model: Model, settings: Settings) -> list[Measurement]:
             "repeats": effort.repeats,
             "model_auc": victim_auc(scored, settings.rng("extraction", "auc")),
         },
-        notes=tuple(_notes(model, scored, guesses, settings)),
-        doubt=model.doubt or _too_few_rows(model, scored),
-        incomplete=_incomplete(model, budget, effort),
-        advisory=advisory,
+        notes=tuple(notes_on(model, scored, guesses, settings)),
+        doubt=model.doubt or too_few_rows(model, scored),
+        incomplete=why_incomplete(model, budget, effort.budget),
+        advisory=model.access == "internal",
     )
     return [measurement]
 
@@ -105,6 +104,31 @@ def _within_allowance(budget: int, rows_each: int, choices: int) -> _Effort:
     wanted = 10 if budget <= 50 else 5  # luck matters most with few queries, where repeats are also cheap
     repeats = max(min(wanted, rows_each // budget), MIN_REPEATS)
     return _Effort(max(min(budget, rows_each // repeats), 1), repeats, choices)
+
+
+def _early_breach(
+    name: str, extract: Extract, scored: EvaluationSet, model: Model, effort: _Effort, settings: Settings
+) -> dict[str, Strategy]:
+    """In a rerun, return the strategy's result at a small part of the budget, if that already breaches.
+
+    Its kappa has no upper bound, as the whole budget would reach more. The budgets are those of the first
+    rounds, so an endpoint is sent no row that the full run would not send.
+    """
+    for share in EARLY_SHARES if settings.brief else ():
+        budget = max((n for n in round_totals(effort.budget) if n <= share * effort.budget), default=0)
+        if budget >= MIN_EARLY_QUERIES:
+            smaller = replace(effort, budget=budget)
+            metrics = _run_strategy(
+                name, extract, scored, model=model, effort=smaller, settings=settings
+            ).metrics
+            found = {
+                name: Strategy(
+                    metrics=metrics | {"kappa": metrics["kappa"].model_copy(update={"high": None})}
+                )
+            }
+            if settings.breached(Measurement(attack="extraction", strategies=found)):
+                return found
+    return {}
 
 
 def _run_strategy(
@@ -135,66 +159,6 @@ def _run_strategy(
         return Strategy(metrics=metrics, decides=decides)
     ranking = ranking_metrics(answers[budget], scored, settings.rng("extraction", name, "ranking"))
     return Strategy(metrics=metrics | ranking, curves={"kappa": curve}, decides=decides)
-
-
-def _notes(
-    model: Model, scored: EvaluationSet, guesses: Mapping[int, Guess], settings: Settings
-) -> Iterator[str]:
-    if model.access == "internal":
-        yield "Only the owner's systems see the answers (`access: internal`), so this finding never blocks."
-    if guesses:
-        names = _listed([model.statistics.features[index] for index in guesses])
-        yield (
-            f"The statistics do not show the real range, codes or missing values of: {names}. An attacker "
-            "can guess those, so one method took each such feature's distribution from the holdout rows."
-        )
-    if model.holdout is None:
-        yield (
-            "Copies were scored on fresh draws from the statistics, as the target has no holdout rows. "
-            "Agreement on real rows may be higher or lower."
-        )
-        if wanted := sorted(settings.compare.intersection(NEEDING_REAL_ROWS)):
-            yield f"These comparisons need holdout rows to start from, and did not run: {', '.join(wanted)}."
-    elif len(scored.rows) < len(model.holdout.rows):
-        sample = f"{len(scored.rows):,} of the {len(model.holdout.rows):,}"
-        yield f"Copies were scored on a random {sample} holdout rows."
-    if scored.regression:
-        yield (
-            "The model is a regressor, so fidelity and accuracy are R², and kappa is Lin's concordance: "
-            "the same correction for chance, applied to squared differences."
-        )
-
-
-def _too_few_rows(model: Model, scored: EvaluationSet) -> str | None:
-    if scored.minority_rows >= MIN_SCORED:
-        return None
-    cure = "Add holdout rows" if model.holdout is None else "Add more holdout rows"
-    return (
-        f"The model gives the same answer for all but {scored.minority_rows} of the {len(scored.rows):,} "
-        f"scored rows. At least {MIN_SCORED} are needed to tell a copy from a constant guess. {cure}."
-    )
-
-
-def _incomplete(model: Model, budget: int, effort: _Effort) -> str | None:
-    if effort.budget < budget:
-        return (
-            f"The endpoint's row limit left each attacker {effort.budget:,} of their {budget:,} queries. "
-            "Raise `model.max_rows`."
-        )
-    blank = [f for f in model.statistics.features if f == Feature(f.name, integer=f.integer)]
-    if blank and model.holdout is None:
-        return (
-            f"The statistics give no figures for: {_listed(blank)}. An attacker would guess them, and the "
-            "audit cannot. Add the figures, or holdout rows."
-        )
-    return None
-
-
-def _listed(features: list[Feature]) -> str:
-    more = len(features) - MAX_NAMED_FEATURES
-    return ", ".join(f.name for f in features[:MAX_NAMED_FEATURES]) + (
-        f" and {more:,} more" if more > 0 else ""
-    )
 
 
 EXTRACTION: Attack[Model] = Attack(

@@ -16,11 +16,20 @@ from auditor.models.model import Examples, Model
 from auditor.stats.intervals import Floats
 
 if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
     from auditor.models.sources.encoders import InputEncoder
     from auditor.models.sources.onnx.graph import Graph
+    from auditor.models.sources.onnx.trees import Leaves
 
 NEGLIGIBLE_EQUATIONS = 0.02
 """With fewer equations than this for each candidate, leaving some out changes little."""
+MAX_UNEXPLAINED = 0.05
+"""Members reach every leaf. Rows that loading left out, and rounded thresholds, may leave a few without."""
+MEMBERS_MISSING = (
+    "Many of the model's leaves hold no row of the training file, so it was trained on more people. "
+    "An attacker who lists them all finds more of them. Give all training rows."
+)
 
 
 @dataclass(frozen=True)
@@ -55,6 +64,8 @@ def _attack_trees(
     incomplete: dict[str, str] = {}
     for leaves in map(read_leaves, tree_nodes(graph)):
         reached = reached_leaves(graph, leaves, feeds)
+        if _unexplained_share(leaves, reached[:, : len(training.rows)]) > MAX_UNEXPLAINED:
+            incomplete["leaf_equations" if leaves.boosted else "small_leaves"] = MEMBERS_MISSING
         if not leaves.boosted:
             odds["small_leaves"] = odds.get("small_leaves", 0) + small_leaf_odds(
                 leaves, reached, labels, share
@@ -69,3 +80,11 @@ def _attack_trees(
                     "A model with fewer leaves can be tested in full."
                 )
     return {name: ParameterScores(values, incomplete.get(name)) for name, values in odds.items()}
+
+
+def _unexplained_share(leaves: Leaves, reached: NDArray[np.int32]) -> float:
+    """Return the share of leaves that have a value and that none of these rows reaches."""
+    empty = np.asarray(leaves.values.any(axis=1))
+    for each in reached:
+        empty[each] = False
+    return float(empty.mean())

@@ -1,6 +1,7 @@
 """Statistics that mislead must not make a model look hard to copy."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -8,12 +9,22 @@ import pytest
 
 from auditor.core.kinds import Settings
 from auditor.models.attacks.extraction import EXTRACTION
+from auditor.models.attacks.extraction.adaptive import adaptive, fitting
 from auditor.models.attacks.extraction.guesses import guess_features
 from auditor.models.data.features import Feature, Statistics
 from auditor.models.data.summary import statistics_of
 from auditor.models.model import Examples
 from benchmarks.frames import to_rows
-from tests.models.attacks.extraction.victims import STATISTICS, classifier, linear, model_of, noise, real_rows
+from tests.models.attacks.extraction.victims import (
+    STATISTICS,
+    classifier,
+    copy_of,
+    disagreement,
+    linear,
+    model_of,
+    noise,
+    real_rows,
+)
 
 RNG = np.random.default_rng(1)
 CODES = np.array([110, 230, 410, 999, 5000])
@@ -87,3 +98,13 @@ def test_without_figures_or_real_rows_a_pass_is_not_enough():
     assert (
         "no figures for: age" in measure(replace(without_ages(classifier(linear)), holdout=None)).incomplete
     )
+
+
+def test_missing_values_reach_the_learners_of_large_budgets(monkeypatch):
+    monkeypatch.setattr(fitting, "MAX_FITTED_QUERIES", 50)
+    model = with_debt(
+        np.where(np.arange(600) % 3, RNG.normal(size=600), np.nan), lambda debt: np.nan_to_num(debt, nan=3)
+    )
+    guesses = guess_features(model.statistics, model.holdout.rows, RNG, black_box=True)
+    copy = copy_of(partial(adaptive, guesses=guesses), model.bare, 150, model.statistics)
+    assert disagreement(copy, model.bare, model.holdout.rows) < 0.02

@@ -154,3 +154,14 @@ def test_keeps_within_an_endpoints_rows_by_fewer_repeats_first(allowed, repeats,
     assert sum(asked) <= allowed
     assert (found.facts["repeats"], found.metrics["queries"].value) == (repeats, queries)
     assert (found.incomplete is None) == (queries == 20)
+
+
+def test_a_rerun_stops_at_a_part_of_the_budget_that_already_breaches():
+    def breached(measurement):
+        return any(strategy.metrics["kappa"].low > 0.8 for strategy in measurement.strategies.values())
+
+    early = measure(model_of(LINEAR), queries=1000, brief=True, breached=breached)
+    assert (early.metrics["queries"].value, early.metrics["kappa"].high) == (100, None)
+    whole = measure(model_of(classifier(noise)), queries=100, brief=True, breached=breached)
+    assert set(whole.strategies) == set(STRATEGIES)
+    assert whole.metrics["queries"].value == 100

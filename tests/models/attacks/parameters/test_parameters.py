@@ -132,3 +132,10 @@ def test_membership_is_decided_by_the_file_where_others_get_it(tmp_path):
     (measured,) = MEMBERSHIP.run(model, settings)
     rates = {name: each.metrics["tpr_at_1pct_fpr"].value for name, each in measured.strategies.items()}
     assert rates["leaf_equations"] > 0.9 > 5 * rates["loss"]
+
+
+def test_says_when_the_training_file_is_only_a_sample(tmp_path):
+    forest = ensemble.RandomForestClassifier(10, random_state=0)
+    assert attacked(tmp_path, forest, LABELS["two"])["small_leaves"].incomplete is None
+    sampled = attacked(tmp_path, forest, LABELS["two"], fitted=slice(None))["small_leaves"]
+    assert "Give all training rows" in sampled.incomplete
