@@ -12,7 +12,7 @@ import narwhals as nw
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from auditor.traces.engines import count_lines
+from auditor.traces.engines import only_line
 from auditor.traces.queries import padded_count, recorded_counts
 
 if TYPE_CHECKING:
@@ -39,20 +39,21 @@ def fingerprinted_users(trace: Trace, names: Sequence[str]) -> tuple[int, list[s
 
 def _marked_users(engine: Engine, recorded: Recorded, name: str, table: TableAccesses) -> pa.Array:
     if not (table.spec.hides_rows or table.verified):
-        return _with_own_mark(engine, recorded, table.accesses.select("user", "time", mark="row"))
+        return _with_own_mark(engine, recorded, table.accesses, "row")
     if name in recorded.several and not padded_count(table.spec):
         counts = recorded_counts(engine, recorded, [recorded.columns[name]])
-        return _with_own_mark(engine, recorded, counts.select("user", "time", mark=recorded.columns[name]))
+        return _with_own_mark(engine, recorded, counts, recorded.columns[name])
     return pa.array([])
 
 
-def _with_own_mark(engine: Engine, recorded: Recorded, marks: Frame) -> pa.Array:
+def _with_own_mark(engine: Engine, recorded: Recorded, lines: Frame, column: str) -> pa.Array:
     """Return the users who show, in enough of their queries, a mark that no other user ever shows."""
-    marks, user, queries = marks.drop_nulls(), nw.col("user"), nw.col("time").n_unique()
-    holders = marks.group_by("mark").agg(first=user.min(), last=user.max(), reads=nw.len())
-    own = holders.filter(nw.col("first") == nw.col("last"), nw.col("reads") >= MIN_QUERIES)
-    if not count_lines(engine, own):
+    is_own = f"min(`user`) = max(`user`) AND count(`user`) >= {MIN_QUERIES}"
+    holders = engine.aggregate(lines, [column], {"own": is_own})
+    if not only_line(engine, engine.aggregate(holders, [], {"any": "bool_or(own)"}))["any"]:
         return pa.array([])
+    own, queries = holders.filter("own").select(mark=column), nw.col("time").n_unique()
+    marks = lines.select("user", "time", mark=column).drop_nulls()
     with engine.scope():
         often = marks.join(own, on="mark", how="semi").group_by("user", "mark").agg(marked=queries)
         often = engine.cache(often.filter(nw.col("marked") >= MIN_QUERIES))
