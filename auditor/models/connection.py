@@ -73,10 +73,8 @@ def connect(target: ModelTarget, settings: Settings, resources: ExitStack) -> Co
             MeteredSource(FunctionSource(model), cached=True), loading_allowance(None, checking)
         )
     rows = model.max_rows if settings.scope == "mitigations" else rows_without_mitigations(model.max_rows)
-    limits, allowance = (
-        model.model_copy(update={"max_rows": rows}),
-        loading_allowance(model.max_rows, checking),
-    )
+    limits = model.model_copy(update={"max_rows": rows})
+    allowance = loading_allowance(model.max_rows, checking)
     if isinstance(model, RemoteFunction):
         source = MeteredSource(FunctionSource(model.function), cached=True, limits=limits)
         return Connection(source, allowance, handful=checking)

@@ -83,7 +83,7 @@ def _label_and_scores(
     """Return the names of the outputs that hold the label and the scores."""
     arrays, operators = outputs.arrays, outputs.operators
     if not arrays:
-        raise output_error("no output of the model has one answer for each row")
+        raise output_error("no output has one answer for each row; a sequence model cannot be audited")
     if stated.name and stated.name not in arrays:
         raise output_error(
             f"the model has no output '{stated.name}'; {suggestion(stated.name, list(arrays))}"

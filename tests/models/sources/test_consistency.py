@@ -51,8 +51,9 @@ def test_a_function_that_depends_on_its_batch():
         ([("CumSum", "x axis", "s")], (7, 1, 3)),
         ([("Identity", "x", "s")], (None, None, 3)),
         ([("ReduceMean", "x axes", "m"), ("Sub", "x m", "s")], (None, 3)),
+        ([("ReduceMean", "x axes", "s")], (7, 1, 3)),
     ],
-    ids=["steps", "fixed steps", "any length", "batch normalisation"],
+    ids=["steps", "fixed steps", "any length", "batch normalisation", "one answer for all steps"],
 )
 def test_models_that_need_other_rows_are_refused(tmp_path, steps, shape):
     path = graph(tmp_path / "m.onnx", [*steps, *SCORING], shape=shape, w=W, axis=0, axes=[0])

@@ -124,6 +124,12 @@ def test_batches_shrink_until_they_fit(server):
     assert model.remote.facts["rows_sent"] == len(server.rows)
 
 
+def test_a_query_that_the_server_finds_out_of_range_is_answered_at_the_bound(server):
+    server.fault = lambda handler: (handler.rows.age < 0).any() and echoing(422)(handler)
+    given = answers(server.loaded(), HOLDOUT[:1].assign(age=-5)).probabilities
+    assert np.allclose(given, probabilities(HOLDOUT[:1].assign(age=figures().age["min"])))
+
+
 def test_an_error_on_real_rows_quotes_none(server):
     person = HOLDOUT.income[7]
     server.fault = lambda handler: person in set(handler.rows.income) and echoing(400)(handler)
