@@ -49,7 +49,7 @@ def _source(value: object, as_file: ValidatorFunctionWrapHandler, info: Validati
 
 
 Table = Annotated[LocalFile | pd.DataFrame, _ValidatedAs(Annotated[LocalFile, WrapValidator(_frame)])]
-ModelSource = Annotated[
+ModelField = Annotated[
     LocalFile | Endpoint | Predict | RemoteFunction,
     _ValidatedAs(Annotated[LocalFile, WrapValidator(_source, json_schema_input_type=LocalFile | Endpoint)]),
 ]
@@ -140,7 +140,7 @@ class ModelTarget(Record):
     kind: Literal["model"] = "model"
     name: str | None = None
     context: Context = Context()
-    model: ModelSource
+    model: ModelField
     """An ONNX file or an endpoint."""
     access: Access = "api"
     """Who can reach the model: only the owner's systems, outside clients, or anyone who gets its file."""

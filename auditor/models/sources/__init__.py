@@ -1,6 +1,6 @@
 """What answers queries, and how raw rows become its inputs and its outputs become answers.
 
-    rows -> InputEncoder -> MeteredSource -> Source -> Outputs -> OutputDecoder -> Answers
+    rows -> InputEncoder -> MeteredSource -> ModelSource -> Outputs -> OutputDecoder -> Answers
 
-A new kind of source implements `protocol.Source`, and `models/connection.py` opens it.
+A new kind of source implements `protocol.ModelSource`, and `models/connection.py` opens it.
 """

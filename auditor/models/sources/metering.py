@@ -14,9 +14,9 @@ from auditor.models.sources.protocol import (
     Arrays,
     BatchTooLarge,
     ConnectionLost,
+    ModelSource,
     Outputs,
     ServerFault,
-    Source,
     concatenate,
     row_count,
     take,
@@ -38,7 +38,7 @@ class RowCapReached(InputError):
 class MeteredSource:
     """Counts, caps, batches and paces the rows that go to a source, and caches their outputs."""
 
-    def __init__(self, source: Source, *, cached: bool, limits: RemoteLimits | None = None) -> None:
+    def __init__(self, source: ModelSource, *, cached: bool, limits: RemoteLimits | None = None) -> None:
         """Wrap a source. An ONNX graph is not `cached`, as running it costs about as much as a look-up."""
         self.source = source
         self.rows_sent = self.requests_sent = 0

@@ -82,7 +82,7 @@ class Outputs:
         return np.asarray(np.any(failed, axis=0))
 
 
-class Source(Protocol):
+class ModelSource(Protocol):
     """Whatever answers queries: an ONNX graph, a prediction function or an endpoint."""
 
     def run(self, feeds: Arrays, /) -> Outputs:
