@@ -86,7 +86,7 @@ def observe_profiles(
                 f"WHEN {literal(engine, c['value'])} THEN {c['row']:d}" for c in static.cells.to_pylist()
             )
             cell = f"coalesce(cast({column} AS string), '')"
-            computed[column], copy = f"cast(CASE {cell} {' '.join(cases)} END AS bigint)", True
+            computed[column] = f"cast(CASE {cell} {' '.join(cases)} END AS bigint)"
         else:
             rows = engine.from_arrow(static.cells.rename_columns([column, f"{column}_row"]))
             frame = frame.with_columns(nw.col(column).cast(nw.String).fill_null("")).join(rows, on=column)

@@ -89,6 +89,8 @@ class _DuckEngine:
             (self.folder / name).unlink(missing_ok=True)
 
     def compute(self, frame: Frame, columns: Columns, *, keep: Sequence[str] | None = None) -> Frame:
+        if not columns and keep is None:  # each step makes DuckDB plan all those before it again
+            return frame
         kept = {name: f"`{name}`" for name in (frame.columns if keep is None else keep)}
         lines: duckdb.DuckDBPyRelation = frame.to_native()
         return nw.from_native(lines.project(_select({**kept, **columns})))

@@ -68,8 +68,18 @@ def is_whole(texts: pa.Array) -> pa.Array:
     return pc.match_substring_regex(texts, "^(0|-?[1-9][0-9]{0,17})$")
 
 
-def id_parsers(engine: Engine, column: str, dtype: DType, *, hexadecimal: bool = False) -> list[Parser]:
-    """List the ways to read a column, or each entry of a list, as Int64 or String. Other types have none."""
+def is_word(cell: str) -> str:
+    """Return SQL that holds where a cell of text rules out that its column is of numbers."""
+    return f"rlike({cell}, '[A-DF-Za-df-z]') AND NOT {matches(cell, EMPTY_AMONG_NUMBERS)}"
+
+
+def id_parsers(
+    engine: Engine, column: str, dtype: DType, *, hexadecimal: bool = False, words: bool = False
+) -> list[Parser]:
+    """List the ways to read a column, or each entry of a list, as Int64 or String. Other types have none.
+
+    A column that is known to hold `words` is spared the parsers of numbers.
+    """
     if isinstance(dtype, nw.List | nw.Array):
         inner = dtype.inner if isinstance(dtype.inner, DType) else dtype.inner()
         entries = [] if inner.is_nested() else id_parsers(engine, "x", inner, hexadecimal=hexadecimal)
@@ -94,7 +104,9 @@ def id_parsers(engine: Engine, column: str, dtype: DType, *, hexadecimal: bool =
         ]
     text = as_text(engine, column, dtype)
     parsers = _text_parsers(text, NESTED_ENTRY if column == "x" else NESTED)
-    return [parsers[0], Parser(text)] if dtype == nw.Binary else parsers  # bytes are never cleaned
+    if dtype == nw.Binary:
+        return [parsers[0], Parser(text)]  # bytes are never cleaned
+    return parsers[-2:] if words else parsers
 
 
 def as_text(engine: Engine, column: str, dtype: DType | type[DType]) -> str:
@@ -114,7 +126,10 @@ def as_text(engine: Engine, column: str, dtype: DType | type[DType]) -> str:
 
 
 def _text_parsers(cell: str, nested: str) -> list[Parser]:
-    """List the parsers of text. For each type the quick one, which cleans nothing, comes first."""
+    """List the parsers of text. Those of numbers come first, and the last two leave text.
+
+    For each type the quick one, which cleans nothing, comes first.
+    """
     number, real = f"try_cast({cell} AS bigint)", f"try_cast({cell} AS double)"
     digits = f"regexp_extract({cell}, '-?[0-9]+', 0)"
     is_whole = f"{matches(cell, f'({WHOLE})([.,]0+)?')} AND NOT {matches(cell, GROUPED)}"

@@ -1,6 +1,6 @@
 """A file of any layout as typed lines: one for each query, with a value or a list for each field."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -10,11 +10,11 @@ from narwhals.dtypes import DType
 from auditor.core.errors import InputError, Key, Problem, Problems
 from auditor.tables.totals import TOTALS
 from auditor.traces.engines import Engine, Frame, distinct, literal, only_line
-from auditor.traces.io.ids import as_text, canonical, id_parsers, trimmed
+from auditor.traces.io.ids import as_text, canonical, id_parsers, is_word, trimmed
 from auditor.traces.io.parsers import SAMPLE_LINES, Candidates, parse_columns
 from auditor.traces.io.sources import Source, open_source
 from auditor.traces.io.times import time_parsers
-from auditor.traces.target import MAX_TABLES, ReadSpec, TableSpec
+from auditor.traces.target import MAX_TABLES, TableSpec
 
 LARGE_BYTES = 200_000_000
 """Parsed files past this size are kept compressed on disk, and leave the memory to the attacks."""
@@ -86,7 +86,7 @@ def layout_columns(source: Source, *, timed: bool) -> dict[str, str | None]:
 
 
 def _read_lines(source: Source, fields: Mapping[str, Field], *, long: bool) -> Frame:
-    engine, spec, large = source.engine, source.request.spec, is_large(source)
+    engine, large = source.engine, is_large(source)
     cells = {f"{name}_{i}": (column, f) for name, f in fields.items() for i, column in enumerate(f.columns)}
     if long:
         raw = engine.cache(_by_query(source, cells), large=large)
@@ -96,9 +96,11 @@ def _read_lines(source: Source, fields: Mapping[str, Field], *, long: bool) -> F
         # A subtotal, above the file's last line. The quick test comes first, and settles nearly every row.
         timed, user = nw.col("time_0").cast(nw.String) != "", nw.col("user_0")
         raw = raw.filter(timed | user.is_null() | ~user.str.to_lowercase().is_in(TOTALS))
-    raw = _split(engine, raw, {name: field.spec for name, (_, field) in cells.items() if field.spec})
+    tables = {name: field.spec for name, (_, field) in cells.items() if field.spec}
+    bracketed, wordy = _sample_texts(engine, raw, tables)
+    raw = _split(engine, raw, tables, bracketed)
     types = raw.collect_schema()
-    columns = {name: _column(engine, name, types[name], *cells[name], spec) for name in cells}
+    columns = {name: _column(source, name, types[name], *cells[name], words=name in wordy) for name in cells}
     # Parquet is scanned where it lies, unless each scan would parse dates or hex digits again.
     parsed = types.get("time_0") == nw.String or any(f.spec and f.spec.parse for f in fields.values())
     frame = parse_columns(engine, raw, columns, keep=source.is_text or parsed, large=large)
@@ -107,16 +109,17 @@ def _read_lines(source: Source, fields: Mapping[str, Field], *, long: bool) -> F
     return engine.compute(frame, values, keep=())
 
 
-def _column(engine: Engine, name: str, dtype: DType, title: str, field: Field, spec: ReadSpec) -> Candidates:
+def _column(source: Source, name: str, dtype: DType, title: str, field: Field, *, words: bool) -> Candidates:
+    engine = source.engine
     if field.candidates:
         return field.candidates(name, dtype)
     if name == "time_0":
-        parsers = time_parsers(engine, name, dtype, spec.time_format)
+        parsers = time_parsers(engine, name, dtype, source.request.spec.time_format)
         wanted = "times of one form, which `read.time_format` can state"
     elif field.spec and field.spec.parse == "hex":
         parsers, wanted = id_parsers(engine, name, dtype, hexadecimal=True), "up to 16 hex digits"
     else:
-        parsers = id_parsers(engine, name, dtype) if field.spec or not dtype.is_nested() else []
+        parsers = id_parsers(engine, name, dtype, words=words) if field.spec or not dtype.is_nested() else []
         wanted = "plain values: no nested lists, no thousands separators, and not rounded like 1.2E+11"
     cause = f"must hold {wanted}" if parsers else f"is of the type {dtype}, which cannot be used here"
     is_trait = bool(field.spec and field.spec.role == "static") and not dtype.is_nested()
@@ -160,22 +163,26 @@ def _by_query(source: Source, cells: Mapping[str, tuple[str, Field]]) -> Frame:
     return engine.compute(queries, {}, keep=list(cells))
 
 
-def _split(engine: Engine, raw: Frame, tables: Mapping[str, TableSpec]) -> Frame:
+def _sample_texts(engine: Engine, raw: Frame, names: Collection[str]) -> tuple[set[str], set[str]]:
+    """Return the columns of text whose first cells all stand in brackets, and those that hold a word."""
+    texts = [name for name, dtype in raw.collect_schema().items() if name in names and dtype == nw.String]
+    signs = {f"list_{n}": f"bool_and(rlike(nullif({n}, ''), '{BRACKETED}'))" for n in texts}
+    signs |= {f"word_{n}": f"bool_or({is_word(n)})" for n in texts}
+    found = only_line(engine, engine.aggregate(raw.head(SAMPLE_LINES), [], signs)) if texts else {}
+    return {n for n in texts if found[f"list_{n}"]}, {n for n in texts if found[f"word_{n}"]}
+
+
+def _split(engine: Engine, raw: Frame, tables: Mapping[str, TableSpec], bracketed: set[str]) -> Frame:
     """Split lists in one cell: `1|2|3` by its separator, and `[1, 2]` or `['a']` as pandas saves them."""
-    texts = [name for name, dtype in raw.collect_schema().items() if name in tables and dtype == nw.String]
-    if not texts:
-        return raw
-    bracketed = {n: f"min(cast(rlike(nullif(`{n}`, ''), '{BRACKETED}') AS int))" for n in texts}
-    listed = only_line(engine, engine.aggregate(raw.head(SAMPLE_LINES), [], bracketed))
-    lists = {}
-    for name in texts:
-        separator = tables[name].separator
-        if listed[name] and (separator or tables[name].role == "dynamic"):
+    lists, schema = {}, raw.collect_schema()
+    for name, spec in tables.items():
+        separator = spec.separator
+        if name in bracketed and (separator or spec.role == "dynamic"):
             inside = f"replace(trim(BOTH '[] ' FROM `{name}`), chr(10), '')"
             glue = literal(engine, separator) if separator else f"if(contains({inside}, ','), ',', ' ')"
             entries = engine.call("split", inside, glue)
             lists[name] = engine.call("each", entries, "trim(BOTH ' ' || chr(34) || chr(39) FROM x)")
-        elif separator:
+        elif separator and schema[name] == nw.String:
             lists[name] = engine.call("split", f"`{name}`", literal(engine, separator))
     return engine.compute(raw, lists)
 
