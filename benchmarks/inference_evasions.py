@@ -119,6 +119,14 @@ def ten_columns(groups: Ints, rng: Rng) -> Columns:
     return {"user": user} | {f"c{n}": 100 * n + rng.integers(100, size=len(user)) for n in range(10)}
 
 
+def ten_skewed_columns(groups: Ints, rng: Rng) -> Columns:
+    """Ten features with six ids each, of falling popularity, share a small table behind a secret hash."""
+    user = np.arange(len(groups)).repeat(4)
+    return {"user": user} | {
+        f"c{n}": 10 * n + np.minimum(rng.geometric(0.4, len(user)), 6) for n in range(10)
+    }
+
+
 def tastes(groups: Ints, rng: Rng) -> Columns:
     """Ten values share a row, but each user keeps to one of 40 shelves of 25 values."""
     user = np.arange(len(groups)).repeat(40)
@@ -148,6 +156,7 @@ def by_region(groups: Ints, rng: Rng) -> Columns:
 
 
 case = partial(Scenario, users=USERS)
+TEN_COLUMNS = {"columns": [f"c{n}" for n in range(10)]}
 NOISE = {f"noise{n}": OPEN for n in range(NOISE_TABLES)}
 ATTRIBUTES = {
     "gaps between queries": case(slower_clicks, {"item": ORAM}),
@@ -165,8 +174,9 @@ ATTRIBUTES = {
     "an entry of a static list": case(static_list, {"item": STATIC}),
 }
 HASHES = {
-    "ten features fused": case(
-        ten_columns, {"item": hashed("modulo", 100) | {"columns": [f"c{n}" for n in range(10)]}}
+    "ten features fused": case(ten_columns, {"item": hashed("modulo", 100) | TEN_COLUMNS}),
+    "ten features behind one secret hash": case(
+        ten_skewed_columns, {"item": hashed("siphash", 12) | TEN_COLUMNS}
     ),
     "a user's other reads": case(tastes, {"item": hashed("farmhash", 100)}),
     "a few busy accounts": case(busy_accounts, {"item": hashed("modulo", 1000)}),

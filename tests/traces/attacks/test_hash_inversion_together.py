@@ -88,3 +88,12 @@ def test_one_inverted_secret_hash_opens_another():
 def test_a_scanned_table_has_nothing_to_invert():
     found = inverted({"user": np.arange(200), "age": [[*range(6)]] * 200}, {"age": OPEN})["age"]
     assert (found.status, advantage(found), found.basis) == ("pass", 0, "verified")
+
+
+def test_the_column_that_a_read_is_from_is_no_leak_of_the_rows():
+    """Each of ten columns is nearly constant, which even an observer of an ORAM could guess."""
+    rng = np.random.default_rng(0)
+    columns = {f"c{n}": 100 * n + (rng.random(2000) < 0.1) * rng.integers(100, size=2000) for n in range(10)}
+    found = inverted(columns, {"fused": hashed("modulo", 2) | {"columns": list(columns)}})["fused"]
+    assert found.status == "pass"
+    assert found.baseline["top1"].value == pytest.approx(0.9, abs=0.02)

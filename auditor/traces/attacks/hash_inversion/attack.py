@@ -1,14 +1,13 @@
 """Choose and run the strategies that fit each table's hash."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from auditor.core.kinds import Settings
 from auditor.core.measurements import Facts, Measurement, Metric
 from auditor.core.threads import one_thread
-from auditor.traces.attacks.hash_inversion.clues import DecodedTable
 from auditor.traces.attacks.hash_inversion.ground_truth import ground_truth_of
-from auditor.traces.attacks.hash_inversion.joint import joint_truth, with_joint
+from auditor.traces.attacks.hash_inversion.joint import invert_jointly, with_joint
 from auditor.traces.attacks.hash_inversion.outcomes import key_effort, shift_hash_of
 from auditor.traces.attacks.hash_inversion.outright import facts_of, hides_values, outright
 from auditor.traces.attacks.hash_inversion.raw_values import LITTLE_LEFT, invert
@@ -35,34 +34,23 @@ def measure(trace: Trace, settings: Settings) -> list[Measurement]:
     found = {name: measurement for name in trace.target.tables if (measurement := outright(trace, name))}
     sampler, call = sampler_of(trace, settings.seed), trace.cache.call
     tables = {name: table for name, table in trace.tables.items() if name not in found}
-    subjects = {
-        name: call(_subject, sampler, name, t) for name, t in tables.items() if not hides_values(trace, t)
-    }
-    clues = [
-        call(_subject, sampler, name, trace.tables[name]).decoded
-        for name in found
-        if subjects and _is_clue(trace, name)
-    ]
+    of_rows = {name: table for name, table in tables.items() if hides_values(trace, table)}
+    subjects = {name: call(_subject, sampler, name, tables[name]) for name in tables if name not in of_rows}
+    readable = [name for name in found if subjects and _is_clue(trace, name)]
+    clues = [call(_subject, sampler, name, trace.tables[name]).decoded for name in readable]
     inverted = invert(list(subjects.values()), clues, limit, settings)
-    results = {
-        name: inverted[subjects[name]]
-        if name in subjects
-        else call(invert_rows, sampler, name, table, limit, settings)
-        for name, table in tables.items()
-    }
+    results = {name: inverted[subject] for name, subject in subjects.items()}
+    results |= {name: call(invert_rows, sampler, name, t, limit, settings) for name, t in of_rows.items()}
     for name, result in results.items():
         if name in subjects and not brief:
             result = replace(result, accesses_to_key=_accesses_to_key(subjects[name], result, settings))
-        found[name] = measurement_of(
-            name, result, facts_of(trace, name), settings.rng(NAME, name), brief=brief
-        )
+        rng = settings.rng(NAME, name)
+        found[name] = measurement_of(name, result, facts_of(trace, name), rng, brief=brief)
     for names in _features(trace, results):
-        if all(name in subjects for name in names):
-            joint: Inversion | None = _invert_jointly(
-                [subjects[n] for n in names], inverted, clues, limit, settings
-            )
-        else:
+        if of_rows.keys() & set(names):
             joint = invert_rows_jointly([tables[n] for n in names], [results[n] for n in names], settings)
+        else:
+            joint = invert_jointly([subjects[name] for name in names], inverted, clues, limit, settings)
         if joint:
             facts: Facts = {"periods": max(tables[name].periods for name in names)}
             together = measurement_of(names[0], joint, facts, settings.rng(NAME, *names), brief=brief)
@@ -77,7 +65,6 @@ def _subject(sampler: Sampler, name: str, table: TableAccesses) -> Subject:
         keyed=is_keyed(table),
         shift_hash=shift_hash_of(table, sampler.accesses(name, table).values),
         rotates=table.periods > 1,
-        has_slots=len(table.spec.columns) > 1,
     )
 
 
@@ -90,38 +77,12 @@ def _is_clue(trace: Trace, name: str) -> bool:
 
 
 def _features(trace: Trace, results: Mapping[str, Inversion]) -> Iterator[list[str]]:
-    """Yield the tables that encode one feature, unless one of them gives it away alone."""
+    """Yield the attacked tables of each feature, unless one of them gives it away alone."""
     for feature in trace.target.features():
         names = [name for name in feature if name in results and results[name].known_hash]
         alone = (replace(results[name], context=None).advantage for name in names)
-        if len(names) > 1 and max(alone) < LITTLE_LEFT:
+        if names and max(alone) < LITTLE_LEFT:
             yield names
-
-
-def _invert_jointly(
-    members: Sequence[Subject],
-    results: Mapping[Subject, Inversion],
-    clues: Sequence[DecodedTable],
-    limit: int,
-    settings: Settings,
-) -> Inversion:
-    secret = [member for member in members if not results[member].knows_hash]
-    subject = settings.cache.call(_joint_subject, tuple(members), keyed=bool(secret))
-    known = [each.decoded for each, result in results.items() if result.known_hash and result.knows_hash]
-    result = invert([subject], [*clues, *known], limit, settings)[subject]
-    # Shifts that hide their keys one by one may show them together, and no such search is made.
-    return replace(result, reach=0.0) if any(member.shift_hash for member in secret) else result
-
-
-def _joint_subject(members: Sequence[Subject], *, keyed: bool) -> Subject:
-    return Subject(
-        name=" and ".join(member.name for member in members),
-        truth=joint_truth(*(member.truth for member in members)),
-        keyed=keyed,
-        shift_hash=None,
-        rotates=keyed and any(member.rotates for member in members),
-        has_slots=members[0].has_slots,
-    )
 
 
 def _accesses_to_key(subject: Subject, result: Inversion, settings: Settings) -> dict[str, Metric]:

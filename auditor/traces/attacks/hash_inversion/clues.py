@@ -47,12 +47,9 @@ class DecodedTable:
         return np.where(partner >= 0, rows, UNSEEN)
 
 
-def own_clues(truth: GroundTruth, *, has_slots: bool, rng: np.random.Generator) -> Iterator[tuple[str, Ints]]:
-    """Yield the clues that a table whose hash is known gives to its own accesses, each with a description.
-
-    `has_slots` says that several columns feed the table, so that the place of a read tells its column.
-    """
-    if has_slots:
+def own_clues(truth: GroundTruth, rng: np.random.Generator) -> Iterator[tuple[str, Ints]]:
+    """Yield the clues that a table whose hash is known gives to its own accesses, each with a description."""
+    if truth.has_slots:
         yield "the place of a read in its query", truth.age
     if truth.time is not None:
         yield (

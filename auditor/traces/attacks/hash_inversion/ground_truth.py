@@ -52,6 +52,8 @@ class GroundTruth:
     units: Units
     by_user: bool
     """A static table with one access for each user and value, whatever their number of queries."""
+    has_slots: bool
+    """Several columns feed the table, so the place of a read in its list tells which of them it is from."""
     complete: bool
     unit: Ints
     """Of each sampled access, as are the fields below."""
@@ -127,6 +129,7 @@ def ground_truth_of(sampler: Sampler, name: str, table: TableAccesses, *, hides_
         prior_file=None if table.prior is None or hides_values else _prior_counts(table.prior, sample.values),
         units=units,
         by_user=by_user,
+        has_slots=len(table.spec.columns) > 1 and not by_user,
         complete=sampler.cohort().rate == 1 if by_user else events.complete,
         unit=sample.unit if sampler.has_users else units.unit[sample.event],
         event=sample.event,

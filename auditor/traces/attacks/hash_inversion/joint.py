@@ -1,16 +1,49 @@
-"""Treat the tables that encode one feature as one table, whose rows are tuples of theirs."""
+"""Treat the tables that encode one feature as one table, whose rows are tuples of theirs.
 
-from collections.abc import Sequence
+Where several columns are fused into a table with a secret hash, the slot of each read joins the tuple too.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from auditor.core.kinds import Settings
 from auditor.core.measurements import Measurement, Strategy
+from auditor.traces.attacks.hash_inversion.clues import DecodedTable
 from auditor.traces.attacks.hash_inversion.ground_truth import GroundTruth
+from auditor.traces.attacks.hash_inversion.raw_values import invert
+from auditor.traces.attacks.hash_inversion.result import Inversion, Subject
 from auditor.traces.attacks.sampling.arrays import joint_codes
 
+TOGETHER = "Tables that encode one feature were also inverted together."
+BY_SLOT = (
+    "The reads of each column that feeds a shared table were also told apart by their place in the query."
+)
 
-def joint_truth(first: GroundTruth, *others: GroundTruth) -> GroundTruth:
+
+def invert_jointly(
+    members: Sequence[Subject],
+    results: Mapping[Subject, Inversion],
+    clues: Sequence[DecodedTable],
+    limit: int,
+    settings: Settings,
+) -> Inversion | None:
+    """Attack a feature's tables as one; None if that is no different from attacking the one that it has."""
+    secret = [member for member in members if not results[member].knows_hash]
+    known = [each.decoded for each, result in results.items() if result.known_hash and result.knows_hash]
+    if secret and members[0].truth.has_slots:
+        slots = settings.cache.call(_slots_of, members[0])
+        members, known = [*members, slots], [slots.decoded, *known]
+    if len(members) < 2:
+        return None
+    subject = settings.cache.call(_joint_subject, tuple(members), keyed=bool(secret))
+    result = invert([subject], [*known, *clues], limit, settings)[subject]
+    # Shifts that hide their keys one by one may show them together, and no such search is made.
+    return replace(result, reach=0.0) if any(member.shift_hash for member in secret) else result
+
+
+def _joint_truth(first: GroundTruth, *others: GroundTruth) -> GroundTruth:
     """Return the truth about the accesses of the first table that every other table has a partner for."""
     partners = [first.aligned_with(other) for other in others]
     kept = np.flatnonzero(np.min(partners, axis=0) >= 0)
@@ -40,7 +73,7 @@ def joint_truth(first: GroundTruth, *others: GroundTruth) -> GroundTruth:
 def with_joint(own: Measurement, joint: Measurement, names: Sequence[str]) -> Measurement:
     """Add the attack on all tables of a feature to the measurement of one of them."""
     others = ", ".join(f"“{name}”" for name in names if name != own.subject)
-    note = f"The table encodes one feature with {others}, so their rows were also inverted together."
+    note = TOGETHER if others else BY_SLOT
     update: dict[str, object] = {"notes": (*own.notes, note), "incomplete": joint.doubt}
     if joint.strongest:
         update["strategies"] = {**own.strategies, "joint": Strategy(metrics=joint.metrics)}
@@ -57,3 +90,21 @@ def with_joint(own: Measurement, joint: Measurement, names: Sequence[str]) -> Me
             }
             update |= {"curves": joint.curves, "facts": own.facts | joint.facts | {"together_with": others}}
     return own.model_copy(update=update)
+
+
+def _joint_subject(members: Sequence[Subject], *, keyed: bool) -> Subject:
+    return Subject(
+        name=" and ".join(member.name for member in members),
+        truth=_joint_truth(*(member.truth for member in members)),
+        keyed=keyed,
+        shift_hash=None,
+        rotates=keyed and any(member.rotates for member in members),
+    )
+
+
+def _slots_of(subject: Subject) -> Subject:
+    """Return the slots of a table's reads as a table of their own, which has no hash."""
+    age = subject.truth.age
+    slots, totals = np.arange(age.max() + 1), np.bincount(age).astype(float)
+    truth = replace(subject.truth, value=age, row=slots, table_row=slots, totals=totals, prior_file=None)
+    return Subject(name="the place of the read", truth=truth, keyed=False, shift_hash=None, rotates=False)

@@ -84,5 +84,3 @@ def _on_clues(facts: Facts) -> Iterator[str]:
             f"With the secret, and {facts['clues']} as clues, an attacker would name {top1:.0%} of the "
             "reads. The interval allows for such clues."
         )
-    elif clues := facts.get("clues"):
-        yield f"Values that share a row were told apart by {clues}."

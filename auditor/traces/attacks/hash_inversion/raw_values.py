@@ -135,9 +135,7 @@ def _with_context(
     truth, rng = subject.truth, settings.rng(NAME, subject.name, "context")
     others: Mapping[str, DecodedTable] = {_listed([table]): table for table in tables}
     clues: dict[str, Clue] = {name: table.beside for name, table in others.items()}
-    clues |= {
-        name: partial(_at, codes) for name, codes in own_clues(truth, has_slots=subject.has_slots, rng=rng)
-    }
+    clues |= {name: partial(_at, codes) for name, codes in own_clues(truth, rng)}
     if not (chosen := helpful_clues(splits_of(truth, settings, repeats=1)[0], clues)):
         return result
     splits = splits_of(truth, settings, repeats=_repeats([others[name] for name in chosen if name in others]))

@@ -55,9 +55,9 @@ def invert_rows(
 def invert_rows_jointly(
     tables: Sequence[TableAccesses], results: Sequence[Inversion], settings: Settings
 ) -> Inversion | None:
-    """Estimate what the tables of one feature reveal together; None unless they have the same prior."""
+    """Estimate what the tables of one feature reveal together; None unless several have the same prior."""
     prior, *others = (table.prior for table in tables)
-    if prior is None or not all(other is not None and prior.equals(other) for other in others):
+    if prior is None or not others or not all(other is not None and prior.equals(other) for other in others):
         return None
     known_hash = joint_estimate(tables, settings.rng(NAME, "joint estimate"))
     result = Inversion(known_hash=known_hash, estimated=True, facts={"prior": "file", "estimate": True})

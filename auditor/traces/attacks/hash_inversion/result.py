@@ -29,8 +29,6 @@ class Subject:
     keyed: bool
     shift_hash: ShiftHash | None
     rotates: bool
-    has_slots: bool
-    """Several columns feed it."""
 
     @cached_property
     def decoded(self) -> DecodedTable:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from auditor.core.kinds import Settings
 from auditor.stats.intervals import Floats, Ints, ratio
@@ -99,13 +100,22 @@ class TruthSplit:
 
     @cached_property
     def _totals(self) -> list[Floats]:
-        """For each block: the accesses to the commonest value, the same by person, and the people."""
+        """For each block: the accesses that a blind guess names, the same by person, and the people."""
         value, block, weight = self._scored
-        is_commonest = value == self.knowledge.by_prior[0]
+        is_commonest = value == self._blind_guesses()
         return [
             np.bincount(block, each, BLOCKS).astype(float)
             for each in (is_commonest, weight * is_commonest, weight)
         ]
+
+    def _blind_guesses(self) -> Ints:
+        """Return the best guess for each scored access without its row. No protection hides its slot."""
+        truth, commonest = self.truth, self.knowledge.by_prior[:1]
+        if not truth.has_slots:
+            return commonest
+        cells, shape = (truth.age[self.known], truth.value[self.known]), (truth.age.max() + 1, len(truth.row))
+        by_slot = sparse.csr_array((np.ones(len(cells[0])), cells), shape)
+        return np.asarray(by_slot.argmax(axis=1)[truth.age[self.scored]])
 
 
 def guess_ranks(guesses: Ints, knowledge: AttackerKnowledge, row_of_value: Ints) -> Ints:
