@@ -13,6 +13,7 @@ from auditor.traces.attacks.hash_inversion.outright import facts_of, hides_value
 from auditor.traces.attacks.hash_inversion.raw_values import LITTLE_LEFT, invert
 from auditor.traces.attacks.hash_inversion.recorded_rows import invert_rows, invert_rows_jointly
 from auditor.traces.attacks.hash_inversion.result import NAME, Inversion, Subject, is_keyed, measurement_of
+from auditor.traces.attacks.hash_inversion.shift import MIN_TRIALS, TRIALS
 from auditor.traces.attacks.hash_inversion.splits import splits_of
 from auditor.traces.attacks.sampling.sampler import Sampler, sampler_of
 from auditor.traces.table_stats import table_stats
@@ -30,7 +31,8 @@ def measure(trace: Trace, settings: Settings) -> list[Measurement]:
     # The steps below do not depend on `brief`, so that full runs and reruns share them.
     brief, settings = settings.brief, replace(settings, brief=False, cache=trace.cache)
     keyed = sum(map(is_keyed, trace.dynamic.values()))
-    limit = round(MATCHED_ITEMS * min(1, (FULLY_MATCHED_TABLES / max(keyed, 1)) ** 0.5))
+    effort = min(1, FULLY_MATCHED_TABLES / max(keyed, 1))
+    limit = round(MATCHED_ITEMS * effort**0.5)
     found = {name: measurement for name in trace.target.tables if (measurement := outright(trace, name))}
     sampler, call = sampler_of(trace, settings.seed), trace.cache.call
     tables = {name: table for name, table in trace.tables.items() if name not in found}
@@ -43,7 +45,9 @@ def measure(trace: Trace, settings: Settings) -> list[Measurement]:
     results |= {name: call(invert_rows, sampler, name, t, limit, settings) for name, t in of_rows.items()}
     for name, result in results.items():
         if name in subjects and not brief:
-            result = replace(result, accesses_to_key=_accesses_to_key(subjects[name], result, settings))
+            result = replace(
+                result, accesses_to_key=_accesses_to_key(subjects[name], result, effort, settings)
+            )
         rng = settings.rng(NAME, name)
         found[name] = measurement_of(name, result, facts_of(trace, name), rng, brief=brief)
     for names in _features(trace, results):
@@ -85,9 +89,13 @@ def _features(trace: Trace, results: Mapping[str, Inversion]) -> Iterator[list[s
             yield names
 
 
-def _accesses_to_key(subject: Subject, result: Inversion, settings: Settings) -> dict[str, Metric]:
+def _accesses_to_key(
+    subject: Subject, result: Inversion, effort: float, settings: Settings
+) -> dict[str, Metric]:
     if subject.shift_hash is None or result.known_hash is None:
         return {}
     knowledge = splits_of(subject.truth, settings, repeats=1)[0].knowledge
     key, rng = subject.shift_hash.key(subject.truth.table_row), settings.rng(NAME, subject.name, "effort")
-    return key_effort(knowledge, subject.shift_hash, key, result.keyless, rng)
+    return key_effort(
+        knowledge, subject.shift_hash, key, result.keyless, rng, max(round(TRIALS * effort), MIN_TRIALS)
+    )

@@ -131,6 +131,7 @@ def key_effort(
     key: int,
     outcomes: Mapping[str, Outcomes],
     rng: np.random.Generator,
+    trials: int = shift.TRIALS,
 ) -> dict[str, Metric]:
     """Return `accesses_to_key` for each strategy: a lower bound where all accesses do not give the key."""
     found = {}
@@ -139,7 +140,7 @@ def key_effort(
             found[name] = Metric(low=int(knowledge.counts.sum()))
         else:
             needed = shift.accesses_to_key(
-                shift_hash.template(knowledge.prior, name), knowledge.rows, knowledge.counts, key, rng
+                shift_hash.template(knowledge.prior, name), knowledge.rows, knowledge.counts, key, rng, trials
             )
             found[name] = Metric(value=needed)
     return found

@@ -21,6 +21,8 @@ CLEAR_LEAD = 0.6
 """A key is a clear winner if no other reaches this share of its score."""
 MIN_VOTES = 5
 """So many matched pairs hardly ever agree on a wrong key."""
+TRIALS, MIN_TRIALS = 50, 20
+"""For each number of accesses: as a rule, and where many tables share the time."""
 SUCCESS = 0.9
 """The share of trials in which `accesses_to_key` must find the key."""
 
@@ -95,7 +97,7 @@ def agreed_key(rows: Ints, places: Ints, size: int) -> int | None:
 
 
 def accesses_to_key(
-    expected: ShiftTemplate, rows: Ints, counts: Floats, key: int, rng: np.random.Generator, trials: int = 50
+    expected: ShiftTemplate, rows: Ints, counts: Floats, key: int, rng: np.random.Generator, trials: int
 ) -> int | None:
     """Return how many accesses, drawn from those observed, give the key in nine trials of ten."""
     running = np.cumsum(counts)

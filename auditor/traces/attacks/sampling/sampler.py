@@ -22,6 +22,7 @@ from auditor.traces.attacks.sampling.events import (
     sample_users,
     some_queries,
 )
+from auditor.traces.table_stats import count_totals
 from auditor.traces.trace import period_length
 
 if TYPE_CHECKING:
@@ -109,7 +110,10 @@ def _accesses(sampler: Sampler, name: str, table: TableAccesses) -> AccessSample
             unit = events.unit[column.event]
         else:
             unit, column = _static_column(sampler, table)
-        vocabulary = sampler.engine.collect(_common_values(sampler.engine, table.vocabulary, column.values))
+        listing = table.vocabulary
+        if sampler.cache.call(count_totals, sampler.engine, table).values * table.periods > MAX_VALUES:
+            listing = _common_values(sampler.engine, listing, column.values)
+        vocabulary = sampler.engine.collect(listing)
     values = vocabulary["value"].combine_chunks().unique().sort()
     listed = integers(pc.index_in(vocabulary["value"], value_set=values))
     value = compact(integers(pc.index_in(column.values, value_set=values)))[column.code]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import narwhals as nw
@@ -11,6 +11,7 @@ import numpy as np
 
 from auditor.core.measurements import Facts, Measurement, Metric, Metrics, Point
 from auditor.stats.intervals import Floats, ratio
+from auditor.traces.attacks.sampling.arrays import integers
 from auditor.traces.attacks.sampling.events import uniform_draw_sql
 from auditor.traces.attacks.sensitive_attribute.observations import commonest_profiles
 from auditor.traces.engines import Engine, seeded_hash
@@ -25,6 +26,7 @@ EXACT_UP_TO = 25_000_000
 """Accesses, in all tables together. Beyond it rows are sampled, each with all of its accesses."""
 SAMPLED_ACCESSES = 4_000_000
 MIN_ROWS = 2000
+TABLES_AT_ONCE = 32
 SAMPLED = "Ambiguity was measured on a random sample of rows, each with all of its accesses."
 
 
@@ -60,13 +62,20 @@ RealAndShuffled = tuple[Ambiguity, Ambiguity]
 
 def ambiguity(engine: Engine, accesses: Frame, groups: Frame) -> Ambiguity:
     """Measure ambiguity exactly. `accesses` has user and row, and `groups` has user and group."""
-    cells = engine.aggregate(accesses.join(groups, on="user"), ["row", "group"], {"n": "count(*)"})
-    rows = engine.aggregate(cells, ["row"], {"most": "max(n)", "reads": "cast(sum(n) AS bigint)"})
+    return _ambiguities(engine, accesses.with_columns(table=nw.lit(0)), groups, [False])[0]
+
+
+def _ambiguities(engine: Engine, accesses: Frame, groups: Frame, sampled: Sequence[bool]) -> list[Ambiguity]:
+    """Measure several tables in one query. `accesses` also has each line's `table`, numbered from 0."""
+    cells = engine.aggregate(accesses.join(groups, on="user"), ["table", "row", "group"], {"n": "count(*)"})
+    rows = engine.aggregate(cells, ["table", "row"], {"most": "max(n)", "reads": "cast(sum(n) AS bigint)"})
     steps = engine.compute(rows, {"step": f"div((`reads` - `most`) * {STEPS} + `reads` - 1, `reads`)"})
     sums = {"ambiguity": "sum(cast(`reads` - `most` AS double) / `reads`)", "rows": "count(*)"}
-    found = engine.collect(engine.aggregate(steps, ["step"], sums)).sort_by("step")
-    counts = np.bincount(np.asarray(found["step"], np.int64), np.asarray(found["rows"], float), STEPS + 1)
-    return Ambiguity(counts.astype(float), float(np.sum(np.asarray(found["ambiguity"], float))))
+    found = engine.collect(engine.aggregate(steps, ["table", "step"], sums))
+    counts, totals = np.zeros((2, len(sampled), STEPS + 1))
+    cell = integers(found["table"]), integers(found["step"])
+    counts[cell], totals[cell] = np.asarray(found["rows"], float), np.asarray(found["ambiguity"], float)
+    return list(map(Ambiguity, counts, totals.sum(axis=1).tolist(), sampled))
 
 
 def with_ambiguity(
@@ -102,23 +111,22 @@ def _with_control(
     trace: Trace, tables: Mapping[str, TableAccesses], groupings: Sequence[Frame], seed: int
 ) -> list[list[RealAndShuffled]]:
     """Return the real and the shuffled ambiguity, for each grouping and table."""
-    engine, accesses = (
-        trace.engine,
-        sum(table_stats(trace, table).accesses for table in tables.values()),
-    )
+    engine, accesses = trace.engine, sum(table_stats(trace, table).accesses for table in tables.values())
+    rates = [(t, 1 if accesses <= EXACT_UP_TO else _row_rate(trace, t, accesses)) for t in tables.values()]
     found: list[list[RealAndShuffled]] = [[] for _ in groupings]
     with engine.scope():
-        dealt = [engine.cache(_with_shuffled_groups(engine, grouping, seed)) for grouping in groupings]
-        sides = [(users.drop("shuffled"), users.select("user", group="shuffled")) for users in dealt]
-        for table in tables.values():
-            rate = 1 if accesses <= EXACT_UP_TO else _row_rate(trace, table, accesses)
+        labelled = [engine.cache(_with_shuffled_groups(engine, grouping, seed)) for grouping in groupings]
+        for first in range(0, len(rates), TABLES_AT_ONCE):
+            batch = rates[first : first + TABLES_AT_ONCE]
             with engine.scope():
-                lines = engine.cache(_some_rows(engine, table, rate, seed), large=accesses > EXACT_UP_TO)
-                for pairs, both in zip(found, sides, strict=True):
-                    real, shuffled = (
-                        replace(ambiguity(engine, lines, side), sampled=rate < 1) for side in both
-                    )
-                    pairs.append((real, shuffled))
+                parts = [_some_rows(engine, table, rate, seed) for table, rate in batch]
+                numbered = (part.with_columns(table=nw.lit(n, nw.Int32)) for n, part in enumerate(parts))
+                lines = engine.cache(nw.concat(numbered), large=accesses > EXACT_UP_TO)
+                for pairs, users in zip(found, labelled, strict=True):
+                    sides = users.drop("shuffled"), users.select("user", group="shuffled")
+                    sampled = [rate < 1 for _, rate in batch]
+                    real, shuffled = (_ambiguities(engine, lines, side, sampled) for side in sides)
+                    pairs += zip(real, shuffled, strict=True)
     return found
 
 
