@@ -12,7 +12,7 @@ import numpy as np
 from auditor.core.kinds import Attack, Settings
 from auditor.core.measurements import Measurement, Metric
 from auditor.traces.attacks.hash_inversion import HASH_INVERSION, outcomes, shift
-from auditor.traces.attacks.hash_inversion.attack import MATCHED_ITEMS
+from auditor.traces.attacks.hash_inversion.cooccurrence import MATCHED_ITEMS
 from auditor.traces.attacks.hash_inversion.ground_truth import ground_truth_of
 from auditor.traces.attacks.hash_inversion.matching import match
 from auditor.traces.attacks.hash_inversion.splits import splits_of

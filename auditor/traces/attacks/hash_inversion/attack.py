@@ -6,6 +6,7 @@ from dataclasses import replace
 from auditor.core.kinds import Settings
 from auditor.core.measurements import Facts, Measurement, Metric
 from auditor.core.threads import one_thread
+from auditor.traces.attacks.hash_inversion.cooccurrence import MATCHED_ITEMS
 from auditor.traces.attacks.hash_inversion.ground_truth import ground_truth_of
 from auditor.traces.attacks.hash_inversion.joint import invert_jointly, with_joint
 from auditor.traces.attacks.hash_inversion.outcomes import key_effort, shift_hash_of
@@ -19,8 +20,6 @@ from auditor.traces.attacks.sampling.sampler import Sampler, sampler_of
 from auditor.traces.table_stats import table_stats
 from auditor.traces.trace import TableAccesses, Trace
 
-MATCHED_ITEMS = 2000
-"""The commonest rows and values that co-occurrence matches."""
 FULLY_MATCHED_TABLES = 3
 """More keyed tables than this share the time that these would take."""
 

@@ -26,7 +26,7 @@ SMOOTHING = 2
 MAX_CLUES = 3
 MIN_GAIN = 0.01
 """A clue must name this share of accesses more, and by three standard errors."""
-TRIAL_ACCESSES = (5000, 100_000)
+TRIAL_ACCESSES = (4000, 60_000)
 """The least and the most on which clues are tried. All clues of a table share twice the most."""
 
 

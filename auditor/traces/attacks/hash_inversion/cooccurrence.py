@@ -11,6 +11,7 @@ The inverse temperature beta grows geometrically. The constants were chosen on O
 and synthetic traces.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,8 +41,9 @@ HINTED_INVERSE_TEMPERATURE = 25
 """For the one iteration that starts from true pairs."""
 ITERATIONS = (16, 50)
 """The least and the most. A problem smaller than the limit can afford to cool more slowly."""
-MAX_DIMENSIONS, ITEMS_PER_DIMENSION = 160, 12
-"""The embeddings shrink with the limit on items, so that many tables share the time."""
+MATCHED_ITEMS = 2000
+"""The usual limit on rows and values. Under a lower one, dimensions and iterations shrink too."""
+DIMENSIONS = 160
 SINKHORN_STEPS = 6
 MIN_LOG_WEIGHT = -30
 """Smaller weights become denormal floats, which are slow to multiply."""
@@ -74,7 +76,7 @@ def matching_problem(
     if min(len(rows), len(values)) < 2:
         return None
     truncated, rows, values = max(len(rows), len(values)) > limit, rows[:limit], values[:limit]
-    dimensions = min(limit // ITEMS_PER_DIMENSION + 1, MAX_DIMENSIONS)
+    dimensions = math.ceil(DIMENSIONS * _effort(limit))
     start = count_log_likelihood(known, values, observed, rows)
     for log_likelihood in (time_log_likelihood, clue_log_likelihood):
         if (evidence := log_likelihood(known, values, observed, rows)) is not None:
@@ -94,7 +96,8 @@ def matching_problem(
 def solve(problem: MatchingProblem, limit: int) -> Ints:
     """Return the best guesses for the problem's rows."""
     assignment = _sinkhorn(problem.start.copy(), problem.weights)
-    iterations = int(np.clip((ITERATIONS[0] - 1) * limit / assignment.size**0.5, *ITERATIONS))
+    iterations = np.clip((ITERATIONS[0] - 1) * limit / assignment.size**0.5, *ITERATIONS)
+    iterations = int(iterations * _effort(limit) ** 0.5)
     for inverse_temperature in np.geomspace(*INVERSE_TEMPERATURES, iterations if problem.signs.any() else 0):
         assignment = _refine(problem, assignment, float(inverse_temperature))
     return _best_values(problem, assignment)
@@ -105,6 +108,10 @@ def solve_with_hint(problem: MatchingProblem, holds: NDArray[np.bool_]) -> Ints:
     assignment = holds * problem.weights
     assignment /= np.maximum(assignment.sum(axis=1, keepdims=True), 1e-12)
     return _best_values(problem, _refine(problem, assignment, HINTED_INVERSE_TEMPERATURE))
+
+
+def _effort(limit: int) -> float:
+    return min(limit / MATCHED_ITEMS, 1)
 
 
 def _commonest(log: AccessLog, rng: np.random.Generator) -> Ints:

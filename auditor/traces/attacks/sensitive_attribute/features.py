@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 from typing import Any
 
@@ -36,6 +37,12 @@ class FeatureSet:
     """TF-IDF, with each user of length 1."""
     components: NDArray[np.float32]
     """The main ways in which users differ, so that tastes that say nothing of the group can be discounted."""
+
+    @cached_property
+    def logged_variance(self) -> NDArray[np.float32]:
+        """The variance of each column of `logged` over all users, kept above 0."""
+        mean, square = (matrix.mean(axis=0) for matrix in (self.logged, self.logged.power(2)))
+        return np.asarray(np.maximum(square - mean**2, 1e-6), np.float32)
 
 
 def tally(user: Ints, feature: Ints, count: NDArray[Any] | None, users: int) -> Matrix:

@@ -6,7 +6,7 @@ Each returns a matrix of all users by groups, from `members`: 1 for each trainin
 import numpy as np
 from numpy.typing import NDArray
 
-from auditor.traces.attacks.sensitive_attribute.features import FeatureSet, Matrix
+from auditor.traces.attacks.sensitive_attribute.features import FeatureSet
 
 Scores = NDArray[np.float32]
 
@@ -58,8 +58,7 @@ def significant_contrast(features: FeatureSet, members: Scores, folds: NDArray[n
     # Among n features, chance alone reaches a squared z-score of about 2 log n.
     threshold = 1.5 * np.float32(np.log1p(matrix.shape[1]))
     totals, group_sizes = matrix.T @ members, members.sum(axis=0)
-    squares = _squared(matrix).T @ members.sum(axis=1) / members.sum()
-    variance = np.maximum(squares - (totals.sum(axis=1) / members.sum()) ** 2, 1e-6)[:, None]
+    variance = features.logged_variance[:, None]
     strongest = _differences(totals, group_sizes, variance)[1].max(axis=1)
     kept = np.flatnonzero(strongest >= np.sort(strongest)[-SHORTLIST:][0])[: 2 * SHORTLIST]
     matrix, totals, variance = matrix[:, kept], totals[kept], variance[kept]
@@ -91,7 +90,3 @@ def _differences(sums: Scores, sizes: Scores, variance: Scores) -> tuple[Scores,
 def _others(members: Scores) -> Scores:
     """Return, for each user, how many other training users each group has."""
     return np.asarray(np.maximum(members.sum(axis=0) - members, 1))
-
-
-def _squared(matrix: Matrix) -> Matrix:
-    return type(matrix)((matrix.data**2, matrix.indices, matrix.indptr), matrix.shape)
