@@ -42,11 +42,15 @@ class Group:
     people: int
     pooled: bool = False
     """It joins the groups that are too small to pass alone."""
+    breach_only: bool = False
+    """It is a finer cut of other groups, of which there are too many to ask a pass of each."""
+    balance: float = 1
+    """4p(1 - p), where a figure compares a share p of its people with the rest: how many they are worth."""
 
     @property
     def can_pass(self) -> bool:
-        """Whether it is large enough that a pass has to be shown for it. Any group can breach."""
-        return self.people >= MIN_TO_PASS
+        """Whether a pass has to be shown for it, which takes enough people. Any group can breach."""
+        return self.people * self.balance >= MIN_TO_PASS and not self.breach_only
 
 
 def groups_of(
@@ -54,15 +58,19 @@ def groups_of(
     names: Sequence[str],
     persons: NDArray[np.integer] | None = None,
     *,
+    side: NDArray[np.bool_] | None = None,
     pooled_name: str = "the small groups together",
 ) -> list[Group]:
     """Return a group for each code that occurs, and one that pools those too small to pass alone.
 
     `codes` holds an index into `names` for each row, or -1. Without `persons`, each row is a person.
+    Give `side` where a figure compares two sides within each group, as the smaller one sets its interval.
     """
 
     def group(name: str, rows: NDArray[np.intp], pooled: bool = False) -> Group:
-        return Group(name, rows, len(rows if persons is None else np.unique(persons[rows])), pooled)
+        each_once = rows if persons is None else rows[np.unique(persons[rows], return_index=True)[1]]
+        share = 0.5 if side is None else float(side[each_once].mean())
+        return Group(name, rows, len(each_once), pooled, balance=4 * share * (1 - share))
 
     order = np.argsort(codes, kind="stable")
     parts = np.split(order, np.searchsorted(codes[order], np.arange(len(names))))[1:]

@@ -43,3 +43,8 @@ def test_picking_among_many_groups_raises_few_false_alarms():
     rng = np.random.default_rng(1)
     lows = [worst_group([figure(300, v, 0.03) for v in rng.normal(0.5, 0.03, 12)])[0].low for _ in range(60)]
     assert np.mean(np.array(lows) > 0.5) <= 0.05
+
+
+def test_the_smaller_side_decides_whether_a_group_is_large_enough_to_pass():
+    codes, side = np.repeat([0, 1], 270), np.concatenate([np.arange(270) < 135, np.arange(270) < 240])
+    assert [group.can_pass for group in groups_of(codes, ["even", "lopsided"], side=side)] == [True, False]

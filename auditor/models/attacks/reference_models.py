@@ -25,8 +25,8 @@ from auditor.models.recipes.inputs import matrix_encoder
 from auditor.models.recipes.recipe import Recipe, linear_recipe, new_estimator, recipe_for
 from auditor.stats.intervals import Floats
 
-SHADOWS = 20
-"""Twice as many find about 4% more members, at twice the cost."""
+SHADOWS = 24
+"""In trials, 32 found about 2% more members than 20."""
 MIN_ROUNDS = 3
 """With one round left out to learn from, two remain to show each person's spread."""
 MAX_ROUND_SIZE = 4

@@ -1,9 +1,10 @@
 """The groups that are judged one by one: classes, sensitive values, and bands of a number."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from auditor.models.candidates.persons import Codes
 from auditor.models.data.features import Feature
@@ -20,6 +21,10 @@ QUARTILES = (0.25, 0.5, 0.75)
 TAIL_ROWS = 600
 """A regressor bends most towards extreme labels, so each tail is a band: the narrowest that can pass."""
 TAIL_SHARES = (0.01, 0.125)
+EXTREME_SHARE = 0.005
+MIN_TO_BREACH = 20
+"""With fewer people, not even a total leak gives a lower bound above the built-in limits."""
+MAX_FINER = 60
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,11 +35,41 @@ class Grouping:
     codes: Codes
     """Each row's index into `names`."""
     names: tuple[str, ...]
+    extremes: Codes
+    """0 for the lowest few values of a number, 1 for the highest, and -1 for all others."""
 
-    def groups(self, persons: Codes) -> list[Group]:
+    def take(self, rows: Codes) -> "Grouping":
+        """Return the same partition of some of the rows."""
+        return replace(self, codes=self.codes[rows], extremes=self.extremes[rows])
+
+    def groups(self, persons: Codes, member: NDArray[np.bool_]) -> list[Group]:
         """Return its groups, with the small ones also pooled."""
         names = [f"{self.column} {name}" for name in self.names]
-        return groups_of(self.codes, names, persons, pooled_name=f"the rare values of {self.column}")
+        return groups_of(
+            self.codes, names, persons, side=member, pooled_name=f"the rare values of {self.column}"
+        )
+
+
+def finer_groups(groupings: Sequence[Grouping], persons: Codes) -> list[Group]:
+    """Return the groups that can only breach: each column's extremes, and its values within each label's.
+
+    The first grouping is the label's.
+    """
+    (label, *features), groups = groupings, []
+    for each in groupings:
+        names = [f"the {end} {EXTREME_SHARE:.1%} of {each.column}" for end in ("lowest", "highest")]
+        groups += groups_of(each.extremes, names, persons)
+    for each in features:
+        names = [
+            f"{label.column} {first}, {each.column} {second}"
+            for first in label.names
+            for second in each.names
+        ]
+        groups += groups_of(label.codes * len(each.names) + each.codes, names, persons)
+    largest = sorted(
+        (g for g in groups if not g.pooled and g.people >= MIN_TO_BREACH), key=lambda g: -g.people
+    )
+    return [replace(group, breach_only=True) for group in largest[:MAX_FINER]]
 
 
 def by_feature(feature: Feature, values: Floats) -> Grouping:
@@ -75,26 +110,29 @@ def by_value(column: str, values: Floats, cuts: Sequence[float]) -> Grouping:
         for rank, cut in zip(ranks, cuts, strict=True)
         if min(cut, 1 - cut) * len(known) < 0.6 * len(rest)
     ]
-    edges = _rounded(np.unique(rest[np.array(inside, int)]))
+    edges = _rounded(np.unique(rest[np.array(inside, int)]), rest)
     lower, upper = ([f"{word} {_shown(edge)}" for edge in edges] for word in ("over", "up to"))
     bands = [" and ".join(filter(None, ends)) for ends in zip(["", *lower], [*upper, ""], strict=True)]
     names = [*(f"= {_shown(value)}" for value in common), *(band or "of other values" for band in bands)]
     banded = len(common) + np.searchsorted(edges, values)
-    return _with_missing(
-        column, values, np.where(np.isin(values, common), np.searchsorted(common, values), banded), names
-    )
+    codes = np.where(np.isin(values, common), np.searchsorted(common, values), banded)
+    low, high = np.quantile(known, [EXTREME_SHARE, 1 - EXTREME_SHARE]) if len(rest) else (-np.inf, np.inf)
+    extremes = np.select([values < low, values > high], [0, 1], -1)
+    return replace(_with_missing(column, values, codes, names), extremes=extremes)
 
 
 def _with_missing(column: str, values: Floats, codes: Codes, names: Sequence[str]) -> Grouping:
-    return Grouping(column, np.where(np.isnan(values), len(names), codes), (*names, "missing"))
+    return Grouping(
+        column, np.where(np.isnan(values), len(names), codes), (*names, "missing"), np.full(len(values), -1)
+    )
 
 
-def _rounded(edges: Floats) -> Floats:
+def _rounded(edges: Floats, values: Floats) -> Floats:
     """Round to the fewest digits that keep the edges apart, since an exact quantile is someone's value."""
-    steps = np.diff(edges) if len(edges) > 1 else abs(edges) / 10
-    if not steps.any():
+    if not len(edges):
         return edges
-    return np.unique(edges.round(1 - int(np.floor(np.log10(steps.min())))))
+    step = np.diff(edges).min() if len(edges) > 1 else np.ptp(np.quantile(values, [0.25, 0.75])) or 1
+    return np.unique(edges.round(1 - int(np.floor(np.log10(step)))))
 
 
 def _shown(value: float) -> str:

@@ -6,11 +6,13 @@ from auditor.models.candidates.pool import Candidates
 from auditor.models.oracle import Answers
 from auditor.stats.intervals import Floats
 
-FLOOR = 1e-6
-"""Added to probabilities before their logarithm: single precision tells nothing finer next to 1."""
+MAX_FLOOR = 0.02
+"""The most that a probability of 0 is taken for."""
+MIN_ERROR = 1e-6
+"""Single precision tells a regressor's errors no finer."""
 
 
-def margins(people: Candidates, answers: Answers, decimals: int | None = None) -> Floats:
+def margins(people: Candidates, answers: Answers) -> Floats:
     """Return the log-odds of the true class, or ±1 for a right or wrong label.
 
     For a regressor, return the signed error in standard deviations of the label.
@@ -19,17 +21,19 @@ def margins(people: Candidates, answers: Answers, decimals: int | None = None) -
         return np.asarray((answers.predictions - people.labels) / (people.labels.std() or 1))
     if answers.probabilities is None:
         return np.where(answers.predictions == people.labels, 1.0, -1.0)
-    true = people.labels[:, None] == np.arange(people.classes)
-    floor = FLOOR if decimals is None else max(FLOOR, 10.0**-decimals / 4)
-    right, wrong = (
-        (answers.probabilities * side).sum(axis=1, dtype=float).clip(0) + floor for side in (true, ~true)
+    # A probability of 0 is taken for half of the smallest that the model gives, be it rounded or a vote.
+    given = answers.probabilities
+    floored = np.maximum(
+        given, np.min(given, axis=0, where=given > 0, initial=2 * MAX_FLOOR) / 2, dtype=float
     )
+    true = people.labels[:, None] == np.arange(people.classes)
+    right, wrong = ((floored * side).sum(axis=1) for side in (true, ~true))
     return np.asarray(np.log(right / wrong))
 
 
 def closeness(people: Candidates, margins: Floats) -> Floats:
     """Return what rises as the answer fits better: the margin, or minus the logarithm of the error."""
-    return margins if people.classes else -np.log(abs(margins) + FLOOR)
+    return margins if people.classes else -np.log(abs(margins) + MIN_ERROR)
 
 
 def likelihood(people: Candidates, margins: Floats) -> Floats:

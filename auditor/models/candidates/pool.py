@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from auditor.core.kinds import Settings
-from auditor.models.candidates.groups import Grouping, by_feature, by_label
+from auditor.models.candidates.groups import Grouping, by_feature, by_label, finer_groups
 from auditor.models.candidates.label_scale import LabelScale, find_label_scale
 from auditor.models.candidates.persons import Codes, identical_rows, looks_repeated
 from auditor.models.candidates.sampling import sample_by_group
@@ -26,6 +26,10 @@ MAX_HOLDOUT_RATIO = 4
 REPEATED = (
     "Many rows share most of their values with another row, as the rows of one person do. Give the column "
     "that says who is who as `person` (a row number, if no two rows are one person), and split by person."
+)
+SEVERAL_IDS = (
+    "Many rows share their label and most of their values with a row of another `person`, so one person "
+    "seems to have several ids. Give each the same id in both files, and split by person."
 )
 
 
@@ -69,7 +73,7 @@ class Candidates:
             source=self.source[chosen],
             persons=np.unique(self.persons[chosen], return_inverse=True)[1],
             weights=self.weights[chosen] * weights,
-            groupings=tuple(replace(each, codes=each.codes[chosen]) for each in self.groupings),
+            groupings=tuple(each.take(chosen) for each in self.groupings),
         )
 
     def sample(self, members: int, others: int, *purpose: object) -> tuple[Codes, Floats]:
@@ -95,9 +99,10 @@ class Candidates:
 
     @cached_property
     def groups(self) -> list[Group]:
-        """Everyone, then the groups of every grouping."""
+        """Everyone, the groups of every grouping, and finer cuts of those."""
         everyone = Group("everyone", np.arange(len(self)), len(self.first_rows))
-        return [everyone, *(group for each in self.groupings for group in each.groups(self.persons))]
+        main = [group for each in self.groupings for group in each.groups(self.persons, self.member)]
+        return [everyone, *main, *finer_groups(self.groupings, self.persons)]
 
     @property
     def too_few(self) -> str | None:
@@ -185,8 +190,9 @@ def _pooled(
     people = everyone.take(everyone.rng("order").permutation(np.flatnonzero(usable)), np.ones(1))
     if people.too_few:
         return people
-    if not stated and looks_repeated(people.rows[people.first_rows]):
-        people = replace(people, incomplete=REPEATED)
+    first = np.sort(people.first_rows)
+    if looks_repeated(people.rows[first], people.groupings[0].codes[first] if stated else None):
+        people = replace(people, incomplete=SEVERAL_IDS if stated else REPEATED)
     members, others = int(people.member.sum()), int((~people.member).sum())
     wanted_members = min(members, MAX_ROWS, max(limit // 2, limit - others))
     wanted_others = min(others, MAX_ROWS, limit - wanted_members, MAX_HOLDOUT_RATIO * members)

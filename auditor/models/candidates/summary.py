@@ -55,10 +55,10 @@ def notes_on(people: Candidates) -> tuple[str, ...]:
         )
     if (people.weights > 1).any():
         notes.append("People were sampled by group, and the figures are weighted back to the whole files.")
-    if not all(group.can_pass for group in people.groups[1:]):
+    if not all(group.can_pass or group.breach_only for group in people.groups[1:]):
         notes.append(
-            f"Groups of fewer than {MIN_TO_PASS} people can breach a rule, but are too small to pass alone. "
-            "Where a column has several, they are also judged together."
+            f"Groups with fewer than about {MIN_TO_PASS // 2} people in either file can breach a rule, but "
+            "are too small to pass alone. Where a column has several, they are also judged together."
         )
     return tuple(notes)
 
@@ -71,7 +71,11 @@ def unmatched_group(people: Candidates) -> str | None:
     for group in people.groups:
         others = len(np.unique(people.persons[group.rows[~people.member[group.rows]]]))
         unlikely = binom.cdf(others, group.people, holdout_share) < BY_CHANCE
-        if others < MIN_SCORED and (unlikely or (group.can_pass and not others)):
+        if (
+            others < MIN_SCORED
+            and not group.breach_only
+            and (unlikely or (group.people >= MIN_TO_PASS and not others))
+        ):
             name = group_name(people, group)
             return f"The holdout has too few people of one group ({name}) to compare with. Add some."
     return None

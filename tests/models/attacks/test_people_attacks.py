@@ -141,6 +141,19 @@ def test_the_same_people_in_both_files_give_no_pass(keys):
     assert "by person" in (membership.doubt or membership.incomplete)
 
 
+def test_one_person_under_several_ids_gives_no_pass():
+    rows = visits(500, 0).assign(patient=range(2000))
+    (membership,) = findings(rows[::2], rows[1::2], **logistic(rows[::2]), person="patient")
+    assert membership.status == "inconclusive"
+    assert "several ids" in membership.incomplete
+
+
+def test_a_model_that_was_trained_on_the_holdout_too_gives_no_pass():
+    rows = people(1200, 0)
+    found = findings(rows[:600], rows[600:], BOTH, model=memoriser(rows)["model"])
+    assert all(each.status == "inconclusive" and "trained on them too" in each.incomplete for each in found)
+
+
 def test_too_few_rows_decide_nothing():
     found = findings(people(25, 0), people(800, 1), BOTH, **logistic(people(800, 2)))
     assert [finding.status for finding in found] == ["inconclusive", "inconclusive"]

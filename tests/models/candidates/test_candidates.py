@@ -1,16 +1,18 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.spatial import KDTree
 
-from auditor.models.candidates.groups import QUARTILES, by_label, by_value
+from auditor.models.candidates.groups import QUARTILES, by_label, by_value, finer_groups
 from auditor.models.candidates.label_scale import find_label_scale
-from auditor.models.candidates.persons import identical_rows, looks_repeated
+from auditor.models.candidates.persons import clumped, identical_rows, looks_repeated
 from auditor.models.candidates.sampling import sample_by_group
 from tests.models.builders import NUMBERS, loaded, people, refusal
 
 
 def sizes(grouping):
-    return {group.name: group.people for group in grouping.groups(np.arange(len(grouping.codes)))}
+    rows = np.arange(len(grouping.codes))
+    return {group.name: group.people for group in grouping.groups(rows, rows % 2 == 0)}
 
 
 @pytest.mark.parametrize("never", [999, -999])
@@ -90,3 +92,20 @@ def test_a_person_has_the_same_number_in_both_files():
 
 def test_a_row_without_a_person_is_refused():
     assert "every row needs a person" in refusal(answer, **files_with_persons(["x"] * 199 + [None]))
+
+
+def test_finer_cuts_can_only_breach():
+    rng = np.random.default_rng(0)
+    label = by_label("y", rng.integers(2, size=8000).astype(float), ("no", "yes"))
+    groups = finer_groups([label, by_value("age", rng.normal(50, 10, 8000), (0.5,))], np.arange(8000))
+    assert {"y = yes, age over 50", "the highest 0.5% of age"} <= {group.name for group in groups}
+    assert not any(group.can_pass for group in groups)
+
+
+@pytest.mark.parametrize(("copies", "shift", "expected"), [(3, 0, True), (1, 0, False), (1, 1, False)])
+def test_oversampled_rows_clump_and_drifted_rows_do_not(copies, shift, expected):
+    rng = np.random.default_rng(0)
+    members = rng.normal(size=(600 // copies, 4)).repeat(copies, axis=0) + rng.normal(0, 0.05, (600, 4))
+    rows, each = np.vstack([members, rng.normal(shift, 1, (600, 4))]), np.arange(1200)
+    nearest = KDTree(rows).query(rows, 33)[1][:, 1:]
+    assert clumped(each < 600, each, nearest, each) == expected

@@ -5,6 +5,7 @@ import numpy as np
 from auditor.core.kinds import Attack, MetricSpec, Settings
 from auditor.core.measurements import Measurement
 from auditor.models.attacks.attribute_inference.guessing import question_about, right_guesses
+from auditor.models.attacks.membership.file_checks import memorised_holdout
 from auditor.models.candidates.persons import Codes
 from auditor.models.candidates.pool import Candidates, candidates_of, missing_input
 from auditor.models.candidates.summary import group_facts, notes_on, size_facts, unmatched_group
@@ -65,7 +66,7 @@ def _measure_one(name: str, model: Model, settings: Settings) -> Measurement:
         notes=notes_on(people),
         facts=size_facts(people) | {"groups": len(question.tries)} | group_facts(people, group),
         doubt=model.doubt,
-        incomplete=people.incomplete or unmatched_group(people),
+        incomplete=people.incomplete or unmatched_group(people) or memorised_holdout(model, settings),
     )
 
 

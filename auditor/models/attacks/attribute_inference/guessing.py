@@ -74,7 +74,7 @@ def question_about(everyone: Candidates, feature: str, allowance: int) -> Questi
 
 def right_guesses(model: Model, question: Question, settings: Settings) -> tuple[Mask, Mask]:
     """Return the rows that are guessed right through the victim, and through each person's stand-in."""
-    people, models, decimals = question.people, stand_ins(model, settings), model.victim.api.decimals
+    people, models = question.people, stand_ins(model, settings)
     folds = stand_in_folds(models.people)[question.chosen]
 
     def fits(code: int, at: int) -> Floats:
@@ -82,8 +82,8 @@ def right_guesses(model: Model, question: Question, settings: Settings) -> tuple
         raw = settings.cache.call(_stand_in_answers, models, question, code, at)
         for fold, own in enumerate(models.answers):
             answers = exposed_answers(model, settings, raw, own, rows)
-            control[folds == fold] = margins(people, answers, decimals)[folds == fold]
-        return likelihood(people, np.array([margins(people, model.victim.answer(rows), decimals), control]))
+            control[folds == fold] = margins(people, answers)[folds == fold]
+        return likelihood(people, np.array([margins(people, model.victim.answer(rows)), control]))
 
     best = [
         np.max([fits(code, at) for at in range(len(own))], axis=0) for code, own in enumerate(question.tries)

@@ -6,6 +6,7 @@ import numpy as np
 
 from auditor.core.kinds import Attack, MetricSpec, Settings
 from auditor.core.measurements import Facts, Measurement, Metric, Point, Strategy
+from auditor.models.attacks.membership.file_checks import memorised_holdout, uncorrectable_drift
 from auditor.models.attacks.membership.scoring import GroupRoc, group_roc
 from auditor.models.attacks.membership.strategies import FILE_STRATEGIES, STRATEGIES, Scores
 from auditor.models.candidates.pool import Candidates, candidates_of, missing_input
@@ -20,8 +21,6 @@ RATES = np.array([CONFIDENT_RATE, JUDGED_RATE, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0
 """The false-positive rates at which members found are counted."""
 MIN_DRIFT = 0.02
 """A smaller difference between the files is corrected for, but not worth the reader's attention."""
-MAX_DRIFT = 0.3
-"""Where drift alone moves an AUC further than this from 0.5, the files overlap too little to show a leak."""
 
 
 @dataclass(frozen=True)
@@ -42,13 +41,28 @@ def measure(model: Model, settings: Settings) -> list[Measurement]:
     if people.too_few:
         return [Measurement(attack=NAME, doubt=people.too_few, facts=size_facts(people))]
     results: dict[str, _Result] = {}
+    strategies: dict[str, Strategy] = {}
     choices = len(STRATEGIES) - (0 if model.access == "file" else len(FILE_STRATEGIES))
     for name, strategy in STRATEGIES.items():
         if scores := strategy(model, settings):
             results[name] = _scored(people, scores, choices, settings.rng(NAME, name))
-            if settings.brief and settings.breached(_measurement(model, people, results, settings)):
-                break
-    return [_measurement(model, people, results, settings)]
+            strategies[name] = _strategy(people, results[name], settings)
+            if settings.brief and settings.breached(found := _measurement(model, strategies)):
+                return [found]
+    rocs = [roc for result in results.values() for roc in result.rocs]
+    gaps = (
+        people.incomplete or unmatched_group(people),
+        memorised_holdout(model, settings) or uncorrectable_drift(model, rocs, settings),
+        *(result.incomplete for result in results.values()),
+    )
+    facts = {"recipe": recipe_of(model, settings).estimator, "drift_auc": _largest_drift(results)}
+    details = {
+        "facts": size_facts(people) | facts,
+        "tables": {} if settings.brief else {"groups": _group_table(people, results)},
+        "notes": notes_on(people),
+        "incomplete": next(filter(None, gaps), None),
+    }
+    return [_measurement(model, strategies).model_copy(update=details)]
 
 
 def _scored(people: Candidates, scores: Scores, choices: int, rng: np.random.Generator) -> _Result:
@@ -58,22 +72,8 @@ def _scored(people: Candidates, scores: Scores, choices: int, rng: np.random.Gen
     return _Result(rocs, scores.incomplete, choices)
 
 
-def _measurement(
-    model: Model, people: Candidates, results: dict[str, _Result], settings: Settings
-) -> Measurement:
-    strategies = {name: _strategy(people, result, settings) for name, result in results.items()}
+def _measurement(model: Model, strategies: dict[str, Strategy]) -> Measurement:
     strongest = max(strategies, key=lambda name: strategies[name].metrics["auc"].value or 0)
-    drifts = [roc.drift for result in results.values() for roc in result.rocs[:1] if np.isfinite(roc.drift)]
-    drift = max(
-        [auc for auc in drifts if abs(auc - 0.5) >= MIN_DRIFT], key=lambda auc: abs(auc - 0.5), default=None
-    )
-    gaps = (
-        people.incomplete,
-        _no_overlap(results),
-        unmatched_group(people),
-        *(r.incomplete for r in results.values()),
-    )
-    facts: Facts = {"recipe": recipe_of(model, settings).estimator, "drift_auc": drift and round(drift, 3)}
     return Measurement(
         attack=NAME,
         metrics=strategies[strongest].metrics,
@@ -81,12 +81,14 @@ def _measurement(
         strongest=strongest,
         baseline={"auc": Metric(value=0.5)},
         curves=strategies[strongest].curves,
-        facts=size_facts(people) | facts,
-        tables={} if settings.brief else {"groups": _group_table(people, results)},
-        notes=notes_on(people),
         doubt=model.doubt,
-        incomplete=next(filter(None, gaps), None),
     )
+
+
+def _largest_drift(results: dict[str, _Result]) -> float | None:
+    drifts = (result.rocs[0].drift for result in results.values())
+    notable = [round(auc, 3) for auc in drifts if abs(auc - 0.5) >= MIN_DRIFT]
+    return max(notable, key=lambda auc: abs(auc - 0.5), default=None)
 
 
 def _strategy(people: Candidates, result: _Result, settings: Settings) -> Strategy:
@@ -115,21 +117,18 @@ def _group_table(people: Candidates, results: dict[str, _Result]) -> tuple[Facts
     rows = []
     for rocs in list(zip(*(result.rocs for result in results.values()), strict=True))[1:]:
         group, auc = rocs[0].group, max((roc.auc for roc in rocs), key=lambda estimate: estimate.value)
-        if (members := members_in(people, group)) >= MIN_TO_NAME and np.isfinite(auc.value):
+        members = members_in(people, group)
+        if members >= MIN_TO_NAME and np.isfinite(auc.value):
             figure = auc.metric(choices=max(result.choices for result in results.values()))
             interval = {"auc": figure.value, "low": figure.low, "high": figure.high}
-            rows.append({"group": group.name, "members": members, "small": not group.can_pass} | interval)
+            rows.append(
+                {
+                    "group": group.name,
+                    "members": members,
+                }
+                | interval
+            )
     return tuple(sorted(rows, key=lambda row: -row["low"]))
-
-
-def _no_overlap(results: dict[str, _Result]) -> str | None:
-    drifts = [roc.drift for result in results.values() for roc in result.rocs if roc.group.can_pass]
-    if not any(abs(drift - 0.5) > MAX_DRIFT for drift in drifts):
-        return None
-    return (
-        "The training and holdout rows differ so much that even a model that saw neither tells them apart, "
-        "which can hide a leak. Give a holdout of other people from the training rows' source and period."
-    )
 
 
 MEMBERSHIP: Attack[Model] = Attack(

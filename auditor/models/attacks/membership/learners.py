@@ -6,6 +6,7 @@ import numpy as np
 
 from auditor.models.attacks.membership.likelihood import evidence
 from auditor.models.attacks.membership.observations import Observations
+from auditor.models.attacks.reference_models import round_size
 from auditor.models.candidates.margins import quantile_ranks
 from auditor.models.candidates.pool import Candidates
 from auditor.models.recipes.fitting import on_all_cores
@@ -14,15 +15,11 @@ from auditor.stats.intervals import Floats
 
 EXAMPLES = 32_000
 """Pairs of a shadow and a candidate that the boosted classifier learns from."""
+MIN_PLAYERS = 4
 BOOSTING = recipe_for(
-    "lightgbm.LGBM",
-    True,
-    n_estimators=50,
-    learning_rate=0.15,
-    num_leaves=16,
-    min_child_samples=80,
-    max_bin=63,
-)
+    "lightgbm.LGBM", True, n_estimators=100, num_leaves=12, min_child_samples=80
+).with_params(max_bin=63, colsample_bytree=0.5, extra_trees=True)
+"""Random thresholds give a smoother score, which found more members in trials."""
 FOLDS = 5
 KNOTS = 4
 MAX_TAUGHT = 20_000
@@ -33,29 +30,21 @@ def learn_from_shadows(seen: Observations) -> Callable[[Floats], Floats]:
 
     A shadow is compared with the other rounds only, since its own round would give away who it saw.
     """
-    people, count = seen.people, len(seen.shadows)
-    limit = max(EXAMPLES // count, EXAMPLES // 8)
-    rows = (
-        people.sample(limit, limit, "shadow classifier")[0]
-        if len(people) > 2 * limit
-        else np.arange(len(people))
-    )
-    shadows, was_in, rounds = (
-        seen.shadows[:, :, rows],
-        seen.seen[:, rows],
-        np.arange(count) // seen.round_size,
-    )
-    players = range(min(count, max(EXAMPLES // len(rows), seen.round_size)))
-    labels = people.groupings[0].codes
+    people, size = seen.people, round_size(seen.people)
+    limit = EXAMPLES // (2 * MIN_PLAYERS)
+    rows = people.sample(limit, limit, "shadow classifier")[0]
+    shadows, was_in, traits = seen.shadows[:, :, rows], seen.seen[:, rows], seen.traits[rows]
+    rounds = np.arange(len(shadows)) // size
+    players = range(min(len(shadows), max(EXAMPLES // len(rows), size)))
 
     def examples(at: int) -> Floats:
         others = rounds != rounds[at]
-        return np.column_stack([evidence(shadows[at], shadows[others], was_in[others]), labels[rows]])
+        return np.column_stack([evidence(shadows[at], shadows[others], was_in[others]), traits])
 
     inputs, truth = np.vstack(on_all_cores(examples, players)), was_in[players].ravel()
     trees = new_estimator(BOOSTING, people.seed).fit(inputs, truth).booster_
     return lambda figures: np.asarray(
-        trees.predict(np.column_stack([figures, labels]), raw_score=True, num_threads=1)
+        trees.predict(np.column_stack([figures, seen.traits]), raw_score=True, num_threads=1)
     )
 
 

@@ -1,21 +1,24 @@
 """Likelihood ratios between the shadows that saw a person and those that did not.
 
 This is online LiRA (Carlini et al., arXiv:2112.03570), changed in two ways so that it needs few shadows: the
-variances are shrunk towards their mean, and Student's t replaces the normal distribution.
+variances are shrunk towards those of similar people, and Student's t replaces the normal distribution.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 
+from auditor.models.candidates.margins import quantile_ranks
 from auditor.models.candidates.pool import Mask
 from auditor.stats.intervals import Floats
 
-PRIOR_SHADOWS = 2
-"""How many shadows' worth of weight the variance over all people has in each person's own."""
-POOLING = 4
-"""How many shadows' worth of weight a person's joint variance has in their in and out variances."""
-DEGREES_OF_FREEDOM = 10
+LEVELS = 16
+"""People are sorted into this many bins by the shadows' mean figure, on which its variance depends."""
+SHAPE_PRIOR, SCALE_PRIOR = 15, 2
+"""How many shadows' worth of weight a bin has in the ratio of a person's two variances, and in their size."""
+DEGREES_OF_FREEDOM = 5
+VARIANCE_FLOOR = 1e-3
+"""As a share of the mean variance, for figures on which all shadows agree."""
 MAIN_FIGURES = 6
 """The first figures of the `evidence` suffice for a learner that has few examples."""
 TINY = 1e-12
@@ -43,10 +46,7 @@ def compare(own: Floats, shadows: Floats, seen: Mask) -> Comparison:
     counts = sides.sum(axis=1)
     means = (shadows * sides).sum(axis=1) / counts
     residuals = shadows - np.where(seen, means[0], means[1])
-    squares, free = (residuals**2 * sides).sum(axis=1), len(shadows) - 2
-    overall = squares.sum(axis=0).mean() / free + TINY
-    joint = (squares.sum(axis=0) + PRIOR_SHADOWS * overall) / (free + PRIOR_SHADOWS)
-    variances = (squares + POOLING * joint) / (counts - 1 + POOLING)
+    variances = _shrunk_variances((residuals**2 * sides).sum(axis=1), counts - 1, means.mean(axis=0))
     z = (own - means) / np.sqrt(variances)
     log_densities = (
         -(DEGREES_OF_FREEDOM + 1) / 2 * np.log1p(z**2 / DEGREES_OF_FREEDOM) - np.log(variances) / 2
@@ -54,6 +54,15 @@ def compare(own: Floats, shadows: Floats, seen: Mask) -> Comparison:
     gap = means[0] - means[1]
     separation = gap / np.sqrt(variances.sum(axis=0))
     return Comparison(log_densities[0] - log_densities[1], z[0], z[1], means[1], gap, separation, residuals)
+
+
+def _shrunk_variances(squares: Floats, free: Floats, level: Floats) -> Floats:
+    """Return each person's in and out variances, from sums of squares with `free` degrees of freedom."""
+    bins = (quantile_ranks(level, level) * LEVELS).astype(int)
+    usual = np.array([np.bincount(bins, own)[bins] for own in squares / free]) / np.bincount(bins)[bins]
+    usual += VARIANCE_FLOOR * usual.mean() + TINY
+    scale = ((squares / usual).sum(axis=0) + SCALE_PRIOR) / (free.sum(axis=0) + SCALE_PRIOR)
+    return np.asarray((squares + SHAPE_PRIOR * usual * scale) / (free + SHAPE_PRIOR))
 
 
 def evidence(own: Floats, shadows: Floats, seen: Mask) -> Floats:

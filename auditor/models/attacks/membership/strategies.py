@@ -33,7 +33,7 @@ class Scores:
 def loss(model: Model, settings: Settings) -> Scores:
     """Score how well the answer fits the label (Yeom et al., arXiv:1709.01604)."""
     people = candidates_of(model, settings)
-    own = margins(people, settings.cache.call(answers_of, model.victim, people), model.victim.api.decimals)
+    own = margins(people, settings.cache.call(answers_of, model.victim, people))
     theirs = reference_margins(model, settings, stand_ins(model, settings), 0)[:, 0]
     control = theirs[stand_in_folds(people), np.arange(len(people))]
     return Scores(closeness(people, own), closeness(people, control))

@@ -1,10 +1,11 @@
-"""What lies around each candidate: altered copies of their row, and their nearest fellow candidates.
+"""What lies around each candidate: altered copies of their row, and the most similar other candidates.
 
 A model that has memorised someone fits them better than it fits their surroundings. The answers there
 also show how this one model happens to lean in that region, which is noise to a likelihood ratio.
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,21 +14,54 @@ from numpy.typing import NDArray
 from auditor.models.candidates.persons import Codes
 from auditor.models.candidates.pool import Candidates
 from auditor.models.data.features import Rows
-from auditor.models.recipes.fitting import FittedModels, fitted, on_all_cores
+from auditor.models.recipes.fitting import FittedModels, on_all_cores
 from auditor.models.recipes.inputs import matrix_encoder
 from auditor.models.recipes.recipe import new_estimator, recipe_for
+from auditor.stats.intervals import Floats
 
-STEPS = (0.08, 0.15, 0.2, 0.25)
+# The constants of the surroundings come from trials on three public tables, where the attack was not
+# sensitive to any of them.
+STEPS = (0.05, 0.15, 0.2, 0.25)
 """How far each pair of copies moves a value: the standard deviation, as a share of its column's ranks."""
-NEIGHBOURS = 32
-MAX_COLUMNS = 24
+NEIGHBOURHOODS = (3, 10, 32)
+FOREST_ROWS = 6000
+MAX_COLUMNS = 32
 """Distances are measured on the columns that tell most about the label."""
-IMPORTANCE_POWER = 0.35
-ANSWER_WEIGHT = 0.7
-"""Of the shadows' usual answer in a distance, against 1 for all columns. Both come from trials."""
-IMPORTANCE_ROWS = 10_000
+ANSWER_WEIGHT = 0.5
+"""Of the shadows' usual answer in a distance, against 1 for all columns together."""
 MAX_CELL = 4096
 """Neighbours are searched within cells of at most this many rows, so that the cost stays linear."""
+
+
+@dataclass(frozen=True, eq=False)
+class Neighbours:
+    """Who is like whom: by distance, and by sharing leaves of a forest that is grown on all candidates."""
+
+    people: Candidates
+    nearest: Codes
+    """For each candidate the closest others, nearest first."""
+    isolation: Floats
+    """For each candidate: the distances to the first and last of those, and the share with the same label."""
+    leaves: NDArray[np.int32]
+    """Trees by candidates."""
+
+    def averages(self, deviations: Floats) -> list[Floats]:
+        """Average a model's deviations over each candidate's neighbourhoods and over their leaves.
+
+        A classifier's deviation is towards a candidate's own class, so that of another class counts against.
+        """
+        classes = self.people.classes
+        labels = self.people.labels.astype(int) if classes else np.zeros(len(deviations), int)
+        against = 1 / (classes - 1) if classes else 0
+        near = deviations[self.nearest] * np.where(labels[self.nearest] == labels[:, None], 1, -against)
+        averages = [near[:, :size] @ (size * np.arange(1, size + 1)) ** -0.5 for size in NEIGHBOURHOODS]
+        total, weight = np.zeros((2, len(deviations)))
+        for leaf in self.leaves:
+            cell, size = leaf * max(classes, 1) + labels, np.bincount(leaf)[leaf]
+            alike, everyone = (np.bincount(key, deviations)[key] for key in (cell, leaf))
+            total += (alike - deviations - against * (everyone - alike)) / size
+            weight += 1 - 1 / size
+        return [*averages, total / (weight + 1)]
 
 
 def altered_copies(people: Candidates, pair: int) -> Rows:
@@ -42,32 +76,32 @@ def altered_copies(people: Candidates, pair: int) -> Rows:
     return copies.reshape(2 * count, -1)
 
 
-def nearest_candidates(shadows: FittedModels) -> Codes:
-    """Return each candidate's nearest others, nearest first, by the features that matter and the answers."""
-    people = shadows.people
-    usual = np.log(shadows.answers + 1e-3).mean(axis=0) if people.classes else shadows.answers.mean(axis=0)
-    usual = usual - usual.mean(axis=1, keepdims=True) if people.classes else usual
-    places = np.column_stack([_unit(_weighted_ranks(people)), ANSWER_WEIGHT * _unit(usual)]).astype(
-        np.float32
-    )
-    cells = list(_cells(places, np.arange(len(people))))
-    nearest = np.empty((len(people), NEIGHBOURS), np.intp)
-    for cell, found in zip(cells, on_all_cores(lambda cell: _nearest(places[cell]), cells), strict=True):
-        nearest[cell] = cell[found]
-    return nearest
-
-
-def _weighted_ranks(people: Candidates) -> NDArray[Any]:
+def find_neighbours(shadows: FittedModels) -> Neighbours:
+    """Find each candidate's neighbours, by the features that matter and by the shadows' usual answer."""
     from scipy.stats import rankdata
 
-    matrix, recipe = matrix_encoder(people)(people.rows), recipe_for("lightgbm.LGBM", False)
-    # Class indices serve as numbers here, since any column that tells classes apart then gains.
-    trees = new_estimator(recipe.with_params(n_estimators=40, importance_type="gain"), people.seed)
-    fitted(trees, matrix[:IMPORTANCE_ROWS], people.labels[:IMPORTANCE_ROWS], 0)
-    gains = trees.feature_importances_ + 1e-12
-    chosen = np.argsort(-gains, kind="stable")[:MAX_COLUMNS]
-    ranks = rankdata(matrix[:, chosen], axis=0)
-    return np.asarray(ranks / (ranks.std(axis=0) + 1) * gains[chosen] ** IMPORTANCE_POWER)
+    people = shadows.people
+    matrix = matrix_encoder(people)(people.rows)
+    recipe = recipe_for(
+        "sklearn.ensemble.RandomForest", people.classes > 0, n_estimators=40, min_samples_leaf=3
+    )
+    forest = new_estimator(recipe.with_params(max_features="sqrt"), people.seed)
+    forest.fit(matrix[:FOREST_ROWS], people.labels[:FOREST_ROWS])
+    telling = np.argsort(-forest.feature_importances_, kind="stable")[:MAX_COLUMNS]
+    ranks = rankdata(matrix[:, telling], axis=0)
+    columns = ranks / (ranks.std(axis=0) + 1) * np.sqrt(forest.feature_importances_[telling])
+    usual = np.log(shadows.answers + 1e-3).mean(axis=0) if people.classes else shadows.answers.mean(axis=0)
+    usual = usual - usual.mean(axis=1, keepdims=True) if people.classes else usual
+    places = np.column_stack([_unit(columns), ANSWER_WEIGHT * _unit(usual)]).astype(np.float32)
+
+    cells = list(_cells(places, np.arange(len(people))))
+    nearest = np.empty((len(people), max(NEIGHBOURHOODS)), np.intp)
+    for cell, found in zip(cells, on_all_cores(lambda cell: _nearest(places[cell]), cells), strict=True):
+        nearest[cell] = cell[found]
+    distances = [np.linalg.norm(places - places[nearest[:, at]], axis=1) for at in (0, -1)]
+    labels = people.groupings[0].codes
+    isolation = np.column_stack([*distances, (labels[nearest] == labels[:, None]).mean(axis=1)])
+    return Neighbours(people, nearest, isolation, np.ascontiguousarray(forest.apply(matrix).T, np.int32))
 
 
 def _unit(columns: NDArray[Any]) -> NDArray[Any]:
@@ -87,5 +121,5 @@ def _cells(places: NDArray[np.float32], rows: Codes) -> Iterator[Codes]:
 def _nearest(places: NDArray[np.float32]) -> Codes:
     distances = (places**2).sum(axis=1) - 2 * places @ places.T
     np.fill_diagonal(distances, np.inf)
-    near = np.argpartition(distances, NEIGHBOURS, axis=1)[:, :NEIGHBOURS]
+    near = np.argpartition(distances, max(NEIGHBOURHOODS), axis=1)[:, : max(NEIGHBOURHOODS)]
     return np.take_along_axis(near, np.take_along_axis(distances, near, 1).argsort(axis=1, kind="stable"), 1)
