@@ -42,7 +42,8 @@ def open_text(
     A workbook gives the one sheet that has most of the expected columns, and the other sheets' names.
     """
     if format_of(path) == "text":
-        return Text(path), find_layout(Text(path), expected, delimiter=delimiter, columns=columns), ()
+        text = Text(path)
+        return text, find_layout(text, expected, delimiter=delimiter, columns=columns), ()
     sheets, layouts = read_workbook(path), {}
     for name, text in sheets.items():
         try:

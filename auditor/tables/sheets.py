@@ -19,6 +19,7 @@ from auditor.tables.names import MAX_CATEGORIES, Header, loose
 from auditor.tables.numbers import NumberError, are_numbers, decimal_marks, parse_numbers
 from auditor.tables.rows import LINE, read_rows, row_schema
 from auditor.tables.text import Text
+from auditor.tables.totals import refuse_subtotals
 
 MAX_BYTES = 1_000_000_000
 MAX_CELLS = 100_000_000
@@ -154,6 +155,8 @@ def _read_file(path: Path, expected: Collection[str], *, totals: bool) -> Sheet:
     text, layout, other_sheets = open_text(path, expected)
     _check_text_size(text, layout.delimiter)
     table = pa.concat_tables([row_schema(layout).empty_table(), *read_rows(text, layout, totals=totals)])
+    if totals:
+        refuse_subtotals(table, path)
     cells = table.to_pandas().set_index(LINE).set_axis(list(layout.columns), axis=1)
     return Sheet(cells, FileRead(path, len(cells), other_sheets), delimiter=layout.delimiter)
 
@@ -170,8 +173,8 @@ def _parquet_cells(path: Path) -> pd.DataFrame:
 
 
 def _json_cells(path: Path) -> pd.DataFrame:
-    _check_text_size(Text(path), ",")
-    rows = dict(json_objects(Text(path)))
+    _check_text_size(text := Text(path), ",")
+    rows = dict(json_objects(text))
     _check_size(path, 0, len(rows) * len(set().union(*rows.values())))
     return pd.DataFrame(list(rows.values()), index=pd.Index(list(rows), name=LINE))
 

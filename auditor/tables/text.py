@@ -1,18 +1,21 @@
 """Bytes as blocks of whole lines, whatever their encoding and line ends."""
 
-import codecs
 import re
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from io import BytesIO, IncrementalNewlineDecoder
+from functools import cached_property
+from io import BytesIO, TextIOWrapper
 from pathlib import Path
+from typing import Any
 
 from auditor.core.errors import InputError, Problem
 from auditor.tables.formats import open_bytes
 
 MAX_LINE = 5_000_000
 BLOCK_BYTES = 1 << 18
+ENCODING_BYTES = 50_000_000
+"""A file that starts with this much ASCII is taken for UTF-8."""
 ENCODINGS = ("utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-le", "utf-16-be")
 
 
@@ -37,43 +40,39 @@ class Text:
     content: bytes | None = None
 
     def blocks(self) -> Iterator[Block]:
-        """Yield the text in blocks of whole lines, and refuse a line past the limit."""
-        rest, line, verbatim = "", 1, False
-        newlines = IncrementalNewlineDecoder(None, translate=True)
-        for piece, encoding in self._decoded():
-            text = rest + newlines.decode(piece, final=not encoding)
-            if not text.isascii() and (bad := re.search("[\ud800-\udfff]", text)):
-                cause = (
-                    "this line is damaged, or in another encoding than those above; save the file as UTF-8"
-                )
-                raise InputError(Problem(cause, self.path, line + text.count("\n", 0, bad.start())))
-            if len(text) > MAX_LINE and text.find("\n", 0, MAX_LINE + 1) < 0:
-                cause = f"a line is longer than the limit of {MAX_LINE:,} characters"
-                raise InputError(Problem(cause, self.path, line))
-            end = text.rfind("\n") + 1 if encoding else len(text)
-            verbatim = encoding.startswith(("ascii", "utf-8")) if encoding else verbatim
-            if end:
-                breaks = text.count("\n")
-                yield Block(text[:end], line, breaks, verbatim and newlines.newlines in (None, "\n", "\r\n"))
-                line += breaks
-            rest = text[end:]
-
-    def _decoded(self) -> Iterator[tuple[str, str]]:
-        """Yield pieces with their encoding, which is '' for the last. A bad byte becomes a surrogate."""
-        encoding, decoder = "ascii", codecs.getincrementaldecoder("ascii")()
-        with open_bytes(self.path) if self.content is None else nullcontext(BytesIO(self.content)) as file:
+        """Yield the text in blocks of whole lines, and refuse a line that is damaged or past the limit."""
+        line = 1
+        with self._open() as raw, TextIOWrapper(raw, self._encoding, "surrogateescape") as file:
             try:
-                while raw := file.read(BLOCK_BYTES) + file.readline(1000):  # not to end within a character
-                    if encoding == "ascii" and (not raw.isascii() or b"\0" in raw):
-                        encoding = self._encoding(raw)
-                        decoder = codecs.getincrementaldecoder(encoding)("surrogateescape")
-                    yield decoder.decode(raw), encoding
-                yield decoder.decode(b"", final=True), ""
+                while text := file.read(BLOCK_BYTES) + file.readline(MAX_LINE + 1):
+                    self._check(text, line)
+                    verbatim = self._encoding.startswith("utf-8") and file.newlines in (None, "\n", "\r\n")
+                    yield (block := Block(text, line, text.count("\n"), verbatim))
+                    line += block.breaks
             except UnicodeError:
                 raise InputError(Problem("the UTF-16 text is damaged or cut off", self.path)) from None
 
-    def _encoding(self, raw: bytes) -> str:
-        """Name the encoding of the first bytes that are not ASCII."""
+    def _check(self, text: str, line: int) -> None:
+        # A bad byte has become a surrogate, and a letter of UTF-8 within Windows-1252 a pair such as "Ã¶".
+        damage = "[\ud800-\udfff]" + ("" if self._encoding.startswith("utf") else "|Ã[\xa0-\xbf]")
+        if not text.isascii() and (bad := re.search(damage, text)):
+            cause = "this line is damaged, or in another encoding than the others; save the file as UTF-8"
+            raise InputError(Problem(cause, self.path, line + text.count("\n", 0, bad.start())))
+        if len(text) > MAX_LINE and len(text.rstrip("\n").rpartition("\n")[2]) > MAX_LINE:
+            cause = f"a line is longer than the limit of {MAX_LINE:,} characters"
+            raise InputError(Problem(cause, self.path, line + text.rstrip("\n").count("\n")))
+
+    def _open(self) -> AbstractContextManager[Any]:
+        return open_bytes(self.path) if self.content is None else nullcontext(BytesIO(self.content))
+
+    @cached_property
+    def _encoding(self) -> str:
+        """The encoding of the first bytes that are not ASCII."""
+        with self._open() as file:
+            while (raw := file.read(BLOCK_BYTES)).isascii() and b"\0" not in raw:
+                if not raw or file.tell() > ENCODING_BYTES:
+                    return "utf-8"
+            raw += file.read(4096)
         import chardet
 
         start = len(raw) - len(raw.lstrip(bytes(range(1, 128))))

@@ -99,6 +99,9 @@ def test_headings_totals_and_empty_lines_are_no_rows(tmp_path, content):
     ("content", "cause"),
     [
         (ROWS + "195,15003,\n", ":8: this line is the sum"),
+        (ROWS + "195,15003,Graz Total\n1,2,Linz\n", ":8: this line is a total of other rows"),
+        ((ROWS + "195,15003,Total\n") * 2, "(?s):8: this line is a total.*:16: this line is a total"),
+        (ROWS.replace("\n", "\n195,15003,Sum\n", 1), ":2: this line is a total"),
         (ROWS + "32.5,,Total\n", ":8: this line is called a total"),
         (ROWS + "income,age,city\n1,2,Graz\n", ":8: a second header"),
         ("Title\n\n" + ROWS + '1,2,"a\n\nb"\n\n1,2\n', ":14: expected 3 cells and found 2"),
@@ -143,7 +146,15 @@ def test_the_encoding_may_show_late(tmp_path, encoding, padding):
     assert read_sheet(tmp_path / "t.csv").texts("b").iloc[-1] == late
 
 
-@pytest.mark.parametrize("cell", ["x" * 4_900_000, '"' + "x,\n" * 400_000 + '"'], ids=["plain", "quoted"])
+def test_exports_in_two_encodings_do_not_give_two_values(tmp_path):
+    (tmp_path / "t.csv").write_bytes("a,b\n1,Köln\n".encode("cp1252") + "2,Köln\n".encode())
+    with pytest.raises(InputError, match=r":3: .* another encoding"):
+        read_sheet(tmp_path / "t.csv")
+
+
+@pytest.mark.parametrize(
+    "cell", ["x" * 4_900_000, '"' + ("x" * 50 + ",\n") * 25_000 + '"'], ids=["plain", "quoted"]
+)
 def test_long_cells_are_read(tmp_path, cell):
     (tmp_path / "t.csv").write_text(f"a,b\n1,{cell}\n2,y\n")
     assert read_sheet(tmp_path / "t.csv").texts("b").tolist() == [cell.strip('"\n'), "y"]

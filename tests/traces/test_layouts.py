@@ -9,6 +9,7 @@ import pytest
 
 from auditor.core.errors import InputError
 from auditor.core.kinds import Settings
+from auditor.traces.engines import open_engine
 from auditor.traces.io import parsers, people, recorded
 from auditor.traces.load import load
 from auditor.traces.overview import overview
@@ -36,8 +37,34 @@ def clean(tmp_path_factory):
     return seen(folder, "clean.parquet")
 
 
+@pytest.fixture(scope="module")
+def read():
+    """Return a function for a trace's parsed events and users, of which all else is computed."""
+    with open_engine(Settings()) as engine:
+
+        def parsed(path):
+            found = recorded.read_target(engine, target_in(path.parent, {**TARGET, "trace": path.name}))
+            frames = found.lines, found.people.frame
+            return [sorted(map(repr, engine.collect(frame).to_pylist())) for frame in frames]
+
+        yield parsed
+
+
+@pytest.fixture(scope="module")
+def clean_lines(read, tmp_path_factory):
+    path = tmp_path_factory.mktemp("clean") / "clean.parquet"
+    events().to_parquet(path)
+    return read(path)
+
+
 @pytest.mark.parametrize("name", WRITERS)
-def test_every_layout_and_order_gives_the_same_frames(name, clean, tmp_path):
+def test_every_layout_and_order_gives_the_same_lines(name, read, clean_lines, tmp_path):
+    WRITERS[name](events().sample(frac=1, random_state=1), tmp_path / name)
+    assert read(tmp_path / name) == clean_lines
+
+
+@pytest.mark.parametrize("name", ["spreadsheet.csv", "events.jsonl.gz", "folder", "long.csv"])
+def test_attacks_see_the_same_frames_in_any_layout_and_order(name, clean, tmp_path):
     WRITERS[name](events().sample(frac=1, random_state=1), tmp_path / name)
     assert seen(tmp_path, name) == clean
 
