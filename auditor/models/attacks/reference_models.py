@@ -6,7 +6,8 @@ import numpy as np
 
 from auditor.core.kinds import Settings
 from auditor.models.candidates.persons import Codes
-from auditor.models.candidates.pool import Candidates, answers_of, candidates_of
+from auditor.models.candidates.pool import answers_of, candidates_of
+from auditor.models.candidates.record import Candidates
 from auditor.models.data.features import Rows
 from auditor.models.exposure import expose
 from auditor.models.model import Model
@@ -112,7 +113,9 @@ def _shadows(people: Candidates, recipe: Recipe) -> FittedModels:
     count = min(SHADOWS, budget_for(people).shadows / cost_of(cheap, people))
     rounds = [people.folds(size, "shadows", turn) for turn in range(max(int(count / size), MIN_ROUNDS))]
     in_fold = np.array([folds == fold for folds in rounds for fold in range(size)])
-    return fit_models(cheap, people, ~in_fold if people.member.mean() > 0.5 else in_fold, "shadows")
+    return fit_models(
+        cheap, people, ~in_fold if people.member.mean() > 0.5 else in_fold, "shadows", informed=False
+    )
 
 
 def _stand_ins(people: Candidates, recipe: Recipe) -> FittedModels:

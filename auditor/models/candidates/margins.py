@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from auditor.models.candidates.pool import Candidates
+from auditor.models.candidates.record import Candidates
 from auditor.models.oracle import Answers
 from auditor.stats.intervals import Floats
 

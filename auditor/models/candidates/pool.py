@@ -1,23 +1,17 @@
-"""The pool of candidates, and how it is drawn from a target's two files."""
+"""How the candidates are drawn from a target's two files."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from auditor.core.kinds import Settings
-from auditor.models.candidates.groups import Grouping, by_feature, by_label, finer_groups
+from auditor.models.candidates.groups import by_feature, by_label
 from auditor.models.candidates.label_scale import LabelScale, find_label_scale
-from auditor.models.candidates.persons import Codes, identical_rows, looks_repeated
-from auditor.models.candidates.sampling import sample_by_group
-from auditor.models.data.features import Feature, Rows
+from auditor.models.candidates.persons import identical_rows, looks_repeated
+from auditor.models.candidates.record import Candidates
+from auditor.models.data.features import Feature
 from auditor.models.model import Examples, Model
 from auditor.models.oracle import Answers, Victim
-from auditor.stats.intervals import MIN_SCORED, Floats
-from auditor.stats.worst_group import Group
-
-Mask = NDArray[np.bool_]
 
 MAX_ROWS = 250_000
 """From each file. Shadow models are most faithful on all rows, so only larger files are sampled."""
@@ -31,88 +25,6 @@ SEVERAL_IDS = (
     "Many rows share their label and most of their values with a row of another `person`, so one person "
     "seems to have several ids. Give each the same id in both files, and split by person."
 )
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Candidates:
-    """Members and non-members in random order. Nothing in it but `member` and `source` tells them apart."""
-
-    rows: Rows
-    labels: Floats
-    """Class indices, or a regressor's true values on the scale of its answers."""
-    member: Mask
-    source: Codes
-    """Each row's place in its own file's `Examples`."""
-    persons: Codes
-    weights: Floats
-    """How many people of the files each row's person stands for: 1 unless they were sampled."""
-    groupings: tuple[Grouping, ...]
-    """By label, then by each sensitive feature."""
-    features: tuple[Feature, ...]
-    classes: int
-    """0 for a regressor."""
-    seed: int
-    shared_rows: int = 0
-    """Holdout rows that were left out, as their person is in the training file too."""
-    incomplete: str | None = None
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def rng(self, *purpose: object) -> np.random.Generator:
-        """Return the audit's random stream for one purpose."""
-        return Settings(seed=self.seed).rng("candidates", *purpose)
-
-    def take(self, chosen: Codes, weights: Floats) -> "Candidates":
-        """Return some of the rows, whose people each stand for `weights` times as many as before."""
-        return replace(
-            self,
-            rows=self.rows[chosen],
-            labels=self.labels[chosen],
-            member=self.member[chosen],
-            source=self.source[chosen],
-            persons=np.unique(self.persons[chosen], return_inverse=True)[1],
-            weights=self.weights[chosen] * weights,
-            groupings=tuple(each.take(chosen) for each in self.groupings),
-        )
-
-    def sample(self, members: int, others: int, *purpose: object) -> tuple[Codes, Floats]:
-        """Choose at most so many rows of each file, by person and by group, and return them with weights."""
-        rng, weights = self.rng("sample", *purpose), np.zeros(len(self))
-        for side, limit in ((self.member, members), (~self.member, others)):
-            codes = [grouping.codes[side] for grouping in self.groupings]
-            weights[side] = sample_by_group(self.persons[side], codes, limit, rng)
-        return np.flatnonzero(weights), weights[weights > 0]
-
-    def folds(self, count: int, *purpose: object, strata: Codes | None = None) -> Codes:
-        """Return each row's fold. A person's rows share one, and each has its share of every label."""
-        first = self.first_rows
-        strata = self.groupings[0].codes if strata is None else strata
-        rng = self.rng("folds", *purpose)
-        turn = np.argsort(np.lexsort((rng.random(len(first)), strata[first])))
-        return np.asarray((turn + rng.integers(count)) % count)[self.persons]
-
-    @cached_property
-    def first_rows(self) -> Codes:
-        """One row of each person."""
-        return np.unique(self.persons, return_index=True)[1]
-
-    @cached_property
-    def groups(self) -> list[Group]:
-        """Everyone, the groups of every grouping, and finer cuts of those."""
-        everyone = Group("everyone", np.arange(len(self)), len(self.first_rows))
-        main = [group for each in self.groupings for group in each.groups(self.persons, self.member)]
-        return [everyone, *main, *finer_groups(self.groupings, self.persons)]
-
-    @property
-    def too_few(self) -> str | None:
-        """Why no attack can be scored on so few people, if that is so."""
-        people = self.member[self.first_rows]
-        if (fewest := min(people.sum(), (~people).sum())) >= MIN_SCORED:
-            return None
-        if self.shared_rows:
-            return "The people in the holdout file are in the training file too. Split the files by person."
-        return f"One of the files has only {fewest} people, and {MIN_SCORED} are needed. Add rows."
 
 
 def missing_input(model: Model) -> str | None:
@@ -140,12 +52,7 @@ def candidates_of(model: Model, settings: Settings) -> Candidates:
     )
     if people.classes or people.too_few:
         return people
-    answers = settings.cache.call(answers_of, model.bare, people)
-    return settings.cache.call(
-        _rescaled,
-        people,
-        find_label_scale(people.labels, np.asarray(answers.predictions, float), people.member),
-    )
+    return settings.cache.call(_rescaled, people, settings.cache.call(_label_scale, people, model.bare))
 
 
 def answers_of(victim: Victim, people: Candidates) -> Answers:
@@ -153,8 +60,15 @@ def answers_of(victim: Victim, people: Candidates) -> Answers:
     return victim.answer(people.rows)
 
 
+def _label_scale(people: Candidates, bare: Victim) -> LabelScale:
+    return find_label_scale(
+        people.labels, np.asarray(bare.answer(people.rows).predictions, float), people.member
+    )
+
+
 def _rescaled(people: Candidates, scale: LabelScale) -> Candidates:
-    return replace(people, labels=scale(people.labels))
+    background = people.background and _rescaled(people.background, scale)
+    return replace(people, labels=scale(people.labels), background=background)
 
 
 def _pooled(
@@ -193,9 +107,17 @@ def _pooled(
     first = np.sort(people.first_rows)
     if looks_repeated(people.rows[first], people.groupings[0].codes[first] if stated else None):
         people = replace(people, incomplete=SEVERAL_IDS if stated else REPEATED)
+    return _within(people, limit)
+
+
+def _within(people: Candidates, limit: int) -> Candidates:
+    """Return at most `limit` of the rows, with the others as their background."""
     members, others = int(people.member.sum()), int((~people.member).sum())
     wanted_members = min(members, MAX_ROWS, max(limit // 2, limit - others))
     wanted_others = min(others, MAX_ROWS, limit - wanted_members, MAX_HOLDOUT_RATIO * members)
     if (wanted_members, wanted_others) == (members, others):
         return people
-    return people.take(*people.sample(wanted_members, wanted_others))
+    chosen, weights = people.sample(wanted_members, wanted_others)
+    rest = np.flatnonzero(~np.isin(people.persons, people.persons[chosen]))[: max(MAX_ROWS - len(chosen), 0)]
+    background = people.take(rest, np.ones(1)) if people.member[rest].any() else None
+    return replace(people.take(chosen, weights), background=background)

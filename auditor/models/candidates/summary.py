@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from auditor.core.measurements import Facts
-from auditor.models.candidates.pool import Candidates
+from auditor.models.candidates.record import Candidates
 from auditor.stats.intervals import MIN_SCORED
 from auditor.stats.worst_group import MIN_TO_NAME, MIN_TO_PASS, Group, shown_name
 
@@ -55,6 +55,8 @@ def notes_on(people: Candidates) -> tuple[str, ...]:
         )
     if (people.weights > 1).any():
         notes.append("People were sampled by group, and the figures are weighted back to the whole files.")
+    if people.background:
+        notes.append("Raising `model.max_rows` would let more people be scored, which narrows the intervals.")
     if not all(group.can_pass or group.breach_only for group in people.groups[1:]):
         notes.append(
             f"Groups with fewer than about {MIN_TO_PASS // 2} people in either file can breach a rule, but "

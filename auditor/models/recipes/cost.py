@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from math import log2
 
-from auditor.models.candidates.pool import Candidates
+from auditor.models.candidates.record import Candidates
 from auditor.models.recipes.recipe import Recipe
 
 MAX_FOREST = 40
@@ -27,13 +27,13 @@ class Budget:
 
 def budget_for(people: Candidates) -> Budget:
     """Return a budget that grows with the rows, and more slowly than they do."""
-    rows = int(people.member.sum())
+    rows = people.training_size
     return Budget(fit=2 + rows / 20_000, shadows=15 + rows / 5000, search=8 + rows / 10_000)
 
 
 def cost_of(recipe: Recipe, people: Candidates) -> float:
     """Estimate the cost of fitting the recipe on the members and asking it about all candidates."""
-    rows, width = int(people.member.sum()), len(people.features)
+    rows, width = people.training_size, len(people.features)
     columns = sum(len(feature.categories) or 1 for feature in people.features)
     outputs, length = people.classes if people.classes > 2 else 1, _length(recipe)
     depth = _number(recipe, "max_depth", 0)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from auditor.core.threads import one_thread
-from auditor.models.candidates.pool import Candidates, Mask
+from auditor.models.candidates.record import Candidates, Mask
 from auditor.models.data.features import Rows
 from auditor.models.oracle import Answers
 from auditor.models.recipes.inputs import Inputs, encoder_for
@@ -38,18 +38,28 @@ class FittedModels:
         return np.array(on_all_cores(lambda predict: predict(inputs), self.predictors))
 
 
-def fit_models(recipe: Recipe, people: Candidates, trained_on: Mask, purpose: str) -> FittedModels:
-    """Fit the recipe once for each row of `trained_on`."""
-    encode = encoder_for(recipe, people)
-    inputs, seeds = encode(people.rows), people.rng(purpose).integers(2**31, size=len(trained_on))
+def fit_models(
+    recipe: Recipe, people: Candidates, trained_on: Mask, purpose: str, *, informed: bool = True
+) -> FittedModels:
+    """Fit the recipe once for each row of `trained_on`.
+
+    Each model also gets the background's members or, if it is not `informed`, as many people at random.
+    """
+    encode, rest = encoder_for(recipe, people), people.background
+    inputs = encode(np.vstack([people.rows, rest.rows]) if rest else people.rows)
+    labels = np.concatenate([people.labels, rest.labels]) if rest else people.labels
+    asked = inputs[: len(people)]
+    seeds = people.rng(purpose).integers(2**31, size=len(trained_on))
     estimators = [new_estimator(recipe, int(seed)) for seed in seeds]
 
     def fit(index: int) -> tuple[Callable[[Inputs], RawAnswers], RawAnswers]:
-        chosen = np.flatnonzero(trained_on[index])
-        predict = fitted(
-            estimators[index], inputs.take(chosen, axis=0), people.labels[chosen], people.classes
-        )
-        return predict, predict(inputs)
+        chosen = trained_on[index]
+        if rest:
+            at_random = people.rng(purpose, index).permutation(rest.member[rest.first_rows])[rest.persons]
+            chosen = np.concatenate([chosen, rest.member if informed else at_random])
+        rows = np.flatnonzero(chosen)
+        predict = fitted(estimators[index], inputs.take(rows, axis=0), labels[rows], people.classes)
+        return predict, predict(asked)
 
     predictors, answers = zip(*on_all_cores(fit, range(len(trained_on))), strict=True)
     return FittedModels(people, encode, trained_on, predictors, np.array(answers))

@@ -13,7 +13,8 @@ import numpy as np
 from auditor.core.errors import InputError, Problem
 from auditor.core.kinds import Settings
 from auditor.models.candidates.margins import closeness, margins, quantile_ranks
-from auditor.models.candidates.pool import Candidates, candidates_of
+from auditor.models.candidates.pool import candidates_of
+from auditor.models.candidates.record import Candidates
 from auditor.models.model import Model
 from auditor.models.oracle import Answers, Victim
 from auditor.models.recipes.cost import affordable, budget_for, cost_of

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from auditor.models.candidates.pool import Candidates
+from auditor.models.candidates.record import Candidates
 from auditor.models.data.features import Rows
 from auditor.models.recipes.recipe import Recipe
 

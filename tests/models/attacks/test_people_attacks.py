@@ -187,6 +187,7 @@ def test_the_attacks_keep_within_their_allowance_of_rows():
     allowance = RowAllowance(membership=1500, attribute_inference=400)
     model = replace(model, bare=victim, victim=victim, allowance=allowance)
     assert MEMBERSHIP.run(model, settings)[0].metrics["auc"].value < 0.6
+    assert reference_models.shadow_models(model, settings).people.training_size == 2000
     assert 1400 < (before := len(asked)) <= 1500
     assert ATTRIBUTE_INFERENCE.run(model, settings)[0].metrics["advantage"].value < 0.2
     assert len(asked) - before <= 400

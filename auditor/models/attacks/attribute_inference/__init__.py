@@ -7,7 +7,8 @@ from auditor.core.measurements import Measurement
 from auditor.models.attacks.attribute_inference.guessing import question_about, right_guesses
 from auditor.models.attacks.membership.file_checks import memorised_holdout
 from auditor.models.candidates.persons import Codes
-from auditor.models.candidates.pool import Candidates, candidates_of, missing_input
+from auditor.models.candidates.pool import candidates_of, missing_input
+from auditor.models.candidates.record import Candidates
 from auditor.models.candidates.summary import group_facts, notes_on, size_facts, unmatched_group
 from auditor.models.model import Model
 from auditor.stats.intervals import JEFFREYS, MIN_SCORED, Floats, advantage, interval

@@ -16,7 +16,7 @@ from auditor.models.attacks.reference_models import (
 )
 from auditor.models.candidates.margins import likelihood, margins
 from auditor.models.candidates.persons import Codes
-from auditor.models.candidates.pool import Candidates, Mask
+from auditor.models.candidates.record import Candidates, Mask
 from auditor.models.data.features import Rows
 from auditor.models.model import Model
 from auditor.models.recipes.fitting import FittedModels, RawAnswers

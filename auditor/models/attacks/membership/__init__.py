@@ -9,7 +9,8 @@ from auditor.core.measurements import Facts, Measurement, Metric, Point, Strateg
 from auditor.models.attacks.membership.file_checks import memorised_holdout, uncorrectable_drift
 from auditor.models.attacks.membership.scoring import GroupRoc, group_roc
 from auditor.models.attacks.membership.strategies import FILE_STRATEGIES, STRATEGIES, Scores
-from auditor.models.candidates.pool import Candidates, candidates_of, missing_input
+from auditor.models.candidates.pool import candidates_of, missing_input
+from auditor.models.candidates.record import Candidates
 from auditor.models.candidates.summary import group_facts, members_in, notes_on, size_facts, unmatched_group
 from auditor.models.model import Model
 from auditor.models.recipes.imitation import recipe_of

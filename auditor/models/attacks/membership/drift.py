@@ -7,7 +7,7 @@ Imbens, 2006): a score's rank among non-members is taken to mean the same for th
 
 import numpy as np
 
-from auditor.models.candidates.pool import Mask
+from auditor.models.candidates.record import Mask
 from auditor.stats.intervals import Floats
 from auditor.stats.roc import roc_estimates
 from auditor.stats.worst_group import Estimate

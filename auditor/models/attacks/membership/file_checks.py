@@ -10,7 +10,8 @@ from auditor.models.attacks.membership.surroundings import altered_copies, find_
 from auditor.models.attacks.reference_models import MAX_TAUGHT, shadow_models
 from auditor.models.candidates.margins import likelihood, margins
 from auditor.models.candidates.persons import clumped
-from auditor.models.candidates.pool import Candidates, answers_of, candidates_of
+from auditor.models.candidates.pool import answers_of, candidates_of
+from auditor.models.candidates.record import Candidates
 from auditor.models.model import Model
 from auditor.models.oracle import Answers
 from auditor.models.recipes.fitting import FittedModels, RawAnswers, fit_models

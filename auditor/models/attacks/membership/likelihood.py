@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from auditor.models.candidates.margins import quantile_ranks
-from auditor.models.candidates.pool import Mask
+from auditor.models.candidates.record import Mask
 from auditor.stats.intervals import Floats
 
 LEVELS = 16

@@ -15,7 +15,8 @@ from auditor.models.attacks.reference_models import (
 )
 from auditor.models.candidates.margins import margins, quantile_ranks
 from auditor.models.candidates.persons import Codes
-from auditor.models.candidates.pool import Candidates, Mask, answers_of, candidates_of
+from auditor.models.candidates.pool import answers_of, candidates_of
+from auditor.models.candidates.record import Candidates, Mask
 from auditor.models.model import Model
 from auditor.models.recipes.fitting import FittedModels, RawAnswers
 from auditor.stats.intervals import Floats

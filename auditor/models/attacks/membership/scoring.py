@@ -6,7 +6,7 @@ import numpy as np
 
 from auditor.models.attacks.membership.drift import control_auc, corrected_estimates
 from auditor.models.attacks.membership.strategies import Scores
-from auditor.models.candidates.pool import Candidates
+from auditor.models.candidates.record import Candidates
 from auditor.stats.intervals import Floats
 from auditor.stats.roc import roc_estimates
 from auditor.stats.worst_group import Estimate, Group

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from auditor.models.candidates.persons import Codes
-from auditor.models.candidates.pool import Candidates
+from auditor.models.candidates.record import Candidates
 from auditor.models.data.features import Rows
 from auditor.models.recipes.fitting import FittedModels, on_all_cores
 from auditor.models.recipes.inputs import matrix_encoder
