@@ -76,7 +76,7 @@ def init(
             access=access,
         )
         if is_url:
-            from auditor.models.draft_endpoint import draft_endpoint
+            from auditor.models.remote.draft import draft_endpoint
 
             _write_new(draft_endpoint(source, given, out, token_env=token_env, ca_bundle=ca_bundle))
             permission = f" --allow-endpoint {urlsplit(source).netloc}"

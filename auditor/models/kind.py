@@ -10,12 +10,12 @@ from auditor.models.attacks.extraction import EXTRACTION
 from auditor.models.attacks.extraction.comparisons import COMPARISONS
 from auditor.models.attacks.membership import MEMBERSHIP
 from auditor.models.attacks.stored_data import STORED_DATA
-from auditor.models.guards import guarded_attack, guarded_mitigation
 from auditor.models.mitigations import outputs
 from auditor.models.mitigations.dp_training import DP_TRAINING
 from auditor.models.mitigations.regularisation import REGULARISATION
 from auditor.models.model import Model
 from auditor.models.overview import overview
+from auditor.models.remote.guards import guarded_attack, guarded_mitigation
 from auditor.models.target import ModelTarget
 
 

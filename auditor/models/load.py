@@ -8,23 +8,23 @@ from typing import Any
 
 from auditor.core.errors import InputError, Problem, Problems
 from auditor.core.kinds import Settings
-from auditor.models.allowance import UNLIMITED, RowAllowance
-from auditor.models.connection import Connection, connect, settle_batches, settle_request
 from auditor.models.data.coded import with_coded_categories
 from auditor.models.data.completion import complete, without_categories
 from auditor.models.data.examples import check_columns, check_overlap
 from auditor.models.data.features import Statistics
 from auditor.models.data.labels import stated_classes
-from auditor.models.data.rows import read_rows, vocabulary_of
+from auditor.models.data.rows import probe_rows, read_rows, vocabulary_of
 from auditor.models.exposure import expose
 from auditor.models.input_checks import find_doubt
 from auditor.models.input_checks.skill import lack_of_skill
+from auditor.models.loading.connection import Connection, connect, settle_batches, settle_request
+from auditor.models.loading.probing import bare_victim, probe, refused_categories
+from auditor.models.loading.tables import read_tables, sensitive_features, unused_note
 from auditor.models.model import Examples, Model
-from auditor.models.probe_rows import probe_rows
-from auditor.models.probing import bare_victim, probe, refused_categories
-from auditor.models.remote import Remote, with_attack_allowance
-from auditor.models.remote_target import Endpoint, RemoteLimits
-from auditor.models.served_exposure import as_served
+from auditor.models.remote.allowance import UNLIMITED, RowAllowance
+from auditor.models.remote.link import Remote, with_attack_allowance
+from auditor.models.remote.served_exposure import as_served
+from auditor.models.remote.target import Endpoint, RemoteLimits
 from auditor.models.sources.consistency import Dependence
 from auditor.models.sources.encoders import tensor_encoder
 from auditor.models.sources.metering import MeteredSource
@@ -35,7 +35,6 @@ from auditor.models.sources.outputs import infer_decoder
 from auditor.models.sources.predictor import Predictor
 from auditor.models.sources.wiring import wire
 from auditor.models.target import Exposure, ModelTarget
-from auditor.models.target_tables import read_tables, sensitive_features, unused_note
 from auditor.tables.sheets import Sheet
 
 

@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from auditor.models.allowance import RowAllowance
 from auditor.models.data.features import Rows, Statistics
 from auditor.models.data.identifiers import identifying
 from auditor.models.oracle import Victim
+from auditor.models.remote.allowance import RowAllowance
 from auditor.models.target import Access, Exposure, ModelTarget
 
 if TYPE_CHECKING:  # a trace audit need not wait for onnx
     from auditor.models.data.rows import Vocabulary
-    from auditor.models.remote import Remote
+    from auditor.models.remote.link import Remote
     from auditor.models.sources.decoder import OutputDecoder
     from auditor.models.sources.onnx.graph import Graph
     from auditor.models.sources.predictor import Predictor

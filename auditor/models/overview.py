@@ -8,9 +8,9 @@ from auditor.core.measurements import Facts
 from auditor.core.onnx_lookups import find_lookups
 from auditor.core.report import Overview
 from auditor.models.data.features import Feature
+from auditor.models.data.rows import probe_rows
 from auditor.models.model import Examples, Model
 from auditor.models.oracle import Answers
-from auditor.models.probe_rows import probe_rows
 from auditor.stats.roc import roc_estimates
 from auditor.tables.files import file_rows, file_warnings
 

@@ -18,7 +18,7 @@ from pydantic_core import core_schema
 from auditor.core.context import Context
 from auditor.core.records import LocalFile, Record
 from auditor.models.recipes.recipe import Recipe
-from auditor.models.remote_target import Endpoint, Predict, RemoteFunction, RemoteLimits
+from auditor.models.remote.target import Endpoint, Predict, RemoteFunction, RemoteLimits
 
 OutputKind = Literal["probabilities", "logits", "label", "value"]
 Access = Literal["internal", "api", "file"]

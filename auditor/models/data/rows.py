@@ -12,6 +12,9 @@ from auditor.models.data.encoding import figures
 from auditor.models.data.features import Feature, Rows
 from auditor.tables.sheets import Sheet, absent, positions, spelling, usual_spellings
 
+PROBE_ROWS = 2000
+"""Enough to know each class's share within about two points."""
+
 Vocabulary = Mapping[str, tuple[str, ...]]
 """For each categorical feature: its published categories, then those that only real rows hold."""
 
@@ -64,6 +67,11 @@ def read_rows(sheet: Sheet, features: Sequence[Feature], vocabulary: Vocabulary)
 def plausible_rows(features: Sequence[Feature], count: int, rng: np.random.Generator) -> Rows:
     """Draw rows with independent features from the figures, for probing a model without real rows."""
     return np.column_stack([_draws(feature, count, rng) for feature in features])
+
+
+def probe_rows(features: Sequence[Feature], limit: int) -> Rows:
+    """Return up to `limit` draws from the statistics: always the same, as loading must not depend on luck."""
+    return plausible_rows(features, PROBE_ROWS, np.random.default_rng(0))[:limit]
 
 
 def _draws(feature: Feature, count: int, rng: np.random.Generator) -> NDArray[np.float64]:

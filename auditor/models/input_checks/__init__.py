@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from auditor.models.data.features import Rows
+from auditor.models.data.rows import PROBE_ROWS, probe_rows
 from auditor.models.input_checks.graph_ranges import has_scaler, outside_graph_ranges, unknown_categories
 from auditor.models.input_checks.output_columns import better_column
 from auditor.models.input_checks.perturbations import (
@@ -25,7 +26,6 @@ from auditor.models.input_checks.scaling import (
 )
 from auditor.models.input_checks.skill import ADVICE, lack_of_skill
 from auditor.models.model import Model
-from auditor.models.probe_rows import PROBE_ROWS, probe_rows
 
 MAX_REAL_ROWS = 4000
 MIN_REAL_ROWS = 100

@@ -4,11 +4,10 @@ import numpy as np
 import pandas as pd
 
 from auditor.models.data.labels import inferred_classes, label_indices
-from auditor.models.data.rows import plausible_rows
+from auditor.models.data.rows import PROBE_ROWS, plausible_rows, probe_rows
 from auditor.models.input_checks.perturbations import row_scores, standard_error
 from auditor.models.model import Examples, Model, balanced_sample
 from auditor.models.oracle import Victim
-from auditor.models.probe_rows import PROBE_ROWS, probe_rows
 from auditor.stats.intervals import MIN_SCORED
 
 MIN_Z = 2.33

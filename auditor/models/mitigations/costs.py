@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from auditor.core.measurements import Facts, Metric, Metrics
 from auditor.models.candidates.label_scale import LabelScale, find_label_scale
+from auditor.models.data.rows import probe_rows
 from auditor.models.model import Examples, Model
 from auditor.models.oracle import Answers, Victim
-from auditor.models.probe_rows import probe_rows
 from auditor.stats.intervals import MIN_SCORED, Floats, interval, total_draws
 
 MAX_ROWS = 50_000

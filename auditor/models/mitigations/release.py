@@ -9,10 +9,10 @@ import onnx
 
 from auditor.core.documents import to_yaml
 from auditor.core.files import path_from
+from auditor.models.data.rows import probe_rows
 from auditor.models.mitigations.dp_network import PrivateNetwork
 from auditor.models.mitigations.graphs.limits import with_limit, without_metadata
 from auditor.models.model import Model
-from auditor.models.probe_rows import probe_rows
 from auditor.models.sources.decoder import OutputDecoder
 from auditor.models.target import ModelOutput, ModelTarget, OutputKind
 

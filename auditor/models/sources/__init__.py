@@ -2,5 +2,5 @@
 
     rows -> InputEncoder -> MeteredSource -> ModelSource -> Outputs -> OutputDecoder -> Answers
 
-A new kind of source implements `protocol.ModelSource`, and `models/connection.py` opens it.
+A new kind of source implements `protocol.ModelSource`, and `models/loading/connection.py` opens it.
 """

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from auditor.core.errors import InputError, Problem
-from auditor.models.remote_target import Predict
+from auditor.models.remote.target import Predict
 from auditor.models.sources.protocol import Arrays, Outputs, RowsRefused
 
 

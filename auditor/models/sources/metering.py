@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from auditor.core.errors import InputError, Problem
-from auditor.models.allowance import UNLIMITED
-from auditor.models.remote_target import RemoteLimits
+from auditor.models.remote.allowance import UNLIMITED
+from auditor.models.remote.target import RemoteLimits
 from auditor.models.sources.pacing import Pacer
 from auditor.models.sources.protocol import (
     Arrays,

@@ -10,12 +10,12 @@ from sklearn.linear_model import LogisticRegression
 
 import auditor
 from auditor.core.kinds import Settings
-from auditor.models.allowance import RowAllowance
 from auditor.models.attacks import reference_models
 from auditor.models.attacks.attribute_inference import ATTRIBUTE_INFERENCE
 from auditor.models.attacks.membership import MEMBERSHIP
 from auditor.models.exposure import expose
 from auditor.models.oracle import Victim
+from auditor.models.remote.allowance import RowAllowance
 from auditor.models.target import Exposure
 from tests.models.builders import loaded
 

@@ -5,7 +5,7 @@ import pytest
 
 from auditor.models.load import with_onnx
 from auditor.models.oracle import Oracle, ask_together
-from auditor.models.remote_target import RemoteLimits
+from auditor.models.remote.target import RemoteLimits
 from auditor.models.sources import metering
 from auditor.models.sources.metering import MeteredSource, RowCapReached
 from auditor.models.sources.protocol import Outputs

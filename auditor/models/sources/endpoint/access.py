@@ -9,7 +9,7 @@ from urllib3.exceptions import LocationParseError
 from urllib3.util import Url, parse_url
 
 from auditor.core.errors import InputError, Problem
-from auditor.models.remote_target import URL_ENDINGS, Endpoint, ServingProtocol
+from auditor.models.remote.target import URL_ENDINGS, Endpoint, ServingProtocol
 
 PORTS = {"http": 80, "https": 443}
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from auditor.models.remote_target import ServingProtocol
+from auditor.models.remote.target import ServingProtocol
 from auditor.models.sources.endpoint.metadata import DATATYPES
 from auditor.models.sources.protocol import Arrays, Tensor
 

@@ -10,7 +10,7 @@ import urllib3
 from urllib3 import exceptions
 
 from auditor.core.errors import InputError, Problem
-from auditor.models.remote_target import Endpoint
+from auditor.models.remote.target import Endpoint
 from auditor.models.sources.deadline import within
 from auditor.models.sources.endpoint.access import endpoint_error, read_credentials, require_allowed, safe_url
 from auditor.models.sources.protocol import BatchTooLarge, ConnectionLost, RowsRefused, ServerFault

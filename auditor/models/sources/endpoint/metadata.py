@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from auditor.models.remote_target import URL_ENDINGS, ServingProtocol
+from auditor.models.remote.target import URL_ENDINGS, ServingProtocol
 from auditor.models.sources.endpoint.client import HttpClient, RequestRejected
 from auditor.models.sources.endpoint.replies import MALFORMED, short_text, version_text
 from auditor.models.sources.protocol import RowsRefused, Tensor

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from auditor.models.remote_target import ServingProtocol
+from auditor.models.remote.target import ServingProtocol
 from auditor.models.sources.endpoint.access import endpoint_error
 from auditor.models.sources.protocol import Outputs
 

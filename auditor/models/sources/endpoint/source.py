@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from auditor.models.remote_target import Endpoint, ServingProtocol
+from auditor.models.remote.target import Endpoint, ServingProtocol
 from auditor.models.sources.endpoint.access import protocol_of, without_secrets
 from auditor.models.sources.endpoint.bodies import MATRIX, Body, BodyLayout, body_layouts
 from auditor.models.sources.endpoint.client import HttpClient, RequestRejected

@@ -7,12 +7,12 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from auditor.core.kinds import Settings
-from auditor.models.allowance import RowAllowance
 from auditor.models.attacks.extraction import EXTRACTION, STRATEGIES
 from auditor.models.attacks.extraction.comparisons import COMPARISONS
 from auditor.models.attacks.extraction.evaluation_set import choose_evaluation_set, take_real_rows
 from auditor.models.model import Examples
 from auditor.models.oracle import Oracle
+from auditor.models.remote.allowance import RowAllowance
 from tests.models.attacks.extraction.victims import (
     STATISTICS,
     classifier,

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from auditor.core.errors import Problems
-from auditor.models.allowance import RowAllowance
 from auditor.models.data.examples import check_overlap, in_fixed_order, mended, person_codes, unanswerable
 from auditor.models.data.features import Rows, Statistics
 from auditor.models.data.labels import (
@@ -19,10 +18,11 @@ from auditor.models.data.labels import (
     label_indices,
     stated_classes,
 )
+from auditor.models.data.rows import probe_rows
 from auditor.models.exposure import expose
 from auditor.models.model import Examples, Model, balanced_sample
 from auditor.models.oracle import Victim
-from auditor.models.probe_rows import probe_rows
+from auditor.models.remote.allowance import RowAllowance
 from auditor.models.sources.decoder import OutputDecoder
 from auditor.models.sources.outputs import infer_decoder
 from auditor.models.sources.predictor import Predictor

@@ -10,7 +10,7 @@ from auditor.core.documents import Document, as_scalar
 from auditor.core.errors import InputError, Problem
 from auditor.core.files import path_from
 from auditor.models.draft import DraftedModel, DraftOptions, draft_files
-from auditor.models.remote_target import Endpoint
+from auditor.models.remote.target import Endpoint
 from auditor.models.sources.endpoint.access import safe_url
 from auditor.models.sources.endpoint.source import open_endpoint
 from auditor.models.sources.protocol import Tensor

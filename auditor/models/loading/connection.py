@@ -11,10 +11,15 @@ import numpy as np
 
 from auditor.core.errors import InputError, Problem
 from auditor.core.kinds import Settings
-from auditor.models.allowance import UNLIMITED, RowAllowance, loading_allowance, rows_without_mitigations
 from auditor.models.data.features import Feature, Rows
 from auditor.models.data.rows import plausible_rows, vocabulary_of
-from auditor.models.remote_target import Endpoint, RemoteFunction, RemoteLimits
+from auditor.models.remote.allowance import (
+    UNLIMITED,
+    RowAllowance,
+    loading_allowance,
+    rows_without_mitigations,
+)
+from auditor.models.remote.target import Endpoint, RemoteFunction, RemoteLimits
 from auditor.models.sources.consistency import Canaries, Dependence, find_dependence
 from auditor.models.sources.encoders import raw_encoder, tensor_encoder
 from auditor.models.sources.function import FunctionSource

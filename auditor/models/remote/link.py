@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 
 from auditor.core.measurements import Facts
-from auditor.models.allowance import rows_without_mitigations, shared_out
 from auditor.models.model import Model
-from auditor.models.remote_target import RemoteLimits
+from auditor.models.remote.allowance import rows_without_mitigations, shared_out
+from auditor.models.remote.target import RemoteLimits
 from auditor.models.sources.consistency import Canaries, Dependence, agree
 from auditor.models.sources.metering import MeteredSource, replaced_error
 

@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from auditor.core.errors import InputError
+from auditor.models.data.rows import probe_rows
 from auditor.models.model import Model
 from auditor.models.oracle import Victim
-from auditor.models.probe_rows import probe_rows
 from auditor.models.target import Exposure, ModelOutput, ModelTarget
 
 MAX_DECIMALS = 5
