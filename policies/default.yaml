@@ -35,6 +35,14 @@ rules:
     rationale: >-
       An average can hide a rare class or a sensitive value whose people are all exposed.
       No authority sets a limit; this one is the tool's own.
+  - attack: membership
+    metric: members_found
+    max: 0
+    severity: high
+    tolerance: 10
+    rationale: >-
+      A few dozen people who can be named with confidence are exposed, however small their share.
+      No authority sets a limit; this one is the tool's own.
   - attack: attribute_inference
     metric: advantage
     max: 0.1

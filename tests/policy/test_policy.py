@@ -23,8 +23,8 @@ def test_the_built_in_limits():
     default, strict = (load_policy(name, known_names())[0] for name in ("default", "strict"))
     assert list(limits(default).values()) == [0.8, 0.6, 0.1, 0, 5, 0.2, 0.2, 0, 0.2]
     assert list(limits(strict).values()) == [0.6, 0.55, 0.05, 0, 11, 0.1, 0.09, 0, 0.09]
-    assert policy_limits(default, "membership") == [0.6, 0.05, 0.65]
-    assert policy_limits(strict, "membership") == [0.55, 0.03, 0.6]
+    assert policy_limits(default, "membership") == [0.6, 0.05, 0.65, 0]
+    assert policy_limits(strict, "membership") == [0.55, 0.03, 0.6, 0]
     assert (default.attacker.queries, strict.attacker.queries) == (1000, 5000)
     assert all(rule.rationale for rule in default.rules + strict.rules)
 

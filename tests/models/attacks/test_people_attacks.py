@@ -97,6 +97,19 @@ def test_a_small_group_that_is_memorised_breaches_though_the_average_does_not(si
     assert ("group = 2" in membership.model_dump_json()) == (size >= 30)
 
 
+def test_a_few_people_of_no_group_who_stand_out_breach():
+    members = people(2000, 0)
+    usual, overrides = logistic(members)["model"], members[:50].set_index(members.a[:50].round(6)).y
+
+    def model(rows):
+        known = rows.a.round(6).map(overrides).to_numpy()
+        return np.where(np.isnan(known)[:, None], usual(rows), np.column_stack([1 - known, known]))
+
+    (membership,) = findings(members, people(2000, 1), model=model, recipe=LogisticRegression())
+    assert [check.rule.metric for check in membership.checks if check.status == "fail"] == ["members_found"]
+    assert membership.metrics["members_found"].value == pytest.approx(50, abs=8)
+
+
 def test_a_holdout_that_lacks_a_group_gives_no_pass():
     members = people(1500, 0)
     members.loc[:59, "group"] = 2
@@ -130,7 +143,7 @@ def test_people_count_once_however_many_rows_they_have():
     (membership,) = findings(members, visits(150, 1), **memoriser(members), person="patient")
     assert membership.status == "fail"
     assert (membership.facts["members"], membership.facts["member_people"]) == (600, 150)
-    assert membership.metrics["members_found"].high <= 150
+    assert membership.metrics["members_found"].value <= 150
 
 
 @pytest.mark.parametrize("keys", [{}, {"person": "patient"}], ids=["unsaid", "said"])

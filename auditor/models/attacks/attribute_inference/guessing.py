@@ -29,8 +29,8 @@ TRIES = 5
 MAX_QUERIES = 500_000
 MIN_SAMPLE = 8000
 """Rows that are scored however many values there are to try, unless an endpoint's allowance forbids it."""
-TRUST = (0.25, 0.5, 1, 2, 4, 8, 32)
-"""Weights that the attacker may give the model against the prior."""
+TRUST = (0.25, 0.5, 1, 2, 4, 8, 32, -2, -32)
+"""Weights that the attacker may give the model against the prior. A model can also leak by fitting worse."""
 MIN_PRIOR, MIN_LIKELIHOOD = 0.002, 0.01
 """Floors, so that neither the prior nor the model alone can rule a value out."""
 SHARPNESS = 0.1

@@ -7,7 +7,7 @@ import numpy as np
 from auditor.core.kinds import Attack, MetricSpec, Settings
 from auditor.core.measurements import Facts, Measurement, Metric, Point, Strategy
 from auditor.models.attacks.membership.file_checks import memorised_holdout, uncorrectable_drift
-from auditor.models.attacks.membership.scoring import GroupRoc, group_roc
+from auditor.models.attacks.membership.scoring import GroupRoc, confident_finds, group_roc
 from auditor.models.attacks.membership.strategies import FILE_STRATEGIES, STRATEGIES, Scores
 from auditor.models.candidates.pool import candidates_of, missing_input
 from auditor.models.candidates.record import Candidates
@@ -17,8 +17,7 @@ from auditor.models.recipes.imitation import recipe_of
 from auditor.stats.worst_group import MIN_TO_NAME, worst_group
 
 NAME = "membership"
-CONFIDENT_RATE, JUDGED_RATE = 0.001, 0.01
-RATES = np.array([CONFIDENT_RATE, JUDGED_RATE, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9])
+RATES = np.array([0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9])
 """The false-positive rates at which members found are counted."""
 MIN_DRIFT = 0.02
 """A smaller difference between the files is corrected for, but not worth the reader's attention."""
@@ -29,6 +28,7 @@ class _Result:
     """One strategy's ROC curve for everyone, then for each group."""
 
     rocs: list[GroupRoc]
+    members_found: int
     incomplete: str | None
     choices: int
     """The number of strategies among which the best is picked."""
@@ -70,7 +70,7 @@ def _scored(people: Candidates, scores: Scores, choices: int, rng: np.random.Gen
     everyone, *groups = people.groups
     rocs = [group_roc(people, everyone, scores, RATES, rng)]
     rocs += [group_roc(people, group, scores, RATES[:0], rng) for group in groups]
-    return _Result(rocs, scores.incomplete, choices)
+    return _Result(rocs, confident_finds(people, scores, choices), scores.incomplete, choices)
 
 
 def _measurement(model: Model, strategies: dict[str, Strategy]) -> Measurement:
@@ -94,20 +94,15 @@ def _largest_drift(results: dict[str, _Result]) -> float | None:
 
 def _strategy(people: Candidates, result: _Result, settings: Settings) -> Strategy:
     everyone, choices = result.rocs[0], result.choices
-    confident, *hit_rates = (estimate.metric(choices=choices) for estimate in everyone.hit_rates)
+    hit_rates = [estimate.metric(choices=choices) for estimate in everyone.hit_rates]
     worst, group = worst_group([(roc.group, roc.auc) for roc in result.rocs], choices=choices)
-    members = members_in(people, everyone.group)
-    value, low, high = (
-        round(max((rate or 0) - CONFIDENT_RATE, 0) * members)
-        for rate in (confident.value, confident.low, confident.high)
-    )
     metrics = {
         "auc": everyone.auc.metric(choices=choices),
         "tpr_at_1pct_fpr": hit_rates[0],
         "worst_group_auc": worst,
-        "members_found": Metric(value=value, low=low, high=high),
+        "members_found": Metric(value=result.members_found),
     }
-    curve = tuple(Point(x=float(x), y=y) for x, y in zip(RATES[1:], hit_rates, strict=True))
+    curve = tuple(Point(x=float(x), y=y) for x, y in zip(RATES, hit_rates, strict=True))
     return Strategy(
         metrics=metrics, curves={} if settings.brief else {"roc": curve}, facts=group_facts(people, group)
     )

@@ -6,10 +6,15 @@ import numpy as np
 
 from auditor.models.attacks.membership.drift import control_auc, corrected_estimates
 from auditor.models.attacks.membership.strategies import Scores
-from auditor.models.candidates.record import Candidates
-from auditor.stats.intervals import Floats
+from auditor.models.candidates.record import Candidates, Mask
+from auditor.stats.intervals import TAIL, Floats
 from auditor.stats.roc import roc_estimates
 from auditor.stats.worst_group import Estimate, Group
+
+CONFIDENT_ODDS = 4
+"""With equally many members and others to choose from, four in five of those named are then members."""
+ALARMS = (0, 2, 10, 50)
+"""The thresholds that are tried, as the number of non-members above them."""
 
 
 @dataclass(frozen=True)
@@ -27,17 +32,7 @@ def group_roc(
     people: Candidates, group: Group, scores: Scores, rates: Floats, rng: np.random.Generator
 ) -> GroupRoc:
     """Score each person of the group once, on all the rows that they have in it."""
-    _, first, person, counts = np.unique(
-        people.persons[group.rows], return_index=True, return_inverse=True, return_counts=True
-    )
-    member, weights = people.member[group.rows[first]], people.weights[group.rows[first]]
-
-    def by_person(values: Floats) -> Floats:
-        # Dividing by the root keeps a person with many rows from standing out by that alone.
-        own = values[group.rows]
-        return np.asarray(np.bincount(person, own - own.mean()) / np.sqrt(counts))
-
-    values, control = by_person(scores.values), None if scores.control is None else by_person(scores.control)
+    values, control, member, weights = _by_person(people, group, scores)
     drift = np.nan if control is None else control_auc(control, member, weights)
     if control is None or np.isnan(drift):
         estimates = roc_estimates(values, member, rates, rng, weights=weights)
@@ -50,3 +45,44 @@ def group_roc(
         Estimate(e.value, (e.value + spread * (e.draws - e.value)).clip(0, 1)) for e in estimates
     )
     return GroupRoc(group, auc, hit_rates, drift)
+
+
+def confident_finds(people: Candidates, scores: Scores, choices: int) -> int:
+    """Return how many members stand out so clearly that they can be named with confidence, or 0.
+
+    Above some threshold, members must be `CONFIDENT_ODDS` times as common as non-members, by an exact
+    binomial test that allows for trying several thresholds and `choices` strategies.
+    """
+    from scipy.stats import binom
+
+    values, control, member, weights = _by_person(people, people.groups[0], scores)
+    odds = CONFIDENT_ODDS * member.sum() / (~member).sum()
+
+    def found(own: Floats, alarms: int) -> Mask:
+        return np.asarray(member & (own > np.sort(own[~member])[-1 - alarms]))
+
+    counts = [0.0]
+    for alarms in (count for count in ALARMS if count < (~member).sum()):
+        hits = found(values, alarms)
+        by_drift = np.zeros(len(member), bool) if control is None else found(control, alarms)
+        chance = binom.sf(hits.sum() - 1, hits.sum() + alarms, odds / (1 + odds))
+        if chance < TAIL / (choices * len(ALARMS)) and hits.sum() > CONFIDENT_ODDS * by_drift.sum():
+            counts.append(weights[hits].sum())
+    return round(max(counts))
+
+
+def _by_person(
+    people: Candidates, group: Group, scores: Scores
+) -> tuple[Floats, Floats | None, Mask, Floats]:
+    """Return for each person of the group: their score, their control's, their side and their weight."""
+    rows = group.rows
+    _, first, person, counts = np.unique(
+        people.persons[rows], return_index=True, return_inverse=True, return_counts=True
+    )
+
+    def total(values: Floats) -> Floats:
+        # Dividing by the root keeps a person with many rows from standing out by that alone.
+        return np.asarray(np.bincount(person, values[rows] - values[rows].mean()) / np.sqrt(counts))
+
+    control = None if scores.control is None else total(scores.control)
+    return total(scores.values), control, people.member[rows[first]], people.weights[rows[first]]

@@ -70,9 +70,10 @@ def learned(model: Model, settings: Settings) -> Scores:
     for own, score, raw in zip(figures, scores, answered, strict=True):
         fit = closeness(seen.people, raw)
         around = [fit[:, 0] - fit[:, 1:].mean(axis=1), fit.std(axis=1)] if fit.shape[1] > 1 else []
-        taught.append(
-            cross_fitted(np.column_stack([score, fit[:, 0], *around, own[:, :MAIN_FIGURES]]), seen.people)
-        )
+        # Scores that are stored for known people, and computed for others, differ in how often they recur.
+        _, inverse, repeats = np.unique(raw[:, 0], return_inverse=True, return_counts=True)
+        inputs = np.column_stack([score, fit[:, 0], repeats[inverse], *around, own[:, :MAIN_FIGURES]])
+        taught.append(cross_fitted(inputs, seen.people))
     return Scores(taught[0], taught[1], cross_fitted=True)
 
 
