@@ -296,6 +296,17 @@ def test_a_large_trace_is_bounded_from_both_sides(monkeypatch, devices):
     assert bounded.value == pytest.approx(whole, abs=2 * crowd.TOLERANCE)
 
 
+@pytest.mark.parametrize("users", [1, 3])
+def test_batches_may_be_empty(monkeypatch, users):
+    columns = shop(users=users)
+    columns |= {"item": [[row] * (row % 3) for row in columns["item"]], "town": columns["user"]}
+    hashed = OPEN | {"hash": {"scheme": "farmhash", "size": 9}}
+    tables = {"item": hashed, "buys": OPEN, "town": {"role": "static"}}
+    monkeypatch.setattr(batches, "BATCH_EVENTS", 1)
+    found = findings(columns, tables=tables, values="raw", brief=False)
+    assert [each.incomplete.startswith("Only") for each in found.values()] == [True, True]
+
+
 def test_a_clear_leak_ends_the_reading_of_a_large_trace(monkeypatch):
     columns = shop(users=3000, events=5, items=10**6)
     columns["buys"] = np.random.default_rng(1).integers(100, size=3000)[columns["user"]]

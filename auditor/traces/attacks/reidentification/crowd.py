@@ -18,7 +18,7 @@ from auditor.traces.attacks.signals import BatchView
 TOLERANCE = 0.03
 """How far apart the bounds on an advantage may be for it to count as known: about its sampling error."""
 ALL_LINKED = 0.999
-"""An F1 that leaves nothing for another matcher to add."""
+"""An advantage that leaves nothing for another matcher to add."""
 FEW_BATCHES = 0.25
 """Where the first two batches hold this share of the users, all of them compete."""
 
@@ -59,9 +59,9 @@ def standings(
         timeline, by_timing = timeline_of(view, scored), None
         steps = (1 - view.share) / (view.share - earlier_share)
         for group in ([TIMING], *running):
-            best_f1 = 0.0
+            best = 0.0
             for matcher in group:
-                if matcher.spare and scored.view.share == 1 and best_f1 >= ALL_LINKED:
+                if matcher.spare and scored.view.share == 1 and best >= ALL_LINKED:
                     continue
                 extend(links.setdefault(matcher, no_links(scored)), matcher, scored, timeline)
                 now = tally(links[matcher], scored, by_timing)
@@ -70,7 +70,7 @@ def standings(
                     if earlier_share and steps
                     else Bounds(now, now)
                 )
-                best_f1 = max(best_f1, now.total.f1.max())
+                best = max(best, bounds[matcher].advantages(bounds[TIMING])[0])
             if by_timing is None:
                 made = kept_links(links[TIMING], scored, now.best)
                 by_timing = made, made & links[TIMING].right
