@@ -27,6 +27,8 @@ def _listed(value: object) -> object:
 
 
 def _as_history(history: object) -> object:
+    if isinstance(history, str) and history != "none":
+        raise ValueError("expected `none`, or keys such as `table` and `length`")
     return {"length": 0} if history == "none" else history
 
 

@@ -91,6 +91,18 @@ def test_read_counts_cover_every_line_of_a_query_and_protected_tables():
         ]
 
 
+@pytest.mark.parametrize(
+    ("tables", "target", "message"),
+    [
+        ({"site": STATIC | {"shares": "nothing"}}, {}, "another table"),
+        ({}, {"history": "no"}, "expected `none`"),
+    ],
+)
+def test_mistyped_keys_are_explained(audit, tables, target, message):
+    with pytest.raises(auditor.InputError, match=message):
+        audit({}, tables, **target)
+
+
 def test_tables_of_one_feature_are_grouped():
     tables = {
         "q": {"feature": "item"},

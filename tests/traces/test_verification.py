@@ -79,6 +79,10 @@ def test_a_path_that_ends_at_the_wanted_block_is_broken():
     )
 
 
+def test_a_generator_that_is_stuck_is_broken_once_that_is_no_accident():
+    assert (outcome([7] * 2400), outcome([7] * 2)) == ("broken", "undecided")
+
+
 def test_a_tree_is_not_verified_on_little_evidence():
     sound = list(recorded(path_oram))
     assert outcome(sound[:300]) == outcome(sound, time=None) == outcome(["a", "b"] * 900) == "undecided"

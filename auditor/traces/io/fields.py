@@ -51,6 +51,8 @@ def contradictions(target: TraceTarget) -> Iterator[Problem]:
         hint = suggestion(table, dynamic) if dynamic else "there is none"
         yield Problem(f"not a dynamic table; {hint}", key=("history", "table"))
     for name, spec in target.tables.items():
+        if spec.shares and (spec.shares == name or spec.shares not in target.tables):
+            yield Problem("expected the name of another table", key=("tables", name, "shares"))
         if not spec.drop:
             yield from _table_contradictions(target, name, spec)
 

@@ -72,14 +72,15 @@ def verify_tree_oram(engine: Engine, recorded: Recorded, name: str, table: Table
     if len(counts) > 1:  # a path that is read and written back is one draw
         counts = counts // np.gcd.reduce(counts)
     paths, faults = int(counts.sum()), []
-    if leaves.count == 1 or bunching(np.zeros_like(leaf), leaf, leaves.count, counts) < FALSE_ALARM:
+    stuck = leaves.count == 1 and paths >= MIN_PATHS
+    if stuck or bunching(np.zeros_like(leaf), leaf, leaves.count, counts) < FALSE_ALARM:
         faults.append(UNEVEN)
     if not recorded.people.users or recorded.span is None:
         cause = "To test that leaves are independent, name the trace's `user` and `time` in the target."
         return Verification("tree_oram", paths, tuple(faults), cause)
 
     shares, tested = batch_shares(recorded), 0
-    for share in shares if leaves.count > 1 else ():
+    for share in shares:
         batch = read_batch(engine, recorded, share, 0)
         query, leaf = _draws(dynamic_reads(engine, recorded, batch, name, table), leaves)
         tested += len(leaf)
