@@ -30,6 +30,8 @@ SHADOWS = 24
 """In trials, 32 found about 2% more members than 20."""
 MIN_ROUNDS = 3
 """With one round left out to learn from, two remain to show each person's spread."""
+MAX_ANSWERS = 30_000_000
+"""Of all shadows together, counting each class. With those for altered copies, they fill up to 1 GB."""
 MAX_ROUND_SIZE = 4
 STAND_INS = 4
 PRIOR_FOLDS = 3
@@ -110,7 +112,8 @@ def out_of_sample_predictions(people: Candidates, truth: Codes, hidden: int) -> 
 
 def _shadows(people: Candidates, recipe: Recipe) -> FittedModels:
     cheap, size = affordable(recipe, people) or recipe, round_size(people)
-    count = min(SHADOWS, budget_for(people).shadows / cost_of(cheap, people))
+    kept = MAX_ANSWERS / (len(people) * max(people.classes, 1))
+    count = min(SHADOWS, budget_for(people).shadows / cost_of(cheap, people), kept)
     rounds = [people.folds(size, "shadows", turn) for turn in range(max(int(count / size), MIN_ROUNDS))]
     in_fold = np.array([folds == fold for folds in rounds for fold in range(size)])
     return fit_models(

@@ -59,10 +59,12 @@ def cost_of(recipe: Recipe, people: Candidates) -> float:
 
 
 def affordable(recipe: Recipe, people: Candidates) -> Recipe | None:
-    """Return the recipe, with fewer trees or epochs if it costs too much; None if it cannot be shortened."""
+    """Return the recipe, with fewer trees or epochs if it costs too much; None if it cannot be fitted."""
     share, length = budget_for(people).fit / cost_of(recipe, people), _length(recipe)
     if recipe.family == "forest":
         return recipe.with_params(n_estimators=int(min(length, MAX_FOREST, max(length * share, 2))))
+    if recipe.family == "neighbours" and _number(recipe, "n_neighbors", 5) > people.training_size // 2:
+        return None  # a stand-in would have fewer rows than that
     if share >= 1 or recipe.family in ("other", "linear", "tree"):
         return recipe
     shorter = max(int(length * share), 2)

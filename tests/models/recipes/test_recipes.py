@@ -97,6 +97,12 @@ def test_a_recipe_that_cannot_be_fitted_is_an_input_error(recipe, message):
         recipe_of(model_of(lambda rows: np.where(rows.age > 40, "yes", "no"), recipe=recipe), Settings())
 
 
+def test_more_neighbours_than_a_stand_in_has_rows_are_not_tried():
+    pool = candidates_of(model_of(lambda rows: np.where(rows.age > 40, "yes", "no")), Settings())
+    recipe = Recipe(estimator="sklearn.neighbors.KNeighborsClassifier", params={"n_neighbors": 350})
+    assert affordable(recipe, pool) is None
+
+
 def test_every_listed_estimator_can_be_made_with_a_seed():
     for name in ESTIMATORS:
         assert new_estimator(Recipe(estimator=name), 7).get_params().get("random_state", 7) == 7

@@ -117,13 +117,7 @@ def _group_table(people: Candidates, results: dict[str, _Result]) -> tuple[Facts
         if members >= MIN_TO_NAME and np.isfinite(auc.value):
             figure = auc.metric(choices=max(result.choices for result in results.values()))
             interval = {"auc": figure.value, "low": figure.low, "high": figure.high}
-            rows.append(
-                {
-                    "group": group.name,
-                    "members": members,
-                }
-                | interval
-            )
+            rows.append({"group": group.name, "members": members} | interval)
     return tuple(sorted(rows, key=lambda row: -row["low"]))
 
 
