@@ -1,6 +1,6 @@
 """From a target to a `Model`, with every problem of its files at once."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -20,6 +20,7 @@ from auditor.models.input_checks.skill import lack_of_skill
 from auditor.models.loading.connection import Connection, connect, settle_batches, settle_request
 from auditor.models.loading.probing import bare_victim, probe, refused_categories
 from auditor.models.loading.tables import read_tables, sensitive_features, unused_note
+from auditor.models.loading.whole_numbers import with_whole_numbers
 from auditor.models.model import Examples, Model
 from auditor.models.remote.allowance import UNLIMITED, RowAllowance
 from auditor.models.remote.link import Remote, with_attack_allowance
@@ -33,7 +34,8 @@ from auditor.models.sources.onnx.graph import read_graph
 from auditor.models.sources.onnx.runtime import OnnxSource
 from auditor.models.sources.outputs import infer_decoder
 from auditor.models.sources.predictor import Predictor
-from auditor.models.sources.wiring import wire
+from auditor.models.sources.protocol import RowsRefused
+from auditor.models.sources.wiring import Wire, wire
 from auditor.models.target import Exposure, ModelTarget
 from auditor.tables.sheets import Sheet
 
@@ -68,22 +70,16 @@ def _probed(
     graph, limits = connection.graph, target.model if isinstance(target.model, RemoteLimits) else None
     # Rows that may not be sent are not used at all, as even their categories would reach the queries.
     usable = sheets if limits is None or limits.send_real_rows else {}
-    tables, rows, warnings = list(usable.values()), {}, []
+    tables, rows = list(usable.values()), {}
+    warnings: list[str] = []
     with problems.gather():
         wires = wire(connection.tensors, published.features, target.inputs) if connection.tensors else None
         if graph and wires:
             published = with_coded_categories(published, listed_codes(graph, wires), tables)
         statistics = complete(published, wires, tables, keep=target.sensitive)
         with problems.gather():
-            predictor, sample = (
-                connection.predictor(wires, statistics.features, tables),
-                connection.allowance.sample,
-            )
-            settle_request(connection, predictor, statistics.features)
-            if refused := refused_categories(predictor, statistics, sample, lazily=connection.handful):
-                statistics = without_categories(statistics, refused)
-                predictor = connection.predictor(wires, statistics.features, tables)
-                warnings.append(f"Categories of {', '.join(refused)} that the model refuses are left out.")
+            statistics, warnings = _accepted(connection, wires, statistics, tables, list(sheets.values()))
+            predictor = connection.predictor(wires, statistics.features, tables)
         with problems.gather():
             sensitive = sensitive_features(target, statistics)
         vocabulary = vocabulary_of(statistics.features, tables)
@@ -120,6 +116,33 @@ def _probed(
         notes=(*unused_note(published, statistics), *model.notes, *canaries.notes),
         warnings=(*warnings, *model.warnings, *canaries.warnings),
     )
+
+
+def _accepted(
+    connection: Connection,
+    wires: Sequence[Wire] | None,
+    statistics: Statistics,
+    tables: Sequence[Sheet],
+    all_tables: Sequence[Sheet],
+) -> tuple[Statistics, list[str]]:
+    """Return the statistics without the fractions and categories that the model refuses, and any warning."""
+
+    def refusals(given: Statistics, *, settled: bool) -> dict[str, list[int]]:
+        predictor = connection.predictor(wires, given.features, tables)
+        if not settled:
+            settle_request(connection, predictor, given.features)
+        return refused_categories(predictor, given, connection.allowance.sample, lazily=connection.handful)
+
+    try:
+        refused = refusals(statistics, settled=False)
+    except RowsRefused:
+        if wires or not (whole := with_whole_numbers(connection, statistics, tables, all_tables)):
+            raise
+        statistics, refused = whole, refusals(whole, settled=True)
+    if not refused:
+        return statistics, []
+    warning = f"Categories of {', '.join(refused)} that the model refuses are left out."
+    return without_categories(statistics, refused), [warning]
 
 
 def with_onnx(model: Model, content: bytes, **keys: Any) -> Model:

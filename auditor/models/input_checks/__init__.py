@@ -11,7 +11,7 @@ import numpy as np
 from auditor.models.data.features import Rows
 from auditor.models.data.rows import PROBE_ROWS, probe_rows
 from auditor.models.input_checks.graph_ranges import has_scaler, outside_graph_ranges, unknown_categories
-from auditor.models.input_checks.output_columns import better_column
+from auditor.models.input_checks.output_columns import better_column, gives_points
 from auditor.models.input_checks.perturbations import (
     LabelledSample,
     better_perturbation,
@@ -53,6 +53,11 @@ def find_doubt(model: Model, file_orders: Sequence[Sequence[str]]) -> str | None
         return (
             f"The inputs' scaling or column order may differ from training: {sign}. {ADVICE} "
             "If production does feed the model in this way, set `inputs_verified: true`."
+        )
+    if gives_points(model):
+        return (
+            "The model's one number was read as a logit, but looks like points or a percentage. If so, set "
+            "`output: {kind: value}` and write the labels as 0 and 1; else `output: {kind: logits}`."
         )
     return lack_of_skill(model)
 

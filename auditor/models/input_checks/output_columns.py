@@ -1,14 +1,29 @@
-"""Whether the columns that were read as one model's logits are in fact separate predictions."""
+"""Signs that what was read as a model's logits is something else: separate predictions, or points."""
 
 import numpy as np
 
+from auditor.models.data.rows import probe_rows
 from auditor.models.input_checks.perturbations import MIN_Z, LabelledSample, answer_matrix, compare
+from auditor.models.model import Model
 from auditor.models.oracle import Answers
 from auditor.models.sources.decoder import stated_column
 
 MIN_GAIN = 0.02
 """In AUC. One of a pair of true logits ranks rows no better than their difference."""
 MAX_COLUMNS = 50
+MAX_LOGIT = 20
+"""From here on, a probability is within two billionths of 1."""
+
+
+def gives_points(model: Model) -> bool:
+    """Tell whether a lone "logit" is never negative and often huge, as a credit score or a percentage is."""
+    decoder, predictor = model.decoder, model.predictor
+    assert decoder and predictor  # noqa: PT018
+    if decoder.kind != "logits" or decoder.stated.kind:
+        return False
+    outputs = predictor(probe_rows(model.statistics.features, model.allowance.sample))
+    scores = stated_column(outputs.arrays[decoder.scores or ""], decoder.stated)
+    return bool(scores.shape[1] == 1 and scores.min() >= 0 and scores.max() > MAX_LOGIT)
 
 
 def better_column(sample: LabelledSample) -> int | None:

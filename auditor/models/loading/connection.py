@@ -103,14 +103,14 @@ def settle_request(connection: Connection, predictor: Predictor, features: Seque
     """Find out how an endpoint takes rows, and which outputs it gives on request."""
     if connection.negotiate:
         rng = np.random.default_rng(2)
-        connection.negotiate(predictor.encoder(_safe_rows(features, TRIAL_ROWS, rng)) for _ in repeat(None))
+        connection.negotiate(predictor.encoder(safe_rows(features, TRIAL_ROWS, rng)) for _ in repeat(None))
 
 
 def settle_batches(connection: Connection, predictor: Predictor, features: Sequence[Feature]) -> Canaries:
     """Test whether a row always gets the same answer, and ask row by row from now on where that mends it."""
     metered, inner = connection.source, connection.source.source
     count = min(CANARY_ROWS, connection.allowance.sample // 2)
-    draw = _safe_rows if connection.handful else plausible_rows
+    draw = safe_rows if connection.handful else plausible_rows
     feeds = predictor.encoder(draw(features, count, np.random.default_rng(1)))
     batch = inner.fixed_batch(feeds) if isinstance(inner, OnnxSource) else None
     first = metered.send(feeds).arrays
@@ -127,7 +127,7 @@ def settle_batches(connection: Connection, predictor: Predictor, features: Seque
     return Canaries(feeds, first, dependence)
 
 
-def _safe_rows(features: Sequence[Feature], count: int, rng: np.random.Generator) -> Rows:
+def safe_rows(features: Sequence[Feature], count: int, rng: np.random.Generator) -> Rows:
     """Return drawn rows with the commonest categories, which no model refuses."""
     commonest = np.array([np.argmax(each.shares) if each.categories else np.nan for each in features])
     return np.where(np.isnan(commonest), plausible_rows(features, count, rng), commonest)

@@ -23,6 +23,7 @@ from auditor.models.exposure import expose
 from auditor.models.model import Examples, Model, balanced_sample
 from auditor.models.oracle import Victim
 from auditor.models.remote.allowance import RowAllowance
+from auditor.models.remote.target import Endpoint
 from auditor.models.sources.decoder import OutputDecoder
 from auditor.models.sources.outputs import infer_decoder
 from auditor.models.sources.predictor import Predictor
@@ -102,12 +103,14 @@ def probe(
     true_labels = target.classes or distinct_labels(in_files or list(statistics.by_class))
     decoder = infer_decoder(outputs, target.output, true_labels)
     classes, notes = decoder.classes, []
+    if isinstance(target.model, Endpoint):
+        classes = _without_echoes(decoder, replies[0], true_labels)
     if target.classes:
         classes = stated_classes(classes, target.classes)
     elif asked_labels and classes:
         predictions = decoder.answers(outputs).predictions[len(drawn) :].astype(np.int64)
-        classes = inferred_classes(classes, np.array(asked_labels, object), predictions)
-        if classes != decoder.classes:
+        numbered, classes = classes, inferred_classes(classes, np.array(asked_labels, object), predictions)
+        if classes != numbered:
             notes.append(
                 f"The model numbers its classes. By its answers they stand for: {', '.join(classes)}."
             )
@@ -157,6 +160,15 @@ def bare_victim(
     """Return the model as a victim that gives all it has. `outputs` are those of the probe."""
     api = replace(decoder.api, classes=classes, threshold=decoder.threshold(outputs))
     return Victim(api, partial(predictor.answer, decoder, statistics.bounds))
+
+
+def _without_echoes(decoder: OutputDecoder, drawn: Outputs, true_labels: Sequence[str]) -> tuple[str, ...]:
+    """Return the classes, with a number for any text that only real rows got: it may repeat such a row."""
+    if decoder.label is None or drawn.arrays[decoder.label].dtype.kind != "O":
+        return decoder.classes
+    listed = (name for names in drawn.class_lists for name in names)
+    known = positions(decoder.classes, [*set(drawn.arrays[decoder.label].flat), *true_labels, *listed]) >= 0
+    return tuple(name if known[at] else f"class {at + 1}" for at, name in enumerate(decoder.classes))
 
 
 def _sample(rows: Rows, texts: NDArray[Any] | None, count: int) -> tuple[Rows, NDArray[Any] | None]:

@@ -91,11 +91,15 @@ def raw_encoder(
     tables = {name: _in_given_type(name, categories, sheets) for name, categories in vocabulary.items()}
     names = [feature.name for feature in features]
 
+    def fed(feature: Feature, values: Matrix) -> NDArray[Any]:
+        if feature.name in tables:
+            return look_up(tables[feature.name], values)
+        if feature.integer:  # as objects, which stay integers beside a gap or a column of fractions
+            return np.array([round(each) if np.isfinite(each) else each for each in values.tolist()], object)
+        return values
+
     def to_feeds(rows: Rows) -> Arrays:
-        return {
-            name: (look_up(tables[name], values) if name in tables else values)[:, None]
-            for name, values in zip(names, rows.T, strict=True)
-        }
+        return {each.name: fed(each, values)[:, None] for each, values in zip(features, rows.T, strict=True)}
 
     columns = tuple(
         InputColumn(name, "", name not in vocabulary, ordered and name not in vocabulary) for name in names

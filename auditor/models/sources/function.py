@@ -17,7 +17,10 @@ class FunctionSource:
     predict: Predict
 
     def run(self, feeds: Arrays, /) -> Outputs:
-        """Return the function's result as the one output, `answer`. Its columns may name the classes."""
+        """Return the function's result as the output `answer`, whose columns may name the classes.
+
+        Text beside numbers is an output of its own, `label`.
+        """
         frame = pd.DataFrame({name: column[:, 0] for name, column in feeds.items()}).infer_objects()
         try:
             answer = self.predict(frame)
@@ -29,5 +32,8 @@ class FunctionSource:
             table = pd.DataFrame()
         if len(table) != len(frame) or table.empty:
             raise InputError(Problem("the function must return one answer for each row", key=("model",)))
-        class_lists = [tuple(map(str, table.columns))] if table.shape[1] > 1 else []
-        return Outputs({"answer": table.infer_objects().to_numpy(copy=True)}, class_lists)
+        table = table.infer_objects()
+        numbers, others = table.select_dtypes("number"), table.select_dtypes(exclude="number")
+        parts = {"answer": table} if numbers.empty or others.empty else {"answer": numbers, "label": others}
+        class_lists = [tuple(map(str, parts["answer"].columns))] if parts["answer"].shape[1] > 1 else []
+        return Outputs({name: part.to_numpy(copy=True) for name, part in parts.items()}, class_lists)

@@ -14,6 +14,7 @@ from auditor.models.sources.protocol import (
     Arrays,
     BatchTooLarge,
     ConnectionLost,
+    GatewayFault,
     ModelSource,
     Outputs,
     ServerFault,
@@ -29,6 +30,8 @@ SMALL_REQUESTS = 1000
 """Requests that may hold less than a full batch, such as an adaptive attack's first rounds."""
 RETRY_SECONDS = (0.1, 0.4)
 """A fault of the server or the connection may pass, so the request is repeated after each of these waits."""
+BACKOFF_SECONDS = (0.5, 1, 2, 4, 8, 16)
+"""The waits for a busy server or gateway, where no Retry-After asks for longer."""
 
 
 class RowCapReached(InputError):
@@ -96,12 +99,16 @@ class MeteredSource:
                 self.rows_sent -= row_count(batch)  # they never reached the model
 
     def _with_retries(self, batch: Arrays, reserved: int) -> Outputs:
-        for seconds in RETRY_SECONDS:
+        failures = 0
+        while True:
             try:
                 return self._request(batch, reserved)
-            except (ServerFault, ConnectionLost):
-                time.sleep(seconds)
-        return self._request(batch, reserved)
+            except (ServerFault, ConnectionLost) as error:
+                waits = BACKOFF_SECONDS if isinstance(error, GatewayFault) else RETRY_SECONDS
+                if failures >= len(waits):
+                    raise
+                time.sleep(waits[failures])
+                failures += 1
 
     def _request(self, batch: Arrays, reserved: int) -> Outputs:
         count, capped = row_count(batch), self.max_rows != UNLIMITED

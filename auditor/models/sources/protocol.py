@@ -33,6 +33,10 @@ class ConnectionLost(InputError):
     """No whole reply arrived."""
 
 
+class GatewayFault(ConnectionLost):
+    """A gateway got no answer from the model, which may have had the rows all the same."""
+
+
 class BatchTooLarge(InputError):
     """The source takes fewer rows at a time."""
 

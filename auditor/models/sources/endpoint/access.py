@@ -40,9 +40,7 @@ def require_allowed(url: Url, allowed: Collection[str]) -> None:
             raise InputError(Problem("--allow-endpoint takes HOST or HOST:PORT, without a scheme or path"))
         if place.host == url.host and place.port in (None, port):
             return
-    cause = (
-        f"nothing was sent, as this host is not allowed; `run` and `check` take --allow-endpoint {url.netloc}"
-    )
+    cause = f"nothing was sent, as this host is not allowed; allow it with --allow-endpoint {url.netloc}"
     raise endpoint_error(cause, "url")
 
 

@@ -5,6 +5,7 @@ import time
 from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
+from urllib.parse import parse_qsl
 
 import urllib3
 from urllib3 import exceptions
@@ -13,13 +14,20 @@ from auditor.core.errors import InputError, Problem
 from auditor.models.remote.target import Endpoint
 from auditor.models.sources.deadline import within
 from auditor.models.sources.endpoint.access import endpoint_error, read_credentials, require_allowed, safe_url
-from auditor.models.sources.protocol import BatchTooLarge, ConnectionLost, RowsRefused, ServerFault
+from auditor.models.sources.metering import BACKOFF_SECONDS
+from auditor.models.sources.protocol import (
+    BatchTooLarge,
+    ConnectionLost,
+    GatewayFault,
+    RowsRefused,
+    ServerFault,
+)
 
 MAX_REPLY_BYTES = 32_000_000
 """A batch of 256 rows with 1,000 classes takes about 6 MB."""
-BUSY = (429, 502, 503, 504)
-BACKOFF_SECONDS = (0.5, 1, 2, 4, 8, 16)
-"""The waits for a busy server, where its Retry-After asks for no longer."""
+BUSY = (429, 503)
+GATEWAY = (502, 504)
+"""Unlike a busy server, a gateway may have passed the rows on, so sending them again counts."""
 MAX_WAIT_SECONDS = 300
 MIN_SECRET_LENGTH = 8
 """A shorter header value, or one of digits alone, could occur in a reply by chance."""
@@ -37,10 +45,10 @@ class HttpClient:
         self.url = safe_url(endpoint.url)
         require_allowed(self.url, allowed)
         credentials = read_credentials(endpoint)
-        secrets = (value.removeprefix("Bearer ").encode() for value in credentials.values())
-        self._secrets = [
-            secret for secret in secrets if len(secret) >= MIN_SECRET_LENGTH and not secret.isdigit()
-        ]
+        # A header's last word follows any scheme, such as Basic. The URL's query may hold a key too.
+        values = [value.split()[-1] for value in credentials.values()]
+        values += [value for _, value in parse_qsl(self.url.query or "")]
+        self._secrets = [value for value in values if len(value) >= MIN_SECRET_LENGTH and not value.isdigit()]
         self._timeout = endpoint.timeout
         self._pool = urllib3.PoolManager(
             headers={"Content-Type": "application/json", "User-Agent": "privacy-auditor", **credentials},
@@ -63,19 +71,27 @@ class HttpClient:
 
     def _json(self, method: str, url: str, body: bytes | None) -> Any:
         status, retry_after, content = self._exchange(method, url, body)
+        passing = BUSY if body else (*BUSY, *GATEWAY)
         for backoff in BACKOFF_SECONDS:
-            if status not in BUSY or retry_after > MAX_WAIT_SECONDS:
+            if status not in passing or retry_after > MAX_WAIT_SECONDS:
                 break
             time.sleep(max(retry_after, backoff))
             status, retry_after, content = self._exchange(method, url, body)
         if status != 200:
             raise _status_error(status)
-        for secret in self._secrets:  # names in a reply may reach the report
-            content = content.replace(secret, b"***")
         try:
-            return json.loads(content)
+            return self._without_secrets(json.loads(content))
         except (ValueError, RecursionError):
             raise RequestRejected(Problem("the endpoint's reply is not valid JSON", key=("model",))) from None
+
+    def _without_secrets(self, reply: Any) -> Any:
+        """Blank out credentials, since names in a reply may reach the report."""
+        if not self._secrets:
+            return reply
+        text = json.dumps(reply)  # one spelling, whichever characters the server escapes
+        for secret in self._secrets:
+            text = text.replace(json.dumps(secret)[1:-1], "***")
+        return json.loads(text)
 
     def _exchange(self, method: str, url: str, body: bytes | None) -> tuple[int, float, bytes]:
         """Return one reply's status, Retry-After in seconds, and content."""
@@ -120,6 +136,8 @@ def _status_error(status: int) -> InputError:
         return ServerFault(answered, "its log may say why")
     if status == 413:
         return BatchTooLarge(Problem(f"{answered}, even for one row", key=("model",)))
+    if status in GATEWAY:
+        return GatewayFault(Problem(f"{answered}; try later, or set a lower `batch_size`", key=("model",)))
     if status in BUSY:
         cause = f"{answered} and stays busy; try later, or set a lower `rows_per_second`"
         return endpoint_error(cause)

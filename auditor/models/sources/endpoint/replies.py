@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from auditor.core.errors import Problem
 from auditor.models.remote.target import ServingProtocol
 from auditor.models.sources.endpoint.access import endpoint_error
+from auditor.models.sources.endpoint.client import RequestRejected
 from auditor.models.sources.protocol import Outputs
 
 MALFORMED = (AttributeError, IndexError, KeyError, OverflowError, TypeError, ValueError)
@@ -30,7 +32,8 @@ def read_reply(protocol: ServingProtocol, reply: Any, rows: int) -> Outputs:
             return outputs
     except MALFORMED:
         pass
-    raise endpoint_error(f"the endpoint's reply is malformed: it is not what {protocol} specifies")
+    cause = f"the endpoint's reply is malformed: it is not what {protocol} specifies"
+    raise RequestRejected(Problem(cause, key=("model",)))
 
 
 def are_class_columns(outputs: Outputs) -> bool:

@@ -87,11 +87,13 @@ def negotiate(source: EndpointSource, metered: MeteredSource, trials: Iterator[A
             if layout is layouts[-1]:
                 raise
     for name in _other_outputs(source, outputs):
-        candidate = replace(source, asks_for=_asking_for(source.protocol, [*outputs.arrays, name]))
-        with suppress(RowsRefused, RequestRejected):
-            richer = attempt(candidate)
-            if _richness(richer) > _richness(outputs):
-                source, outputs = candidate, richer
+        for asks_for in _ways_to_ask(source.protocol, list(outputs.arrays), name):
+            candidate = replace(source, asks_for=asks_for)
+            with suppress(RowsRefused, RequestRejected):
+                richer = attempt(candidate)
+                if _richness(richer) > _richness(outputs):
+                    source, outputs = candidate, richer
+                    break
     metered.source = replace(source, class_columns=are_class_columns(outputs))
 
 
@@ -101,10 +103,11 @@ def _other_outputs(source: EndpointSource, given: Outputs) -> Iterator[str]:
         yield from (name for name in names if name not in given.arrays)
 
 
-def _asking_for(protocol: ServingProtocol, names: Sequence[str]) -> Body:
+def _ways_to_ask(protocol: ServingProtocol, given: Sequence[str], name: str) -> list[Body]:
+    """Return the requests for one more output: beside the others, then alone, as some give only one."""
     if protocol == "mlflow":
-        return {"params": {"predict_method": names[-1]}}
-    return {"outputs": [{"name": name} for name in names]}
+        return [{"params": {"predict_method": name}}]
+    return [{"outputs": [{"name": each} for each in names]} for names in ([*given, name], [name])]
 
 
 def _richness(outputs: Outputs) -> tuple[int, int]:

@@ -137,3 +137,18 @@ def test_the_report_holds_no_secret_and_the_server_gets_no_real_row(server, monk
     findings = {finding.attack: finding for finding in report.targets[0].findings}
     assert findings["extraction"].facts["scored_on"] == "draws"
     assert all("send_real_rows" in findings[name].missing for name in ("membership", "attribute_inference"))
+
+
+def test_a_credential_that_a_reply_repeats_is_blanked_however_it_is_spelt(server, monkeypatch):
+    monkeypatch.setenv("TOKEN", "abc/def+ghi/jkl==")
+    monkeypatch.setenv("LOGIN", "Basic dXNlcjpwYXNz")
+    name = rb"abc\/def+ghi\/jkl\u003d\u003d dXNlcjpwYXNz query-secret"
+
+    def echo(handler):
+        scores = str(server.model(handler.rows).tolist()).encode()
+        return handler.reply(b'{"predictions": {"%s": %s}}' % (name, scores))
+
+    server.fault = echo
+    keys = {"token_env": "TOKEN", "headers_env": {"X-Login": "LOGIN"}}
+    model = server.loaded("/invocations?code=query-secret", keys)
+    assert model.remote.facts["endpoint_outputs"] == "*** *** ***"

@@ -62,7 +62,7 @@ def target_file(server, folder, path=MLFLOW, **endpoint):
 @pytest.mark.parametrize(
     ("fault", "cause"),
     [
-        *((echoing(status), f"HTTP {status}") for status in (400, 401, 404, 413, 429, 500, 503)),
+        *((echoing(status), f"HTTP {status}") for status in (400, 401, 404, 413, 429, 500, 503, 504)),
         (echoing(429, Retry_After=3600), "stays busy"),
         (cut_off, "cut off"),
         (lambda handler: handler.reply(f"<html>{ECHO}".encode()), "not valid JSON"),

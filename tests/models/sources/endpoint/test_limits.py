@@ -76,3 +76,18 @@ def test_no_second_holds_more_rows_than_the_rate(monkeypatch):
     assert all(sum(n for at, n in sent if start <= at < start + 0.999) <= 500 for start, _ in sent)
     assert all(later - at >= rows / 500 - 1e-9 for (at, rows), (later, _) in pairwise(sent))
     assert sum(rows for _, rows in sent) / clock[-1] > 350
+
+
+def test_rows_that_a_gateway_may_have_passed_on_count_towards_the_cap(server):
+    arrived = []
+
+    def time_out_mostly(handler):
+        arrived.append(len(handler.rows))
+        return len(arrived) % 4 and handler.reply({}, 504)
+
+    server.fault = time_out_mostly
+    assert server.loaded().remote.facts["rows_sent"] == sum(arrived) == 4 * len(server.rows)
+    arrived.clear()
+    with pytest.raises(auditor.InputError, match="max_rows"):
+        server.loaded(endpoint={"max_rows": 50})
+    assert sum(arrived) <= 50

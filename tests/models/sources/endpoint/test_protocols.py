@@ -142,3 +142,17 @@ def test_init_drafts_a_target_that_checks(server, tmp_path, monkeypatch, metadat
 def test_columns_in_another_order_than_the_server_expects(server):
     server.model = lambda rows: probabilities(rows.rename(columns={"age": "ratio", "ratio": "age"}))
     assert "'age' and 'ratio' swapped" in server.loaded(V1, **REAL).doubt
+
+
+@pytest.mark.parametrize("rows", [REAL, {}], ids=["by the rows", "by the bounds"])
+@pytest.mark.parametrize("path", [V2, V1, MLFLOW])
+def test_a_server_that_takes_only_integers_for_a_field(server, path, rows):
+    def strict(handler):
+        records = handler.body.get("instances") or handler.body.get("dataframe_split", {}).get("data")
+        ages = [row[0] for row in records if isinstance(row, list)] if records else handler.rows.age.tolist()
+        return {type(age) for age in ages} != {int} and handler.reply({}, 400)
+
+    server.fault = strict
+    model = server.loaded(path, **rows)
+    assert [feature.integer for feature in model.statistics.features] == [True, False, False]
+    assert np.allclose(answers(model, HOLDOUT).probabilities, TRUTH)
