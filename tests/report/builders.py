@@ -27,6 +27,7 @@ from auditor.core.report import (
 from auditor.report.wording import Wording
 
 RULES = {
+    "obliviousness": Rule(attack="obliviousness", metric="failed_tests", max=0, severity="critical"),
     "extraction": Rule(attack="extraction", metric="kappa", max=0.8, severity="high"),
     "membership": Rule(attack="membership", metric="auc", max=0.6),
     "attribute_inference": Rule(attack="attribute_inference", metric="advantage", max=0.1),
