@@ -9,6 +9,7 @@ from auditor.core.measurements import Facts, Measurement, Metric
 from auditor.models.attacks.stored_data.constants import IMPUTING, Constant, read_constants
 from auditor.models.attacks.stored_data.metadata import PLACE, Metadata, read_metadata
 from auditor.models.attacks.stored_data.rows import find_stored_rows
+from auditor.models.attacks.stored_data.scattered import find_scattered_rows
 from auditor.models.attacks.stored_data.vocabularies import FEW_PEOPLE, VocabularyFinding, search_vocabularies
 from auditor.models.model import Examples
 from auditor.models.sources.encoders import InputEncoder
@@ -28,7 +29,9 @@ def search_file(
     real, held = [each.rows for each in (training, holdout) if each], {}
     if real:
         members = len(training.rows) if training else 0
-        held = find_stored_rows(graph, encoder, [*constants, *metadata.numbers], np.vstack(real), members)
+        tables, stacked = [*constants, *metadata.numbers], np.vstack(real)
+        held = find_stored_rows(graph, encoder, tables, stacked, members)
+        held |= find_scattered_rows([table for table in tables if table not in held], stacked)
     matched = int(np.any(list(held.values()), axis=0).sum())
     by_nature = max((constant.rows_by_nature for constant in constants), default=0)
     unmatched = bool(training and by_nature and not matched)
