@@ -1,7 +1,7 @@
 """`auditor harden`: make a safer model from a target, and test it by the policy's rules about people."""
 
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -18,6 +18,7 @@ from auditor.models.mitigations.outputs import with_exposure
 from auditor.models.mitigations.regularisation import REGULARISATION, why_not_retrained
 from auditor.models.mitigations.release import Release
 from auditor.models.model import Model
+from auditor.models.remote.target import RemoteLimits
 from auditor.policy.policy import PolicySource, load_policy
 from auditor.policy.verdict import verdict
 from auditor.remediation.search import Chain, Link, Search
@@ -66,6 +67,7 @@ def harden(
     epsilon: float | None = None,
     limit: OutputLimit | None = None,
     out: Path,
+    allow_endpoints: Collection[str] = (),
     progress: Callable[[str], None] = lambda _step: None,
 ) -> Hardened:
     """Return the files of a private network if `epsilon` is given, else of the best model that passes."""
@@ -73,11 +75,16 @@ def harden(
         raise InputError(Problem(f"--epsilon must be between {MIN_EPSILON} and {MAX_EPSILON}"))
     target = read_target(source)
     rules, _ = load_policy(policy, known_names())
-    settings = settings_for(rules, policy, progress=progress)
+    settings = settings_for(rules, policy, progress=progress, allow_endpoints=frozenset(allow_endpoints))
     assessment = Assessment(target, rules, settings, datetime.now(UTC).date())
     with target.document.locating():
         if target.spec.kind != "model":
             raise InputError(Problem("only a model can be hardened", key=("kind",)))
+        if isinstance(target.spec.model, RemoteLimits) and not target.spec.model.send_real_rows:
+            cause = (
+                "hardening compares the new model with this one on real rows; set this to true to allow that"
+            )
+            raise InputError(Problem(cause, key=("model", "send_real_rows")))
         with target.kind.load(target.spec, settings) as loaded:
             model = _behind(limit, loaded)
             choice = (

@@ -28,6 +28,7 @@ def harden(
         typer.Option(min=-15, max=15, help="Make the graph round its scores to this many decimals."),
     ] = None,
     out: options.Out = Path("hardened"),
+    allow_endpoint: options.AllowEndpoint = None,
 ) -> None:
     """Retrain a model until it meets the policy's rules about people, and write it with its target.yaml."""
     from auditor import hardening  # it loads onnx
@@ -37,7 +38,15 @@ def harden(
     require_new([out / "model.onnx", out / "target.yaml"])  # before minutes of training
     limit = hardening.OutputLimit(decimals) if labels_only or decimals is not None else None
     with terminal.progress() as step:
-        result = hardening.harden(target, policy, epsilon=epsilon, limit=limit, out=out, progress=step)
+        result = hardening.harden(
+            target,
+            policy,
+            epsilon=epsilon,
+            limit=limit,
+            out=out,
+            allow_endpoints=allow_endpoint or (),
+            progress=step,
+        )
     write_files(result.files, overwrite=False)
     wording = Wording(None)
     for line in result.summary:
