@@ -11,7 +11,10 @@ NEARLY_ALL = 0.999
 
 
 def number(value: Fact, unit: str = "count", limit: float | None = None) -> str:
-    """Format a figure as a count, share, score, flag, thousandths, points, bytes, seconds or factor."""
+    """Format a figure as a count, share, score, flag, thousandths, points, bytes, seconds or factor.
+
+    With a `limit`, it keeps enough digits to show on which side of that the figure lies.
+    """
     if value is None:
         return UNDEFINED
     if isinstance(value, str):

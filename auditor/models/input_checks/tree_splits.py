@@ -14,6 +14,8 @@ MIN_SPLIT_SHARE = 0.03
 """Features that hold fewer of the trees' splits than this, in all, say too little."""
 MIN_SPLITS = 5
 NEARLY_ALL = 0.9
+MOVED_ON = 0.5
+"""How far one column may have drifted since training, as a share of its range."""
 BOUND_SHARE = 0.02
 """A lowest or highest value that this share of rows has is a bound, such as zero, and not a tail's end."""
 MAX_SHARE_PAST_BOUND = 0.2
@@ -65,27 +67,36 @@ def column_quantiles(values: Matrix, levels: Sequence[float]) -> Matrix:
 
 
 def far_from_splits(values: Matrix, splits: TreeSplits) -> list[int]:
-    """Return the columns whose thresholds lie mostly outside their values."""
+    """Return the columns whose thresholds lie mostly outside their values, or often past a hard bound."""
     if splits.columns.max() >= values.shape[1]:
         return []
-    levels = [0, BOUND_SHARE, 0.25, 0.75, 1 - BOUND_SHARE, 1]
-    low, near_low, first, third, near_high, high = column_quantiles(values, levels)[:, splits.columns]
-    at, counts = splits.thresholds, np.bincount(splits.columns)
+    far = _mostly_outside(values, splits, margin=0)
+    if far.sum() == 1:  # one column alone may just have moved on since training, as a date does
+        far = _mostly_outside(values, splits, margin=MOVED_ON)
+    far |= _often_past_bound(values, splits)
+    counts = np.bincount(splits.columns)
+    return list(map(int, np.flatnonzero(far))) if counts[far].sum() >= MIN_SPLIT_SHARE * counts.sum() else []
+
+
+def _mostly_outside(values: Matrix, splits: TreeSplits, margin: float) -> NDArray[np.bool_]:
+    """Tell for each column whether its thresholds miss its range, widened by `margin` times that range."""
+    low, first, third, high = column_quantiles(values, [0, 0.25, 0.75, 1])[:, splits.columns]
+    at, counts, slack = splits.thresholds, np.bincount(splits.columns), margin * (high - low)
+    outside = np.bincount(splits.columns, (high > low) & ((at < low - slack) | (at > high + slack)))
     central = np.bincount(splits.columns, (at >= first) & (at <= third))
+    # Splits in a long tail may lie beyond a sample's range, but then others lie in its middle.
+    return np.asarray((outside > NEARLY_ALL * counts) | ((outside > counts / 2) & (central == 0)))
 
-    def beyond(margin: Matrix | float) -> NDArray[np.bool_]:
-        outside = np.bincount(splits.columns, (high > low) & ((at < low - margin) | (at > high + margin)))
-        # Splits in a long tail may lie beyond a sample's range, but then others lie in its middle.
-        return np.asarray((outside > NEARLY_ALL * counts) | ((outside > counts / 2) & (central == 0)))
 
-    # One column alone may just have moved on since training, as a date does.
-    far = beyond(0) if beyond(0).sum() > 1 else beyond((high - low) / 2)
-    slack = (high - low) / 100
+def _often_past_bound(values: Matrix, splits: TreeSplits) -> NDArray[np.bool_]:
+    """Tell for each column whether many thresholds lie past a bound of its values, such as below zero."""
+    levels = [0, BOUND_SHARE, 1 - BOUND_SHARE, 1]
+    low, near_low, near_high, high = column_quantiles(values, levels)[:, splits.columns]
+    at, counts, slack = splits.thresholds, np.bincount(splits.columns), (high - low) / 100
     past_bound = ((near_low == low) & (at < low - slack)) | ((near_high == high) & (at > high + slack))
     complete = np.isnan(values).sum(axis=0)[splits.columns] == 0  # a split that parts off gaps lies anywhere
     past = np.bincount(splits.columns, past_bound & complete & (near_low < near_high))
-    far |= past > np.maximum(MAX_SHARE_PAST_BOUND * counts, MIN_SPLITS)
-    return list(map(int, np.flatnonzero(far))) if counts[far].sum() >= MIN_SPLIT_SHARE * counts.sum() else []
+    return np.asarray(past > np.maximum(MAX_SHARE_PAST_BOUND * counts, MIN_SPLITS))
 
 
 def displaced_column(values: Matrix, splits: TreeSplits) -> list[int]:

@@ -27,7 +27,10 @@ def own_estimator(model: Model, *, gaps: bool) -> Recipe | None:
 
 
 def other_estimators(classes: int, *, gaps: bool) -> list[Recipe]:
-    """Return what stands in where the model's own family is unknown, keeps training rows or cannot pass."""
+    """Return recipes to try where the model's own family is unknown, keeps training rows or cannot pass.
+
+    `classes` is 0 for a regressor. `gaps` means missing values, which a linear model refuses.
+    """
     return [recipe_for("lightgbm.LGBM", classes > 0), *([] if gaps else [linear_recipe(classes > 0)])]
 
 

@@ -61,7 +61,7 @@ class Candidate:
 
 
 def candidates(seen: Observations) -> list[Candidate]:
-    """List the families to search."""
+    """List the families of features that may reveal a group: each channel of reads alone, then pairs."""
     users = np.arange(seen.users)
     static = [Channel(f"“{name}”", seen.profile_user, row) for name, row in seen.profile_rows.items()]
     dynamic = [Channel(f"“{name}”", users_of(rows), rows.indices) for name, rows in seen.rows.items()]

@@ -59,7 +59,7 @@ def cells_of(present: Matrix, users: Ints, labels: Ints) -> Cells:
 
 
 def telling_features(present: Matrix, truth: GroupLabels) -> Matrix:
-    """Return the columns that are significant for some group, and the pairs of common columns that are."""
+    """Return `present` cut to the columns that predict some group, plus the products of pairs that do."""
     cells = cells_of(present, truth.users, truth.labels)
     singles = _strongest_features(cells)
     readers = np.bincount(present.indices, minlength=present.shape[1])
