@@ -163,6 +163,15 @@ def test_lists(spark, tmp_path):
     assert seen(tmp_path, "a.jsonl", target, "spark") == seen(tmp_path, "a.jsonl", target)
 
 
+def test_a_prior_a_lookup_and_an_action_in_two_spellings(spark, tmp_path):
+    (tmp_path / "a.csv").write_text("user,time,item,action\n1,1,a,buy\n1,2,b,Buy.\n2,3,a,view\n")
+    (tmp_path / "prior.csv").write_text("value;count\na;87,5 %\nb; 12,5\n")
+    (tmp_path / "rows.csv").write_text("value,row\na,1.0\nb, 0\n")
+    table = {"role": "dynamic", "prior": "prior.csv", "hash": {"scheme": "lookup", "file": "rows.csv"}}
+    target = {**TARGET, "sensitive": [], "tables": {"item": table}, "history": {"when": {"action": "buy"}}}
+    assert seen(tmp_path, "a.csv", target, "spark") == seen(tmp_path, "a.csv", target)
+
+
 def test_a_cut_off_file_is_refused_without_quoting_it(spark, tmp_path):
     (tmp_path / "a.csv").write_text(events().to_csv(index=False) + "private,1")
     with pytest.raises(InputError, match=r"a\.csv:62: .*cut off") as caught:
