@@ -85,7 +85,8 @@ def _holds_units(rows: Sequence[Sequence[str]]) -> bool:
     """Tell whether all that the first row holds is words, each above a column of numbers."""
     if len(rows) <= MIN_ROWS_BELOW_UNITS or len(rows[0]) < 2:
         return False
-    filled = [place for place, cell in enumerate(rows[0]) if cell.lower() not in MISSING]
+    # A dash stands for a number without a unit, and `NA` for a missing one.
+    filled = [place for place, cell in enumerate(rows[0]) if cell == "-" or cell.lower() not in MISSING]
     numbers = [[place < len(row) and bool(NUMBER.fullmatch(row[place])) for place in filled] for row in rows]
     return bool(filled) and not any(numbers[0]) and all(map(all, numbers[1:]))
 

@@ -106,6 +106,7 @@ def test_headings_totals_and_empty_lines_are_no_rows(tmp_path, content):
         (ROWS + "income,age,city\n1,2,Graz\n", ":8: a second header"),
         ("Title\n\n" + ROWS + '1,2,"a\n\nb"\n\n1,2\n', ":14: expected 3 cells and found 2"),
         ("age,income,city\n(years),EUR,\n" + "30,1000,Graz\n" * 20, ":2: .* units"),
+        ("age,income,city\n-,-,\n" + "30,1000,Graz\n" * 20, ":2: .* units"),
         ('a,b\n1,x\n22423,"x\n85123A,y"\n', ":3: a quoted cell runs on"),
         ('a,b\n1,x\n1,"x\n2,y"\n', ":3: a quoted cell runs on"),
     ],
