@@ -92,6 +92,7 @@ def measure(name: str, family: str, given: argparse.Namespace, folder: Path) -> 
     truth = (table.label == max(table.label))[given.rows :]
     import onnxruntime
 
+    onnxruntime.set_default_logger_severity(3)  # LightGBM declares one row for its label output
     sessions = [onnxruntime.InferenceSession(each / "model.onnx") for each in (folder, out)]
     scores = [session.run(None, {session.get_inputs()[0].name: features})[1][:, 1] for session in sessions]
     row["AUC"] = " → ".join(f"{roc_auc_score(truth, own):.3f}" for own in scores)

@@ -121,7 +121,9 @@ def _classifier_cost(
     else:
         overall = _compared("auc", auc(old.probabilities, labels), auc(new.probabilities, labels), loss)
     metrics, facts = dict(overall.metrics), dict(overall.facts)
-    if len(named := present[counts >= MIN_SCORED]):
+    # Of two classes the rarer is the one at stake, and its recall and precision also show the other's losses.
+    telling = counts == counts.min() if len(present) == 2 else counts > 0
+    if len(named := present[telling & (counts >= MIN_SCORED)]):
         for name, pairs in (("recall", recalls), ("precision", precisions)):
             worst = named[np.argmax([pairs[c][0].value - pairs[c][1].value for c in named])]
             own = _compared(name, pairs[worst][0], pairs[worst][1], loss)
