@@ -10,7 +10,7 @@ from auditor.core.report import OPEN, Concern, Effect, Finding, MitigationResult
 from auditor.policy.verdict import concerns
 from auditor.remediation.plan import Planner
 from auditor.remediation.search import Chain, Link, Rerun, Search
-from auditor.remediation.topics import Topic, TopicState, topic_of
+from auditor.remediation.topics import Topic, topic_of
 
 
 def remediate(
@@ -22,8 +22,9 @@ def remediate(
     concern_of: Mapping[str, Concern],
 ) -> tuple[tuple[MitigationResult, ...], Plan | None]:
     """Return the trials of each mitigation, and the plan. `mitigations` are listed in order of preference."""
+    settings.progress("mitigations")
     search = Search(loaded, findings, rerun, settings)
-    topics = _curable(search, ())
+    topics = search.curable_topics(())
     if not topics:
         return (), None
     wanted = {each.name: [topic for topic in topics if topic.attack in each.attacks] for each in mitigations}
@@ -43,12 +44,6 @@ def remediate(
                 MitigationResult(name=name, attacks=mitigation.attacks, trials=trials, advice=advice)
             )
     return tuple(results), _plan(search, chain, mitigations, concern_of)
-
-
-def _curable(search: Search[Loaded], chain: Chain[Loaded]) -> list[Topic]:
-    """Return the open topics, but for those whose input needs mending before a mitigation can help."""
-    states = search.states(chain)
-    return [topic for topic, own in states.items() if TopicState.CLOSED < own < TopicState.DOUBTFUL]
 
 
 def _trial(search: Search[Loaded], link: Link[Loaded], wanted: Sequence[Topic]) -> Trial:
@@ -76,7 +71,7 @@ def _plan(
     mitigations: Sequence[Mitigation[Loaded]],
     concern_of: Mapping[str, Concern],
 ) -> Plan:
-    after, left = search.findings_after(chain), _curable(search, chain)
+    after, left = search.findings_after(chain), search.curable_topics(chain)
     lines = reduce(merged, (link.candidate.lines for link in chain), dict[str, Any]())
     explanations = (
         mitigation.when_not_enough(search.loaded, unmended, search.settings)

@@ -36,18 +36,14 @@ class Planner(Generic[Loaded]):
             if self.search.confirm(chain):
                 return chain
 
-    def _open(self, chain: Chain[Loaded], concern: Concern, at_least: TopicState) -> list[Topic]:
-        attacks = [attack for attack, own in self.concern_of.items() if own == concern]
-        states = self.search.states(chain, attacks)
-        return [topic for topic, own in states.items() if TopicState.DOUBTFUL > own >= at_least]
-
     def _closing(self, chain: Chain[Loaded], concern: Concern) -> Chain[Loaded]:
         """Add steps that close topics. The costliest unavoidable one goes first, as it may spare others."""
+        attacks = [attack for attack, own in self.concern_of.items() if own == concern]
         tried: set[tuple[Way, Topic]] = set()
         while True:
             untried = {
                 topic: next((way for way in self._ways(topic) if (way, topic) not in tried), ())
-                for topic in self._open(chain, concern, TopicState.UNDECIDED)
+                for topic in self.search.curable_topics(chain, attacks)
             }
             way = max(untried.values(), key=lambda way: way[-1:], default=())
             if not way:
@@ -94,11 +90,12 @@ class Planner(Generic[Loaded]):
     def _easing(self, chain: Chain[Loaded]) -> Chain[Loaded]:
         """Add steps that end a breach though they give no pass, as where too few rows can prove one."""
         for mitigation in self.mitigations:
-            breached = self._open(chain, "people", TopicState.BREACHED)
-            wanted = [topic for topic in breached if topic.attack in mitigation.attacks]
-            for candidate, _ in self.search.attempts(mitigation, chain, wanted):
+            attacks = [attack for attack in mitigation.attacks if self.concern_of.get(attack) == "people"]
+            states = self.search.states(chain, attacks)
+            breached = [topic for topic, state in states.items() if state == TopicState.BREACHED]
+            for candidate, _ in self.search.attempts(mitigation, chain, breached):
                 longer = (*chain, Link(mitigation, candidate))
-                if set(self._open(longer, "people", TopicState.BREACHED)) < set(breached):
+                if self._no_worse(longer, chain, attacks) and not self._no_worse(chain, longer, attacks):
                     chain = longer
                     break
         return chain
@@ -108,15 +105,14 @@ class Planner(Generic[Loaded]):
         for link in sorted(chain, key=lambda link: -self.mitigations.index(link.mitigation)):
             shorter = tuple(other for other in chain if other is not link)
             attacks = (*link.mitigation.attacks, *link.mitigation.side_effects)
-            if self.search.is_deployable(shorter) and all(
-                self._no_worse(shorter, chain, attack) for attack in attacks
-            ):
+            if self.search.is_deployable(shorter) and self._no_worse(shorter, chain, attacks):
                 chain = shorter
         return chain
 
-    def _no_worse(self, shorter: Chain[Loaded], chain: Chain[Loaded], attack: str) -> bool:
-        states = self.search.states(chain, [attack])
+    def _no_worse(self, chain: Chain[Loaded], other: Chain[Loaded], attacks: Sequence[str]) -> bool:
+        """Tell whether no topic stands worse than after the other chain. It stops at the first that does."""
         return all(
-            state <= states.get(topic, TopicState.CLOSED)
-            for topic, state in self.search.states(shorter, [attack]).items()
+            state <= self.search.states(other, [attack]).get(topic, TopicState.CLOSED)
+            for attack in attacks
+            for topic, state in self.search.states(chain, [attack]).items()
         )

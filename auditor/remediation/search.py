@@ -59,6 +59,11 @@ class Search(Generic[Loaded]):
         """Return the topics that are not closed once the chain is applied."""
         return [topic for topic, own in self.states(chain, attacks).items() if own > TopicState.CLOSED]
 
+    def curable_topics(self, chain: Chain[Loaded], attacks: Collection[str] | None = None) -> list[Topic]:
+        """Return the open topics, but for those whose input needs mending before a mitigation can help."""
+        states = self.states(chain, attacks)
+        return [topic for topic, own in states.items() if TopicState.CLOSED < own < TopicState.DOUBTFUL]
+
     def is_deployable(self, chain: Chain[Loaded]) -> bool:
         """Tell whether a plan may hold these steps together."""
         return (

@@ -1,9 +1,12 @@
 """A refit or a limit behind the inputs and outputs of models from several exporters."""
 
+from dataclasses import replace
+
 import numpy as np
 import onnx
 import onnxmltools
 import onnxruntime
+import pandas as pd
 import pytest
 from lightgbm import LGBMClassifier, LGBMRegressor
 from onnxmltools.convert.common.data_types import FloatTensorType
@@ -14,6 +17,7 @@ from xgboost import XGBClassifier, XGBRegressor
 
 from auditor.core.kinds import Settings
 from auditor.models.attacks.stored_data import STORED_DATA
+from auditor.models.data.rows import plausible_rows
 from auditor.models.load import with_onnx
 from auditor.models.mitigations.graphs.limits import without_metadata
 from auditor.models.mitigations.graphs.predictor import with_predictor
@@ -22,6 +26,7 @@ from auditor.models.mitigations.regularisation.family import other_estimators, o
 from auditor.models.mitigations.regularisation.fitting import fit
 from auditor.models.mitigations.regularisation.ladders import Scale, ladders
 from auditor.models.mitigations.release import Release
+from auditor.models.model import Examples
 from tests.models.builders import NUMBERS, export, loaded, logistic, people
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -66,9 +71,7 @@ def refitted(model):
     scale = Scale(len(X), len(model.bare.api.classes), 0.25)
     bases = (own_estimator(model, gaps=False), *other_estimators(scale.classes, gaps=False))
     recipe = next(own[0] for base in bases if base for own in ladders(base, scale))
-    recipe = (
-        recipe.with_params(n_estimators=10) if recipe.family not in ("linear", "network", "tree") else recipe
-    )
+    recipe = recipe.with_params(n_estimators=10) if "n_estimators" in recipe.params else recipe
     refit = fit(recipe, features, model.training.labels.astype(float), len(model.bare.api.classes))
     return recipe, refit.predict(features), with_predictor(model, refit)
 
@@ -81,6 +84,7 @@ def refitted(model):
         (XGBClassifier(n_estimators=5), "three", None, "xgboost"),
         (XGBRegressor(n_estimators=10), "value", None, "xgboost"),
         (ensemble.GradientBoostingClassifier(n_estimators=5), "names", {"raw_scores": True}, "boosting"),
+        (ensemble.HistGradientBoostingClassifier(max_iter=5), "bits", None, "hist_boosting"),
         (ensemble.RandomForestClassifier(5), "names", None, "forest"),
         (ensemble.RandomForestRegressor(5), "value", None, "forest"),
         (tree.DecisionTreeClassifier(), "three", {"zipmap": False}, "tree"),
@@ -110,6 +114,32 @@ def test_a_refit_has_the_old_inputs_and_outputs_and_the_new_answers(
     else:
         assert answers.probabilities == pytest.approx(expected, abs=1e-4)
         assert (answers.predictions == expected.argmax(axis=1)).mean() > 0.99
+
+
+@pytest.mark.parametrize(
+    ("name", "width"),
+    [
+        ("dictvectorizer_regressor", 12),
+        ("logreg_iris_ort", 2),
+        ("mlnet_multiclass", 8),
+        ("torch_diabetes_batch1", 8),
+    ],
+)
+def test_a_refit_and_a_limit_fit_into_other_peoples_exports(shared, name, width):
+    statistics = pd.DataFrame({"feature": [f"f{at}" for at in range(width)], "mean": 0.0, "std": 1.0})
+    model = loaded(shared / "onnx" / f"{name}.onnx", statistics)
+    rows, classifies = (
+        plausible_rows(model.statistics.features, 400, np.random.default_rng(0)),
+        model.bare.api.classes,
+    )
+    model = replace(
+        model, training=Examples(rows, (rows[:, 0] > 0).astype(int) if classifies else rows[:, 0] * 9)
+    )
+    _, expected, proto = refitted(model)
+    release = Release.of_model(with_onnx(model, proto.SerializeToString())).limited(None if classifies else 2)
+    limited = with_onnx(model, release.proto.SerializeToString(), output=release.target.output)
+    wanted = expected.argmax(axis=1) if classifies else expected[:, 0]
+    assert limited.bare.answer(rows).predictions == pytest.approx(wanted, abs=0.006)
 
 
 def test_a_refit_keeps_no_training_row_that_the_preprocessing_held(tmp_path):

@@ -23,5 +23,7 @@ def add_label(
         index = editor.add("Cast", editor.add("Greater", second, np.array(below)), to=onnx.TensorProto.INT64)
     if element_type == onnx.TensorProto.STRING:
         return editor.add("Gather", np.array(classes, object), index)
-    numbers = as_numbers(classes).astype(onnx.helper.tensor_dtype_to_np_dtype(element_type))
-    return editor.add("Gather", numbers, index)
+    # As int64, the table is one that the next audit reads the classes from, whatever the output's type.
+    numbers = as_numbers(classes)
+    table = numbers.astype(np.int64) if (numbers == numbers.round()).all() else numbers
+    return editor.add("Cast", editor.add("Gather", table, index), to=element_type)

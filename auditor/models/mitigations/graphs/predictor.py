@@ -104,6 +104,9 @@ def _row_shapes(model: Model, graph: Graph, outputs: Sequence[str]) -> dict[str,
     """Return each output's shape, with -1 for the rows. Declared shapes are often wrong, so run the graph."""
     assert model.training
     editor = GraphEditor(graph.proto)
-    names = [editor.add("Shape", output) for output in outputs]
+    # Only a value with a line for each row is returned, and a graph may fix its number of rows.
+    batch = max((tensor.shape[0] or 1 for tensor in graph.inputs if len(tensor.shape) > 1), default=1)
+    lines = (editor.add("Reshape", editor.add("Shape", output), np.array([1, -1])) for output in outputs)
+    names = [editor.add("Concat", *[line] * batch, axis=0) for line in lines]
     shapes = [each[0] for each in run_values(model, editor, names, model.training.rows[:1])]
     return {name: np.array([-1, *shape[1:]]) for name, shape in zip(outputs, shapes, strict=True)}

@@ -21,6 +21,8 @@ def own_estimator(model: Model, *, gaps: bool) -> Recipe | None:
         recipe = _shown_by(model.graph, len(model.bare.api.classes))
     if recipe is None or recipe.family == "other" or (gaps and recipe.family in WITHOUT_GAPS):
         return None
+    if recipe.family == "hist_boosting" and model.access == "file":
+        return None  # it cannot sample rows, so its leaves could be solved for the members
     return Recipe(
         estimator=recipe.estimator, params={k: v for k, v in recipe.params.items() if k in KEPT_PARAMS}
     )
@@ -38,9 +40,11 @@ def _shown_by(graph: Graph, classes: int) -> Recipe | None:
     recipe = next(iter(recipes_in(graph, classes)), None)
     # For shadow models, LightGBM stands in for scikit-learn's boosting. A replacement needs the real one.
     if recipe and recipe.family == "lightgbm" and graph.proto.producer_name == "skl2onnx":
-        # LightGBM in a pipeline has that exporter too, but names its node, and routes missing values.
-        nodes = [node for node in graph.proto.graph.node if node.op_type.startswith("TreeEnsemble")]
-        routes_gaps = any(any(attribute(node, "nodes_missing_value_tracks_true") or ()) for node in nodes)
-        if not routes_gaps and not any("lightgbm" in node.name.lower() for node in nodes):
-            return recipe_for("sklearn.ensemble.GradientBoosting", classes > 0)
+        # LightGBM in a pipeline has that exporter too, but keeps its starting value in its first tree.
+        for node in graph.proto.graph.node:
+            if attribute(node, "base_values"):
+                routes_gaps = any(attribute(node, "nodes_missing_value_tracks_true") or ())
+                return recipe_for(
+                    f"sklearn.ensemble.{'Hist' if routes_gaps else ''}GradientBoosting", classes > 0
+                )
     return recipe

@@ -64,8 +64,8 @@ TREES = ((0.001, 8), (0.002, 14), (0.005, 20), (0.01, 35), (0.03, 60), (0.1, 100
 """The share of the rows that a leaf needs, and chi-squared."""
 LASSO = (0.1, 1, 3, 6, 12, 30)
 """Chi-squared for one coefficient."""
-NETWORKS = ((0.03, 30), (0.3, 20), (1, 10), (3, 10), (10, 5))
-"""scikit-learn's `alpha`, and epochs."""
+NETWORKS = ((0.0002, 30), (0.002, 20), (0.005, 10), (0.015, 10), (0.05, 5))
+"""The L2 penalty beside the mean loss, and epochs."""
 
 SUBSAMPLE = 0.5
 """Each boosted tree sees half the rows, so that nobody can solve its leaves for the members."""
@@ -73,6 +73,8 @@ BOOSTED_LEAF = 0.002
 """The share of the rows, or of their Hessians, that a boosted leaf needs."""
 FOREST_FEATURES = 0.4
 """Few splits are left, so each must choose among more features than the usual square root."""
+BATCHES, MAX_BATCH = 20, 200
+"""A network needs this many steps an epoch to learn a small table. 200 rows is scikit-learn's default."""
 MIN_SAMPLE, MIN_LEAF = 30, 3
 """Rows for one tree and for one leaf, however small the table."""
 
@@ -88,12 +90,7 @@ def ladders(base: Recipe, scale: Scale) -> list[list[Recipe]]:
         case "tree":
             steps = [[_pruning(scale.rows, leaf, chi_squared, scale) for leaf, chi_squared in TREES]]
         case "network":
-            steps = [
-                [
-                    {"alpha": alpha, "max_iter": epochs, "learning_rate_init": 0.01}
-                    for alpha, epochs in NETWORKS
-                ]
-            ]
+            steps = [[_network(penalty, epochs, scale) for penalty, epochs in NETWORKS]]
         case "linear":
             base = base if scale.classes else Recipe(estimator="sklearn.linear_model.Lasso")
             steps = [[_lasso(chi_squared, scale) for chi_squared in LASSO]]
@@ -138,6 +135,16 @@ def _pruning(rows: float, leaf: float, chi_squared: float, scale: Scale, *, gini
     return {
         "min_samples_leaf": max(round(leaf * rows), MIN_LEAF),
         "min_impurity_decrease": _round(chi_squared * noise / rows),
+    }
+
+
+def _network(penalty: float, epochs: int, scale: Scale) -> Params:
+    batch = min(max(scale.rows // BATCHES, 2), MAX_BATCH)  # scikit-learn divides `alpha` by it
+    return {
+        "alpha": _round(penalty * batch),
+        "batch_size": batch,
+        "max_iter": epochs,
+        "learning_rate_init": 0.01,
     }
 
 
