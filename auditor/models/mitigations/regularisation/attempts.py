@@ -11,6 +11,8 @@ USUAL_LIMITS = {"auc": 0.6, "worst_group_auc": 0.65}
 """The default policy's. They are aimed at where no rule on membership says otherwise."""
 AIMS = (0.75, 0.4, 0.1)
 """The leak that each attempt aims at, as a share of what would pass. They are few: each costs an attack."""
+MAX_TOO_COSTLY = 5
+"""A rung that loses too much costs a fit and no attack. This is enough to try each family, and one again."""
 INTERVAL_ERRORS = 2.5
 """The audit's intervals reach about this many standard errors, to allow for the best of its strategies."""
 MIN_ROOM = 0.3
@@ -41,7 +43,8 @@ def order_of_attempts(
     """Yield a rung for each of `AIMS`, on the premise that those before it did not pass.
 
     The rungs of `others` than the model's `own` family are ranked only once that has none left to offer.
-    `spare_quality` fits a rung, and is negative if it loses more than the policy allows. Those come last.
+    `spare_quality` fits a rung, and is negative if it loses more than the policy allows. The first of
+    those comes last.
     """
 
     def leak(rung: Rung) -> float:
@@ -49,37 +52,37 @@ def order_of_attempts(
         aucs = {"auc": rung.auc, "worst_group_auc": rung.worst_group_auc}
         return max((aucs[metric] - 0.5) / own for metric, own in room.items())
 
-    def safer(rungs: Sequence[Rung], lowest_quality: float) -> list[Rung]:
-        # Of two that seem to leak alike, the one that has learnt less is the safer. Leaks of different
-        # families are too rough to compare.
+    failed: list[Rung] = []
+    too_costly: list[Rung] = []
+    lowest_quality: dict[str, float] = {}  # by estimator: estimates for two are too rough to compare
+
+    def hopeful(rungs: Sequence[Rung], most_leak: float) -> list[Rung]:
+        """Return those that seem affordable, and safer than their family's failures."""
         return [
             rung
             for rung in rungs
-            if rung.quality >= lowest_quality
-            and rung not in too_costly
+            if leak(rung) <= most_leak
+            and rung.quality >= lowest_quality.get(rung.recipe.estimator, -np.inf)
+            # Of two that seem to leak alike, the one that has learnt less is the safer.
             and all(
                 (leak(rung), rung.quality) < (leak(each), each.quality)
                 for each in failed
                 if each.recipe.estimator == rung.recipe.estimator
             )
+            and rung not in too_costly
         ]
 
-    failed: list[Rung] = []
-    too_costly: list[Rung] = []
-    lowest_quality = -np.inf
-    for aim in AIMS:
-        pool = [rung for rung in safer(own, lowest_quality) if leak(rung) <= 1]
-        pool = pool or [rung for rung in safer(others(), lowest_quality) if leak(rung) <= 1]
-        # Where nothing affordable is likely to pass, the attack gets to say what would.
-        pool = pool or safer([*own, *others()], lowest_quality if too_costly else -np.inf)
+    while len(failed) < len(AIMS) and len(too_costly) < MAX_TOO_COSTLY:
+        # Where nothing affordable is likely to pass, the attack gets to say how near the safest comes.
+        pool = hopeful(own, 1) or hopeful(others(), 1) or hopeful([*own, *others()], np.inf)
         if not pool:
             break
-        bound = max(aim, min(map(leak, pool)))
+        bound = max(AIMS[len(failed)], min(map(leak, pool)))
         chosen = max((rung for rung in pool if leak(rung) <= bound), key=lambda rung: rung.quality)
-        lowest_quality = chosen.quality - spare_quality(chosen)
+        lowest_quality[chosen.recipe.estimator] = chosen.quality - spare_quality(chosen)
         if spare_quality(chosen) < 0:
             too_costly.append(chosen)
         else:
             yield chosen
             failed.append(chosen)
-    yield from sorted(too_costly, key=lambda rung: -rung.quality)
+    yield from too_costly[:1]

@@ -25,7 +25,7 @@ from auditor.models.recipes.recipe import Recipe
 
 
 def candidates(model: Model, findings: Sequence[Finding], settings: Settings) -> Iterator[Candidate[Model]]:
-    """Yield the best recipe that is likely to pass, then safer ones, and last any that cost too much."""
+    """Yield the best recipe that is likely to pass, then safer ones, and last one that costs too much."""
     settings.progress("searching for a regularised recipe")
     host = model if model.graph else with_blank_graph(model)
     data, scale = _training_set(model, host)
