@@ -1,12 +1,12 @@
 """Membership inference from a model's parameters, for an attacker who holds its file.
 
 The attacker also holds a list of labelled candidates that includes the members, and knows about what share
-of it they are. Here that list is all training and holdout rows. No attack sees which is which.
+of it they are. Here that list is all training and holdout rows. Which is which only serves to tell the loss.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
     from auditor.models.sources.encoders import InputEncoder
     from auditor.models.sources.onnx.graph import Graph
-    from auditor.models.sources.onnx.trees import Leaves
+    from auditor.models.sources.onnx.trees import EnsembleLeaves
 
 NEGLIGIBLE_EQUATIONS = 0.02
 """With fewer equations than this for each candidate, leaving some out changes little."""
@@ -59,22 +59,23 @@ def _attack_trees(
 
     assert training.labels is not None and holdout.labels is not None  # noqa: PT018
     labels = np.concatenate([training.labels, holdout.labels])
-    feeds, share = encoder(np.vstack([training.rows, holdout.rows])), len(training.rows) / len(labels)
+    feeds, members = encoder(np.vstack([training.rows, holdout.rows])), len(training.rows)
+    share = members / len(labels)
     odds: dict[str, Floats] = {}
     incomplete: dict[str, str] = {}
-    for leaves in map(read_leaves, tree_nodes(graph)):
+    for node in tree_nodes(graph):
+        leaves = read_leaves(node)
+        leaves = replace(leaves, base=leaves.base + _outer_base(graph, node.output[0]))
         reached = reached_leaves(graph, leaves, feeds)
-        if _unexplained_share(leaves, reached[:, : len(training.rows)]) > MAX_UNEXPLAINED:
-            incomplete["leaf_equations" if leaves.boosted else "small_leaves"] = MEMBERS_MISSING
+        name = "leaf_equations" if leaves.boosted else "small_leaves"
+        if _unexplained_share(leaves, reached[:, :members]) > MAX_UNEXPLAINED:
+            incomplete[name] = MEMBERS_MISSING
         if not leaves.boosted:
-            odds["small_leaves"] = odds.get("small_leaves", 0) + small_leaf_odds(
-                leaves, reached, labels, share
-            )
-        elif equations := leaf_equations(leaves, reached, labels):
-            found = membership_odds(equations, share, Settings(seed=seed).rng("leaf_equations"))
-            odds["leaf_equations"] = odds.get("leaf_equations", 0) + found
+            odds[name] = odds.get(name, 0) + small_leaf_odds(leaves, reached, labels, share)
+        elif equations := leaf_equations(leaves, reached, labels, members):
+            odds[name] = odds.get(name, 0) + membership_odds(equations, share, Settings(seed=seed).rng(name))
             if equations.truncated and len(leaves.tree) > NEGLIGIBLE_EQUATIONS * len(labels):
-                incomplete["leaf_equations"] = (
+                incomplete[name] = (
                     f"The attack on the file used {len(equations.values):,} of the model's "
                     f"{len(leaves.tree):,} leaves, and an attacker with more computing power could use all. "
                     "A model with fewer leaves can be tested in full."
@@ -82,7 +83,19 @@ def _attack_trees(
     return {name: ParameterScores(values, incomplete.get(name)) for name, values in odds.items()}
 
 
-def _unexplained_share(leaves: Leaves, reached: NDArray[np.int32]) -> float:
+def _outer_base(graph: Graph, score: str) -> float:
+    """Return log c where the graph answers c exp(score), which is how XGBoost exports a starting score."""
+    nodes = graph.proto.graph.node
+    powers = {node.output[0] for node in nodes if node.op_type == "Exp" and node.input[0] == score}
+    for node in nodes:
+        if node.op_type == "Mul" and node.input[0] in powers:
+            factor = graph.constant(node.input[1])
+            if factor is not None and factor.size == 1 and factor.item() > 0:
+                return float(np.log(factor.item()))
+    return 0
+
+
+def _unexplained_share(leaves: EnsembleLeaves, reached: NDArray[np.int32]) -> float:
     """Return the share of leaves that have a value and that none of these rows reaches."""
     empty = np.asarray(leaves.values.any(axis=1))
     for each in reached:

@@ -9,22 +9,24 @@ The gradient g and the Hessian h of the loss follow from a candidate's label and
 learning rate, the penalties lambda and alpha, and the weights w of the classes are not in the file.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.special import expit, softmax
 
-from auditor.models.attacks.parameters.targets import regression_targets
-from auditor.models.sources.onnx.trees import Leaves
+from auditor.models.attacks.parameters.losses import Loss, possible_losses
+from auditor.models.sources.onnx.trees import EnsembleLeaves
 from auditor.stats.intervals import Floats
 
 # These keep one search within a minute and 4 GB: its time grows with the cube of the equations.
 MAX_EQUATIONS = 5000
 MAX_TERMS = 20_000_000
 """Candidates times trees."""
+TREES_TO_TELL_LOSS = 20
+EXACT_MISFIT = 1e-4
+"""Single precision leaves about 1e-6, and a class weight of 1.1 about 0.1."""
 
 
 @dataclass(frozen=True)
@@ -50,18 +52,52 @@ class LeafEquations:
         return LeafEquations(*parts, self.classes)
 
 
-def leaf_equations(leaves: Leaves, reached: NDArray[np.int32], labels: NDArray[Any]) -> LeafEquations | None:
+def leaf_equations(
+    leaves: EnsembleLeaves, reached: NDArray[np.int32], labels: NDArray[Any], members: int
+) -> LeafEquations | None:
+    """Return the model's equations under the loss that it was trained on, or None if it gives none.
+
+    The attacker is taken to know the loss, and whether it weighs classes: there are few choices, and a real
+    one could solve for each in turn. Here the first `members` candidates, who are the members, show which.
+    """
+    first = reached[: leaves.values.shape[1] + TREES_TO_TELL_LOSS]
+    misfits = {
+        loss: _misfit(equations, members)
+        for loss in possible_losses(labels)
+        if (equations := _equations(leaves, first, labels, loss))
+    }
+    loss = min(misfits, key=misfits.__getitem__, default=possible_losses(labels)[0])
+    equations = _equations(leaves, reached, labels, loss)
+    if equations and misfits.get(loss, 1) < EXACT_MISFIT:
+        # Similar trees, as from a low learning rate, say too little about weights, and their fit would drift.
+        return replace(equations, classes=equations.classes[:, :0])
+    return equations
+
+
+def _misfit(equations: LeafEquations, members: int) -> float:
+    """Return the members' root mean square residual, unweighted, at the best rate and penalties."""
+    x = np.arange(equations.gradients.shape[1]) < members
+    g, slopes = (
+        equations.gradients @ x,
+        np.column_stack([equations.hessians @ x, equations.values, equations.signs]),
+    )
+    return float(np.sqrt(np.mean((g - slopes @ np.linalg.lstsq(slopes, g)[0]) ** 2)))
+
+
+def _equations(
+    leaves: EnsembleLeaves, reached: NDArray[np.int32], labels: NDArray[Any], loss: Loss
+) -> LeafEquations | None:
     """Replay boosting on the candidates, and return its equations, or None if it gives none.
 
     `reached` is trees by candidates. The first round gives no equation, since LightGBM adds the starting
     score to its leaves. Nor does a leaf of value 0, which an L1 penalty has cut off.
     """
     outputs, count = leaves.values.shape[1], len(labels)
-    sizes = np.bincount(leaves.tree)[outputs:].cumsum()
+    sizes = np.bincount(leaves.tree)[outputs : len(reached)].cumsum()
     last = outputs + min(int(np.searchsorted(sizes, MAX_EQUATIONS, side="right")), MAX_TERMS // count)
     if last <= outputs:
         return None
-    gradients, hessians = _replay(leaves, reached, labels, last)
+    gradients, hessians = _replay(leaves, reached[:last], loss)
     used, equation = np.unique(reached[outputs:last].T, return_inverse=True)
     starts = np.arange(count + 1) * (last - outputs)
     g, h = (
@@ -83,32 +119,18 @@ def leaf_equations(leaves: Leaves, reached: NDArray[np.int32], labels: NDArray[A
     )
 
 
-def _replay(
-    leaves: Leaves, reached: NDArray[np.int32], labels: NDArray[Any], last: int
-) -> tuple[Floats, Floats]:
-    """Return the gradients and Hessians before each tree, from the second round up to tree `last`.
-
-    The loss is the squared error or the cross-entropy. A constant factor in a library's Hessian only
-    changes the learning rate that the equations seem to have.
-    """
-    outputs, regression = leaves.values.shape[1], labels.dtype.kind == "f"
-    if regression:
-        targets = regression_targets(leaves, reached, labels)[:, None]
-    else:
-        targets = labels[:, None] == (np.arange(outputs) if outputs > 1 else 1)
+def _replay(leaves: EnsembleLeaves, reached: NDArray[np.int32], loss: Loss) -> tuple[Floats, Floats]:
+    """Return the gradients and Hessians before each tree of `reached`, from the second round on."""
+    outputs = leaves.values.shape[1]
     output_of = np.zeros(leaves.trees, int)
     output_of[leaves.tree] = np.abs(leaves.values).argmax(axis=1)
-    scores = np.tile(leaves.base, (len(labels), 1))
-    gradients, hessians = np.empty((2, last, len(labels)))
-    for tree in range(last):
+    scores = np.tile(leaves.base, (reached.shape[1], 1))
+    gradients, hessians = np.empty((2, *reached.shape))
+    for tree, leaf in enumerate(reached):
         if tree % outputs == 0:  # the trees of a round, one for each class, see the same scores
-            fitted = (
-                scores.copy() if regression else expit(scores) if outputs == 1 else softmax(scores, axis=1)
-            )
-        own = fitted[:, output_of[tree]]
-        gradients[tree] = own - targets[:, min(output_of[tree], targets.shape[1] - 1)]
-        hessians[tree] = 1 if regression else own * (1 - own)
-        scores += leaves.values[reached[tree]]
+            g, h = loss(scores)
+        gradients[tree], hessians[tree] = g[:, output_of[tree]], h[:, output_of[tree]]
+        scores += leaves.values[leaf]
     return gradients[outputs:], hessians[outputs:]
 
 

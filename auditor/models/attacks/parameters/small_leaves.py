@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, logit, ndtr
 
-from auditor.models.attacks.parameters.targets import regression_targets
-from auditor.models.sources.onnx.trees import Leaves
+from auditor.models.attacks.parameters.losses import label_scales
+from auditor.models.sources.onnx.trees import EnsembleLeaves
 from auditor.stats.intervals import Floats
 
 IN_BAG = 1 - np.exp(-1)
@@ -28,7 +28,9 @@ UNLISTED = 0.01
 MIN_VARIANCE = 0.02
 
 
-def small_leaf_odds(leaves: Leaves, reached: NDArray[np.int32], labels: NDArray[Any], share: float) -> Floats:
+def small_leaf_odds(
+    leaves: EnsembleLeaves, reached: NDArray[np.int32], labels: NDArray[Any], share: float
+) -> Floats:
     """Return each candidate's log odds of being a member. `reached` is trees by candidates."""
     sizes = sum(
         np.bincount(block.ravel(), minlength=len(leaves.tree)) for block in np.array_split(reached, 8)
@@ -37,7 +39,8 @@ def small_leaf_odds(leaves: Leaves, reached: NDArray[np.int32], labels: NDArray[
     min_leaf = max(1, min(np.min(sizes), round(np.median(sizes) * share * IN_BAG)))
     values = leaves.values * leaves.trees
     if labels.dtype.kind == "f":
-        labels = regression_targets(leaves, reached, labels)
+        predictions = sum(leaves.values[each, 0] for each in reached)
+        labels = min(label_scales(labels), key=lambda scale: float(np.abs(scale - predictions).mean()))
     messages, odds = np.zeros(reached.shape, np.float32), np.full(len(labels), logit(share))
     for _ in range(PASSES):
         for leaf, message in zip(reached, messages, strict=True):

@@ -15,11 +15,13 @@ from auditor.stats.intervals import Floats, Ints
 
 FOREST_DECAY = 0.7
 """A forest's last tree has leaves about as large as its first. Boosting's are below this share of them."""
+TREND_ERRORS = 4
+"""At a low learning rate they shrink less, but steadily: by a trend of this many standard errors."""
 _LEAF_NUMBERS = "auditor_leaf_numbers"
 
 
 @dataclass(frozen=True, eq=False)
-class Leaves:
+class EnsembleLeaves:
     """All leaves of one TreeEnsemble, TreeEnsembleClassifier or TreeEnsembleRegressor node."""
 
     node: onnx.NodeProto
@@ -42,8 +44,13 @@ class Leaves:
         """Whether each tree corrects the earlier ones. A forest's trees all estimate the same thing."""
         if self.node.op_type == "TreeEnsembleClassifier":
             return bool(self.values.min() < 0)  # a forest's leaves hold shares
-        first, last = (np.abs(self.values[self.tree == end]).mean() for end in (0, self.trees - 1))
-        return bool(array_attribute(self.node, "base_values").size or last < FOREST_DECAY * first)
+        if array_attribute(self.node, "base_values").size:
+            return True
+        sizes = np.bincount(self.tree, np.abs(self.values).sum(axis=1)) / np.bincount(self.tree).clip(1)
+        steps = np.arange(self.trees) - (self.trees - 1) / 2
+        # In a forest the order of the trees is random, which gives the sizes' trend this standard error.
+        declining = sizes @ steps < -TREND_ERRORS * sizes.std() * np.linalg.norm(steps) - 1e-9 * sizes.sum()
+        return bool(declining or sizes[-1] < FOREST_DECAY * sizes[0])
 
 
 def tree_nodes(graph: Graph) -> list[onnx.NodeProto]:
@@ -51,7 +58,7 @@ def tree_nodes(graph: Graph) -> list[onnx.NodeProto]:
     return [node for node in graph.ancestors(graph.outputs) if node.op_type.startswith("TreeEnsemble")]
 
 
-def read_leaves(node: onnx.NodeProto) -> Leaves:
+def read_leaves(node: onnx.NodeProto) -> EnsembleLeaves:
     """Return the leaves of a tree ensemble."""
     if node.op_type == "TreeEnsemble":
         outputs, weights = array_attribute(node, "leaf_targetids"), array_attribute(node, "leaf_weights")
@@ -69,10 +76,10 @@ def read_leaves(node: onnx.NodeProto) -> Leaves:
     base = np.append(array_attribute(node, "base_values"), np.zeros(values.shape[1]))[: values.shape[1]]
     if values.shape[1] == 2 and values.any() and not values.sum(axis=1).any():  # CatBoost writes -v and v
         values, base = values[:, 1:], base[1:]
-    return Leaves(node, tree, node_id, values, base)
+    return EnsembleLeaves(node, tree, node_id, values, base)
 
 
-def reached_leaves(graph: Graph, leaves: Leaves, feeds: Arrays) -> NDArray[np.int32]:
+def reached_leaves(graph: Graph, leaves: EnsembleLeaves, feeds: Arrays) -> NDArray[np.int32]:
     """Return the index of the leaf that each row reaches, as trees by rows.
 
     onnxruntime does the walking, in a copy of the ensemble whose leaves hold their own index and whose

@@ -14,6 +14,7 @@ RNG = np.random.default_rng(0)
 ROWS = pd.DataFrame(RNG.normal(size=(3 * MEMBERS, 5))).add_prefix("x").astype("f")
 MERIT = ROWS.x0 + ROWS.x1 * ROWS.x2 + RNG.normal(size=len(ROWS))
 LABELS = {"two": 1 * (MERIT > 0.5), "three": np.digitize(MERIT, [-0.5, 1]), "value": MERIT.astype(float)}
+LABELS["count"] = 1.0 * RNG.poisson(np.exp(MERIT / 3))
 MEMBER = np.arange(2 * MEMBERS) < MEMBERS
 
 
@@ -54,7 +55,7 @@ def found(scores):
 
 def lightgbm(kind="Classifier", **params):
     return getattr(pytest.importorskip("lightgbm"), f"LGBM{kind}")(
-        verbose=-1, n_jobs=1, n_estimators=60, **params
+        verbose=-1, n_jobs=1, **{"n_estimators": 60, **params}
     )
 
 
@@ -77,6 +78,14 @@ def xgboost(kind="Classifier", **params):
             "two",
             id="tuned",
         ),
+        pytest.param(lambda: lightgbm(learning_rate=0.02, n_estimators=100), "two", id="low rate"),
+        pytest.param(lambda: lightgbm("Regressor", objective="huber"), "value", id="huber"),
+        pytest.param(
+            lambda: lightgbm("Regressor", objective="tweedie", tweedie_variance_power=1.3),
+            "count",
+            id="tweedie",
+        ),
+        pytest.param(lambda: xgboost("Regressor", objective="count:poisson"), "count", id="poisson"),
         pytest.param(xgboost, "two", id="xgboost"),
         pytest.param(xgboost, "three", id="xgboost, three classes"),
         pytest.param(ensemble.GradientBoostingClassifier, "two", id="scikit-learn"),
@@ -88,6 +97,11 @@ def test_leaf_equations_give_away_the_members(tmp_path, make, labels):
     scores = attacked(tmp_path, make(), LABELS[labels])["leaf_equations"]
     assert found(scores) > 0.9
     assert scores.incomplete is None
+
+
+def test_slow_boosting_of_centred_labels_is_not_taken_for_a_forest(tmp_path):
+    labels = LABELS["value"] - LABELS["value"][:MEMBERS].mean()
+    assert list(attacked(tmp_path, lightgbm("Regressor", learning_rate=0.005), labels)) == ["leaf_equations"]
 
 
 def test_leaf_equations_see_through_a_logarithm(tmp_path):
