@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from auditor.core.names import fold
 
 MIN_ID_VALUES = 20
-"""A column with fewer distinct values holds ordinary categories, whatever it is called."""
+"""A column with fewer distinct values holds ordinary categories, unless it is called a person's id."""
 
 _OCTET = r"(?:25[0-5]|2[0-4]\d|1?\d?\d)"
 _WAYS = (
@@ -34,7 +34,7 @@ _STREET = re.compile(
     r"|\b(?:calle|avenida|via|rua) (?:[^\W\d]{1,30},? ){1,4}\d{1,4}\b",
     re.IGNORECASE,
 )
-_FULL_NAME = re.compile(r"[^\W\d_]{2,30}(?:[,.]{0,2}[ '_-][^\W\d_]{1,30}){1,3}\.?")
+_FULL_NAME = re.compile(r"[^\W\d_]{2,30}(?:[,.]{0,2}[ '._-][^\W\d_]{1,30}){1,3}\.?")
 _GIVEN_NAMES = frozenset(
     """
     aaron adam ahmed aisha alex ali alice amanda amy ana andrea andrew angela anna anne anthony ashley
@@ -50,11 +50,24 @@ _GIVEN_NAMES = frozenset(
 MIN_NAMES, MIN_NAME_SHARE = 3, 0.15
 """Entries with a common given name that mark a list of people. Lists of towns and brands have far fewer."""
 
+_PERSON = (
+    r"(.*(user|customer|client|patient|person|member|employee|student|applicant|account|subscriber|borrower"
+    r"|holder)|cust|acct|emp)"
+)
+_PERSON_ID_COLUMN = re.compile(rf"{_PERSON}id|mrn")
+"""These name people however few values they have."""
 _PERSON_COLUMN = re.compile(
-    r"(.*(user|customer|client|patient|person|member|employee|student|applicant|account))(id|no|number|name)?"
+    rf"{_PERSON}(id|no|number|name)?"
     r"|(first|last|full|sur)?name|.*(email|phone|address)(number)?|ssn|iban|passport(no|number)?"
 )
 _NUMBERED_COLUMN = re.compile(".*(id|no|number)|ssn|user|customer|patient|person|phone")
+_PHONE_COLUMN = re.compile(r".*(phone|mobile|contact|caller|msisdn)(no|number)?|tel|cell")
+_BARE_PHONE = re.compile(r"\d{9,15}")
+_THING_COLUMN = re.compile(
+    r".*(product|item|part|article|sku|model|brand|city|town|county|district|region|state|country|school)"
+    r"(id|code|no|number|name)?"
+)
+"""Places are often named after people, and a scheme of product codes may look like phone numbers."""
 
 
 def contacts_in(text: str) -> list[str]:
@@ -77,18 +90,25 @@ def is_person_column(name: str, *, numeric: bool) -> bool:
 def identifying(values: Sequence[str], column: str = "") -> list[bool]:
     """Tell which of a column's distinct values identify a person, judging by the text and the name alone."""
     numeric = all(value.lstrip("-").replace(".", "", 1).isdigit() for value in values)
-    if len(values) >= MIN_ID_VALUES and is_person_column(column, numeric=numeric):
+    folded = fold(column)
+    if (len(values) >= MIN_ID_VALUES and is_person_column(column, numeric=numeric)) or (
+        len(values) > 2 and _PERSON_ID_COLUMN.fullmatch(folded)
+    ):
         return [True] * len(values)
+    phones = [bool(_PHONE_COLUMN.fullmatch(folded) and _BARE_PHONE.fullmatch(value)) for value in values]
     if numeric:
-        return [False] * len(values)
+        return phones
+    things, contacts = bool(_THING_COLUMN.fullmatch(folded)), [bool(contacts_in(value)) for value in values]
+    if things and sum(contacts) > len(values) / 2:
+        contacts = [found and "@" in value for value, found in zip(values, contacts, strict=True)]
     shaped = [bool(_FULL_NAME.fullmatch(value.strip())) for value in values]
     named = sum(
         not _GIVEN_NAMES.isdisjoint(re.split(r"[\W_]+", value.lower()))
         for value, is_shaped in zip(values, shaped, strict=True)
         if is_shaped
     )
-    people = named >= max(MIN_NAMES, MIN_NAME_SHARE * len(values))
+    people = not things and named >= max(MIN_NAMES, MIN_NAME_SHARE * len(values))
     return [
-        (people and is_shaped) or bool(contacts_in(value)) or is_street_address(value)
-        for value, is_shaped in zip(values, shaped, strict=True)
+        (people and is_shaped) or is_phone or is_contact or is_street_address(value)
+        for value, is_shaped, is_phone, is_contact in zip(values, shaped, phones, contacts, strict=True)
     ]

@@ -14,7 +14,13 @@ def measure(model: Model, settings: Settings) -> list[Measurement]:
     from auditor.models.attacks.stored_data.search import search_file  # it loads onnx
 
     label = (model.target.label if model.target else None) or ""
-    parts = model.graph, model.predictor.encoder, model.training, model.holdout, label
+    parts = (
+        model.graph,
+        model.predictor.encoder,
+        model.statistics.features,
+        (model.training, model.holdout),
+        label,
+    )
     found = settings.cache.call(search_file, *parts)
     # Rows that reach the graph on the wrong scale match nothing in it.
     return [found.model_copy(update={"incomplete": found.incomplete or model.doubt})]

@@ -46,7 +46,7 @@ class Constant:
         return bool(self.values.dtype.kind == "O")
 
     @property
-    def rows_by_nature(self) -> int:
+    def kept_rows(self) -> int:
         """The number of its rows, if its operator works by keeping training rows, and else 0."""
         keeps = self.attribute == "support_vectors" or (self.readers & KEEPING_ROWS and not self.attribute)
         return len(self.values) if keeps and self.values.ndim == 2 and not self.is_text else 0

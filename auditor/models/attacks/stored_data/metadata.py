@@ -1,7 +1,7 @@
 """The free text of an ONNX file: what exporters and people wrote beside the graph."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,7 +44,7 @@ def read_metadata(proto: onnx.ModelProto) -> Metadata:
         paths=sum(bool(_PATH.search(text)) for text in prose),
         authors=len(by_author),
         identifiers=frozenset(found for own in contacts.values() for found in own) - by_author,
-        numbers=tuple(_number_tables(prose)),
+        numbers=tuple(number_tables(PLACE, prose)),
     )
 
 
@@ -69,10 +69,10 @@ def _decoded(text: str | bytes) -> str:
     return text.decode(errors="replace") if isinstance(text, bytes) else text
 
 
-def _number_tables(texts: list[str]) -> Iterator[Constant]:
-    """Yield one table for each length of list, where brackets and line ends part the lists."""
+def number_tables(place: str, texts: Iterable[str]) -> Iterator[Constant]:
+    """Yield the lists of numbers in texts, as one table for each length. Brackets and lines end a list."""
     by_length: dict[int, list[list[str]]] = {}
     for part in (part for text in texts for part in _LIST.findall(text)):
         if len(numbers := _NUMBER.findall(part)) > 1:
             by_length.setdefault(len(numbers), []).append(numbers)
-    return (Constant(PLACE, np.array(rows, float)) for rows in by_length.values())
+    return (Constant(place, np.array(rows, float)) for rows in by_length.values())

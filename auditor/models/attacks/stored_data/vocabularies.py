@@ -19,6 +19,8 @@ from auditor.stats.intervals import MIN_SCORED, Ints
 
 FEW_PEOPLE = 5
 """A category that fewer people hold is noted. It is the default policy's least k for a trace."""
+ONE_TO_ONE_SHARE = 0.9
+"""Of the values and of the members. Values drawn at random pair off in at most 1/e of the cases."""
 COMPARED_ROWS = 200
 ENCODER_KEYS = ("cats_", "keys_")
 """The attributes of OneHotEncoder, CategoryMapper and LabelEncoder that list what they know."""
@@ -54,7 +56,7 @@ class _RealRows:
 
 
 @dataclass(frozen=True)
-class _List:
+class _Vocabulary:
     """The values of one column, as far as the file lists them."""
 
     values: Sequence[str]
@@ -91,7 +93,7 @@ def search_vocabularies(
         elif constant.attribute.startswith(ENCODER_KEYS):
             parts = [_encoder_list(graph, encoder, values, constant.node_input, real)]
         else:
-            parts = [_List(values)]
+            parts = [_Vocabulary(values)]
         judged = [_judge(part) for part in parts]
         identifiers, rare = frozenset().union(*(own for own, _ in judged)), sum(count for _, count in judged)
         if identifiers or rare:
@@ -101,7 +103,7 @@ def search_vocabularies(
     return findings
 
 
-def _judge(listed: _List) -> tuple[set[str], int]:
+def _judge(listed: _Vocabulary) -> tuple[set[str], int]:
     """Return the identifiers in a list, and the number of its other values that few people hold."""
     values, holders = np.array(listed.values, object), listed.holders
     named = np.array(identifying(listed.values, listed.column), bool)
@@ -110,9 +112,11 @@ def _judge(listed: _List) -> tuple[set[str], int]:
     # An address that many people share is a branch or a hospital.
     for at in np.flatnonzero(named & (holders >= MIN_SCORED)):
         named[at] = bool(contacts_in(values[at])) or not is_street_address(values[at])
-    # Most members have a value of their own. In a small sample so do buyers of common products, but
-    # then other people hold the listed values too.
-    if (holders == 1).sum() >= max(MIN_ID_VALUES, holders.sum() / 2) and listed.others < 0.5:
+    # Values are ids if most members have one of their own. In a small sample so do buyers of common products,
+    # but then other people hold the listed values too, and values and members do not pair off one to one.
+    own = (holders == 1).sum()
+    one_to_one = own >= ONE_TO_ONE_SHARE * max(len(values), holders.sum())
+    if own >= max(MIN_ID_VALUES, holders.sum() / 2) and (listed.others < 0.5 or one_to_one):
         named |= holders <= 1
     return set(values[named]), int((~named & (holders > 0) & (holders < FEW_PEOPLE)).sum())
 
@@ -132,16 +136,16 @@ def _real_rows(
     return _RealRows(seen, np.concatenate(labels)[kept] if labels else None, persons[kept], member[kept])
 
 
-def _class_list(values: list[str], real: _RealRows | None, label: str) -> _List:
+def _class_list(values: list[str], real: _RealRows | None, label: str) -> _Vocabulary:
     if values == [str(index) for index in range(len(values))]:  # mere positions
-        return _List([])
+        return _Vocabulary([])
     if real is None or real.labels is None:
-        return _List(values, label)
+        return _Vocabulary(values, label)
     rows = np.flatnonzero(np.isin(real.labels, np.arange(len(values))))
-    return _List(values, label, *real.holders(rows, real.labels[rows].astype(int), len(values)))
+    return _Vocabulary(values, label, *real.holders(rows, real.labels[rows].astype(int), len(values)))
 
 
-def _dictionary_lists(keys: list[str], tensor: str, real: _RealRows | None) -> Iterator[_List]:
+def _dictionary_lists(keys: list[str], tensor: str, real: _RealRows | None) -> Iterator[_Vocabulary]:
     """Yield the values of each feature of a DictVectorizer, whose keys are `feature=value`."""
     features: dict[str, list[int]] = {}
     for at, key in enumerate(keys):
@@ -150,36 +154,36 @@ def _dictionary_lists(keys: list[str], tensor: str, real: _RealRows | None) -> I
         values = [keys[at].partition("=")[2] or keys[at] for at in places]
         if feature and real and tensor in real.seen:
             rows, columns = np.nonzero(real.seen[tensor][:, places])
-            yield _List(values, feature, *real.holders(rows, columns, len(places)))
+            yield _Vocabulary(values, feature, *real.holders(rows, columns, len(places)))
         else:
-            yield _List(values, feature)
+            yield _Vocabulary(values, feature)
 
 
 def _encoder_list(
     graph: Graph, encoder: InputEncoder, values: list[str], tensor: str, real: _RealRows | None
-) -> _List:
+) -> _Vocabulary:
     """Return an encoder's keys, with the feature that it reads and who holds each."""
     upstream = {tensor, *(name for node in graph.ancestors([tensor]) for name in node.input)}
     columns = [column for column in encoder.columns if column.tensor in upstream]
     if real is None or tensor not in real.seen:
-        return _List(values, columns[0].feature if len(columns) == 1 else "")
+        return _Vocabulary(values, columns[0].feature if len(columns) == 1 else "")
     read = real.seen[tensor]
     fed = (each for name in dict.fromkeys(c.tensor for c in columns) for each in real.seen[name].T)
     features = [
         c.feature
         for c, each in zip(columns, fed, strict=True)
-        if len(columns) == 1 or _same(each, read[:, 0])
+        if len(columns) == 1 or _mostly_equal(each, read[:, 0])
     ]
     codes, distinct = pd.factorize(read.ravel(), use_na_sentinel=False)
     place = {value: at for at, value in enumerate(values)}
     listed = np.array([place.get(text, -1) for text in _texts(distinct)])[codes]
     cells = np.flatnonzero(listed >= 0)
-    return _List(
+    return _Vocabulary(
         values, "".join(features[:1]), *real.holders(cells // read.shape[1], listed[cells], len(values))
     )
 
 
-def _same(a: NDArray[Any], b: NDArray[Any]) -> bool:
+def _mostly_equal(a: NDArray[Any], b: NDArray[Any]) -> bool:
     return bool(np.mean(a[:COMPARED_ROWS] == b[:COMPARED_ROWS]) > 0.5)  # an imputer may have filled some in
 
 

@@ -81,6 +81,17 @@ def test_ordinary_categories_are_no_identifiers():
 def test_recognises_lists_of_names_and_ids():
     assert all(identifying(["John Okafor", "Maria Rossi", "Smith, Anna", "Xiadani Cruz"]))
     assert all(identifying([f"C{number}" for number in range(40)], "CustomerID"))
+    assert all(identifying([f"C{number}" for number in range(40)], "cust_no"))
+    assert all(identifying(["P1", "P2", "P3"], "patient_id"))
+    assert all(identifying(["john.okafor", "maria.rossi", "anna.smith"], "agent"))
+    assert identifying(["07700900123", "447700900456", "0"], "mobile") == [True, True, False]
+
+
+def test_places_and_product_codes_are_no_people():
+    codes = ["200-411-1800", "201-412-1809", "202-413-1818"]
+    assert not any(identifying(["San Jose", "Santa Maria", "James City", "Kent"], "county"))
+    assert identifying([*codes, ADDRESS], "product_code") == [False, False, False, True]
+    assert identifying([codes[0], "Graz", "Linz"], "town") == [True, False, False]
 
 
 def test_a_planted_address_is_found_and_appears_in_no_output(tmp_path):
@@ -95,6 +106,15 @@ def test_a_planted_address_is_found_and_appears_in_no_output(tmp_path):
     assert {place["kind"] for place in found.tables["places"]} == {"vocabulary", "class_names"}
     report.write(tmp_path / "out", formats=["json", "html", "sarif", "junit", "md"])
     assert not any("example.org" in path.read_text() for path in (tmp_path / "out").iterdir())
+
+
+def test_without_a_plan_the_advice_is_what_removes_the_data(tmp_path):
+    keys = encoding_model(tmp_path, "customer_id", np.arange(300) % 50 + 1000)
+    report = auditor.audit({"kind": "model", **keys}, only=["stored_data"], mitigations=False)
+    report.write(tmp_path / "out", formats=["html"])
+    page = (tmp_path / "out" / "report.html").read_text()
+    assert "Drop the feature that identifies people" in page.partition("What to do first")[2][:300]
+    assert "Advice, not measured" not in page
 
 
 @pytest.mark.parametrize(
@@ -152,6 +172,12 @@ def test_a_value_that_follows_one_person_is_an_id(tmp_path):
     assert search(**keys).metrics["stored_identifiers"].value == 0
     keys["training"] = keys["training"].assign(who=np.arange(300) % 50)
     assert search(**keys, person="who").metrics["stored_identifiers"].value == 50
+
+
+def test_ids_are_found_though_the_same_people_return_in_the_holdout(tmp_path):
+    keys = encoding_model(tmp_path, "reference", [f"K{number}" for number in range(300)])
+    later = people(300, 1).assign(reference=keys["training"].reference)
+    assert search(**keys, holdout=later).metrics["stored_identifiers"].value == 300
 
 
 def test_a_small_sample_does_not_make_ids_of_products(tmp_path):

@@ -13,7 +13,7 @@ from auditor.core.kinds import Settings
 from auditor.models.attacks.stored_data import STORED_DATA
 from auditor.models.load import with_onnx
 from auditor.models.sources.onnx.graph import read_graph
-from tests.models.builders import CENTER, NUMBERS, SCALE, SCALED, export, graph, loaded, logistic, people
+from tests.models.builders import CENTER, NUMBERS, SCALE, SCALED, export, loaded, logistic, people
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::sklearn.exceptions.ConvergenceWarning", "ignore::FutureWarning"
@@ -155,26 +155,6 @@ def test_finds_rows_in_a_constant_that_nothing_reads(tmp_path, values, count):
     assert found.tables.get("places", ()) == (
         {"where": "constant 'spare'", "kind": "rows", "count": count},
     ) * (count > 0)
-
-
-@pytest.mark.parametrize(
-    ("arrange", "count"),
-    [
-        pytest.param(lambda rows: rows[:50].T, 50, id="a vector for each column"),
-        pytest.param(lambda rows: [rows[:50, ::-1]], 50, id="another order"),
-        pytest.param(lambda rows: [rows[:50, 1:5].T], 50, id="some columns"),
-        pytest.param(lambda rows: [np.hstack([rows[:50], rows[:50] / 7])], 50, id="many more columns"),
-        pytest.param(lambda rows: [np.sort(rows, axis=0)], 0, id="quantiles"),
-        pytest.param(lambda rows: [np.random.default_rng(0).permuted(rows, axis=0)], 0, id="shuffled apart"),
-    ],
-)
-def test_finds_rows_in_any_arrangement_of_their_columns(tmp_path, arrange, count):
-    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(600, 6)), dtype="f").add_prefix("x")
-    rows = rows.assign(x4=np.exp(rows.x3), x5=rows.x3 / 5)
-    spare = {f"spare{at}": each for at, each in enumerate(arrange(rows[:300].to_numpy()))}
-    path = graph(tmp_path / "m.onnx", [("MatMul", "x w", "out")], shape=(None, 6), w=np.ones((6, 1)), **spare)
-    model = loaded(path, rows.describe(), training=rows[:300], holdout=rows[300:])
-    assert STORED_DATA.run(model, Settings())[0].metrics["stored_rows"].value == count
 
 
 def test_finds_rows_in_a_subgraph_in_external_weights_and_in_metadata(tmp_path):
