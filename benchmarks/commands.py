@@ -1,21 +1,15 @@
 """The commands as users run them, each in a fresh process, and whether a printed plan holds when followed.
 
-python -m benchmarks.commands --data FOLDER [--only commands gate plans] [--out DIR]
+python -m benchmarks.commands --data FOLDER [--only commands gate] [--out DIR]
 """
 
 import argparse
-import shutil
 import sys
 import tempfile
 import warnings
 from pathlib import Path
 
-from ruamel.yaml import YAML
-
-import auditor
-from auditor.core.documents import to_yaml
-from auditor.remediation import merged
-from benchmarks.exports import AUDITOR, model_target, retail_target
+from benchmarks.exports import AUDITOR
 from benchmarks.processes import measured
 from benchmarks.tables import print_table
 
@@ -70,43 +64,8 @@ def gate(_data: Path, out: Path) -> None:
     print_table([timed(name, command) for name, command in listed.items()])
 
 
-def plans(data: Path, out: Path) -> None:
-    targets = {
-        name: shutil.copytree(SAMPLES / name, out / name) / "target.yaml"
-        for name in ("cancer", "lending", "shop")
-    }
-    for family in ("network", "forest"):
-        targets[f"Adult, {family}"] = model_target(data / "adult.csv", family, out / family)
-    targets["Online Retail"] = retail_target(data, out / "retail")
-    print_table([{"Target": name, **_plan(target)} for name, target in targets.items()])
-
-
-def _plan(target: Path) -> dict[str, object]:
-    run = [*AUDITOR, "run", target, "--out", target.parent / "report"]
-    (without, _), (whole, memory) = measured([*run, "--no-mitigations"]), measured(run)
-    plan = auditor.read_report(target.parent / "report/report.json").targets[0].plan
-    row = {
-        "Without, s": without,
-        "With mitigations, s": whole,
-        "Ratio": whole / without,
-        "Peak GB": memory / 1e9,
-    }
-    if not (plan and plan.passes):
-        return row | {"Plan": "none passes" if plan else "none needed"}
-    for step in plan.steps:
-        if step.command:
-            hardened = target.parent / "hardened"
-            arguments = [target if word == "TARGET" else word for word in step.command.split()[1:]]
-            measured([*AUDITOR, *arguments, "--out", hardened])
-            target = hardened / "target.yaml"
-    yaml = YAML(typ="safe")
-    target.write_text(to_yaml(merged(yaml.load(target), yaml.load(plan.lines) or {})))
-    verdict = auditor.audit(target, seed=7, mitigations=False).verdict
-    return row | {"Plan": ", ".join(step.mitigation for step in plan.steps), "Followed, seed 7": verdict}
-
-
 if __name__ == "__main__":
-    parts = {"commands": commands, "gate": gate, "plans": plans}
+    parts = {"commands": commands, "gate": gate}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)

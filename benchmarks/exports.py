@@ -13,8 +13,6 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from auditor.core.documents import to_yaml
-
 AUDITOR = [sys.executable, "-m", "auditor"]
 ESTIMATORS = {
     "network": lambda: MLPClassifier((90,), max_iter=60, random_state=0),
@@ -49,18 +47,4 @@ def model_target(table: Path, family: str, folder: Path, most_rows: int = 16_000
         "label",
     ]
     subprocess.run([*AUDITOR, *init], cwd=folder, check=True, capture_output=True)
-    return folder / "target.yaml"
-
-
-def retail_target(data: Path, folder: Path) -> Path:
-    target = {
-        "kind": "trace",
-        "name": "Online Retail",
-        "trace": str((data / "online_retail.parquet").absolute()),
-        "user": "CustomerID",
-        "time": "InvoiceDate",
-        "tables": {"Country": {"role": "static"}, "StockCode": {"role": "dynamic"}},
-    }
-    folder.mkdir(parents=True)
-    (folder / "target.yaml").write_text(to_yaml(target))
     return folder / "target.yaml"
