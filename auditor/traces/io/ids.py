@@ -68,9 +68,11 @@ def is_whole(texts: pa.Array) -> pa.Array:
     return pc.match_substring_regex(texts, "^(0|-?[1-9][0-9]{0,17})$")
 
 
-def is_word(cell: str) -> str:
-    """Return SQL that holds where a cell of text rules out that its column is of numbers."""
-    return f"rlike({cell}, '[A-DF-Za-df-z]') AND NOT {matches(cell, EMPTY_AMONG_NUMBERS)}"
+def holds_word(texts: pa.Array) -> bool:
+    """Tell whether one of these cells rules out that their column is of numbers."""
+    lettered = texts.filter(pc.match_substring_regex(texts, "[A-DF-Za-df-z]"))  # `e` may start an exponent
+    markers = pc.match_substring_regex(lettered, f"^{SPACE}*({EMPTY_AMONG_NUMBERS}){SPACE}*$")
+    return bool(pc.any(pc.invert(markers)).as_py())
 
 
 def id_parsers(

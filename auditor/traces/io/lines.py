@@ -5,12 +5,13 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import narwhals as nw
+import pyarrow.compute as pc
 from narwhals.dtypes import DType
 
 from auditor.core.errors import InputError, Key, Problem, Problems
 from auditor.tables.totals import TOTALS
-from auditor.traces.engines import Engine, Frame, distinct, literal, only_line
-from auditor.traces.io.ids import as_text, canonical, id_parsers, is_word, trimmed
+from auditor.traces.engines import Engine, Frame, distinct, literal
+from auditor.traces.io.ids import as_text, canonical, holds_word, id_parsers, trimmed
 from auditor.traces.io.parsers import SAMPLE_LINES, Candidates, parse_columns
 from auditor.traces.io.sources import Source, open_source
 from auditor.traces.io.times import time_parsers
@@ -166,10 +167,13 @@ def _by_query(source: Source, cells: Mapping[str, tuple[str, Field]]) -> Frame:
 def _sample_texts(engine: Engine, raw: Frame, names: Collection[str]) -> tuple[set[str], set[str]]:
     """Return the columns of text whose first cells all stand in brackets, and those that hold a word."""
     texts = [name for name, dtype in raw.collect_schema().items() if name in names and dtype == nw.String]
-    signs = {f"list_{n}": f"bool_and(rlike(nullif({n}, ''), '{BRACKETED}'))" for n in texts}
-    signs |= {f"word_{n}": f"bool_or({is_word(n)})" for n in texts}
-    found = only_line(engine, engine.aggregate(raw.head(SAMPLE_LINES), [], signs)) if texts else {}
-    return {n for n in texts if found[f"list_{n}"]}, {n for n in texts if found[f"word_{n}"]}
+    if not texts:
+        return set(), set()
+    # In Arrow, since the engines take long to plan a pattern for each of thousands of columns.
+    sample = engine.collect(engine.compute(raw, {}, keep=texts).head(SAMPLE_LINES))
+    filled = {name: sample[name].filter(pc.not_equal(sample[name], "")) for name in texts}
+    bracketed = {n for n in texts if pc.all(pc.match_substring_regex(filled[n], BRACKETED)).as_py()}
+    return bracketed, {name for name in texts if holds_word(filled[name])}
 
 
 def _split(engine: Engine, raw: Frame, tables: Mapping[str, TableSpec], bracketed: set[str]) -> Frame:
