@@ -2,7 +2,9 @@
 
 import atexit
 import gc
+import io
 import signal
+import sys
 from importlib.metadata import version
 from typing import Annotated
 
@@ -47,6 +49,8 @@ def _options(
 def main() -> None:
     """Set the process up for short runs and clean cancellation, then run the command line."""
     let_idle_threads_sleep()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a letter of a target's name
+        sys.stdout.reconfigure(errors="backslashreplace")
     # The libraries hold many objects that never die. Looking through them takes a tenth of a short run.
     gc.set_threshold(20_000)
     atexit.register(gc.freeze)
