@@ -26,7 +26,7 @@ def audit(tmp_path):
         target |= {"kind": "trace", "trace": str(tmp_path / "trace.parquet"), "user": "user", "time": "time"}
         vouched = ", ".join(f"{{control: {c}, confirmed_by: Ops, expires: 2099-01-01}}" for c in attested)
         (tmp_path / "policy.yaml").write_text(f"name: p\nextends: default\nattestations: [{vouched}]\n")
-        target["tables"] = {"site": STATIC, **tables}
+        target["tables"] = {"site": STATIC | {"row_bytes": 4096}, **tables}
         return auditor.audit(target, policy=tmp_path / "policy.yaml", mitigations=False)
 
     return run
@@ -45,6 +45,45 @@ def test_an_unlisted_column_keeps_every_finding_from_passing(audit):
 def test_disregarded_reads_need_an_attestation(audit, table, control):
     assert audit({"own": USER}, {"own": table}).verdict == "inconclusive"
     assert audit({"own": USER}, {"own": table}, [control]).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("table", "target", "control"),
+    [
+        ({"keep": []}, {}, "merge"),
+        ({"merge": {"all": list(range(100))}}, {}, "merge"),
+        ({"hash": {"scheme": "modulo", "size": 1}}, {"values": "raw"}, "hash"),
+        ({"row_bytes": 4}, {"observer": {"granularity": "page"}}, "observer"),
+        ({"row_bytes": 4, "drop": True}, {"observer": {"granularity": "page"}}, "drop"),
+        ({"protection": "oram", "drop": True}, {}, "drop"),
+        ({"protection": "oram", "keep": []}, {}, "protection"),
+        ({"protection": "oram", "padding": list(range(1, 100))}, {}, "protection"),
+    ],
+)
+def test_no_other_line_hides_a_table_without_an_attestation(audit, table, target, control):
+    own, tables = {"own": USER}, {"own": STATIC | table}
+    if "padding" in table:  # the first padding value is taken on trust
+        own = {"own": np.where(USER < 50, 0, USER)}
+    assert audit(own, tables, **target).verdict == "inconclusive"
+    assert audit(own, tables, [control], **target).verdict == "pass"
+
+
+@pytest.mark.parametrize(("values", "status"), [("raw", "pass"), ("rows", "inconclusive")])
+def test_a_merge_is_taken_on_trust_unless_the_trace_holds_rows(audit, values, status):
+    tables = {"own": STATIC | {"merge": {"low": list(range(50)), "high": list(range(50, 100))}}}
+    found = audit({"own": USER}, tables, values=values).targets[0].findings[0]
+    assert (found.attack, found.status, found.relies_on) == ("identification", status, ("merge",))
+
+
+def test_an_unlisted_column_blocks_where_the_known_leaks_are_waived(tmp_path):
+    pq.write_table(pa.table(EVENTS | {"item": np.arange(400), "own": USER}), tmp_path / "trace.parquet")
+    target = {"kind": "trace", "trace": tmp_path / "trace.parquet", "user": "user", "time": "time"}
+    target |= {"tables": {"item": {"role": "dynamic"}}}
+    waiver = {"subject": "item", "reason": "Known", "approved_by": "DPO", "expires": "2099-01-01"}
+    waivers = [waiver | {"attack": attack} for attack in ("reidentification", "hash_inversion")]
+    policy = {"name": "p", "extends": "default", "waivers": waivers}
+    for ignore, verdict in ((["site"], "inconclusive"), (["site", "own"], "pass")):
+        assert auditor.audit(target | {"ignore": ignore}, policy, mitigations=False).verdict == verdict
 
 
 def test_a_dropped_table_that_the_trace_no_longer_shows_needs_none(audit):

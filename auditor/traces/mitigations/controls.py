@@ -6,39 +6,26 @@ from auditor.core.kinds import Control
 from auditor.traces.load import observe, reread
 from auditor.traces.mitigations.changes import Changes, changed
 from auditor.traces.queries import count_ranges, padded_count
-from auditor.traces.target import TraceTarget
+from auditor.traces.table_stats import table_stats
+from auditor.traces.target import Observer, TableSpec
 from auditor.traces.trace import Trace
 
 ON_QUERIES = ("identification", "sensitive_attribute", "reidentification")
 ON_ROWS = (*ON_QUERIES, "hash_inversion")
+UNMERGED: dict[str, object] = {"merge": {}, "keep": None}
+OPEN = UNMERGED | {"protection": "none"}
+UNHASHED: dict[str, object] = {"hash": None, "size": None, "prior": None}
+"""A dropped table is restored in this way too, since its key or its files may be gone."""
 
 
 def controls(trace: Trace) -> Iterator[Control[Trace]]:
     """Yield the declared controls. Those that make the audit disregard recorded reads need an attestation."""
+    yield from _on_rows(trace)
     specs = {name: table.spec for name, table in trace.tables.items()}
-    if undropped := reread(trace, _undropped(trace.target)):
-        yield Control("drop", ON_ROWS, undropped, needs_attestation=True)
-    if any(spec.hides_rows for spec in specs.values()):
-        # With the dropped tables too, since one of each may give a user away together.
-        bare = undropped or trace
-        opened: Changes = {n: {"protection": "none"} for n, t in bare.tables.items() if t.spec.hides_rows}
-        yield Control("protection", ON_ROWS, changed(bare, opened), needs_attestation=True)
     if unpadded := [name for name in specs if _contradicts_padding(trace, name)]:
         # Only the counts that the trace shows need vouching for, and not those of an assumed history.
         bare = changed(_with_history(trace, 0), {name: {"pad_to": None} for name in unpadded})
         yield Control("pad_to", ON_QUERIES, bare, needs_attestation=True)
-    # One padding value shows in the counts. Several could stand for anything.
-    one_value: Changes = {
-        name: {"padding": spec.padding[:1], "size": None}
-        for name, spec in specs.items()
-        if len(spec.padding) > 1 and not spec.hides_rows
-    }
-    if unfiltered := reread(trace, one_value):
-        yield Control("padding", ON_QUERIES, unfiltered, needs_attestation=True)
-    if merged := [name for name, spec in specs.items() if spec.merge or spec.keep is not None]:
-        yield Control(
-            "merge", ON_QUERIES, changed(trace, {name: {"merge": {}, "keep": None} for name in merged})
-        )
     unrotated: Changes = {
         name: {"hash": spec.hash.model_copy(update={"rotate_days": None})}
         for name, spec in specs.items()
@@ -50,14 +37,63 @@ def controls(trace: Trace) -> Iterator[Control[Trace]]:
         yield Control("history", ("reidentification",), _with_history(trace, None))
 
 
-def _undropped(target: TraceTarget) -> Changes:
-    """Restore each dropped table without its hash, whose key or files may be gone."""
-    plain = {"drop": False, "hash": None, "size": None, "prior": None}
-    return {
-        name: {**plain, "row_bytes": spec.row_bytes or target.observer.page_bytes}
-        for name, spec in target.tables.items()
-        if spec.drop
-    }
+def _on_rows(trace: Trace) -> Iterator[Control[Trace]]:
+    """Yield the controls that hide rows.
+
+    Each is taken away together with those before it, and with all else that its tables declare. Otherwise
+    two declarations that hide the same reads would each look unneeded beside the other.
+    """
+    shown = {name: table.spec for name, table in trace.tables.items() if not table.spec.hides_rows}
+    bare = trace
+    if merged := [
+        name for name, spec in shown.items() if (spec.merge or spec.keep is not None) and not spec.physical
+    ]:
+        bare = changed(bare, dict.fromkeys(merged, UNMERGED))
+        # Like a hash, a merge says how raw values become rows. Recorded rows contradict it, and one row
+        # for all values is a `drop` by another name.
+        hides = trace.target.values == "rows" or any(_collapses(trace, bare, name) for name in merged)
+        yield Control("merge", ON_ROWS, bare, needs_attestation=hides)
+    if trace.target.observer.granularity == "page":
+        bare = observe(bare, bare.target.model_copy(update={"observer": Observer()}))
+        if any(trace.tables[name].rows_per_page > 1 for name in shown):
+            yield Control("observer", ON_ROWS, bare, needs_attestation=True)
+    if hashed := [name for name, spec in shown.items() if spec.hash and _in_one_row(bare, name)]:
+        bare = changed(bare, dict.fromkeys(hashed, UNHASHED))
+        yield Control("hash", ON_ROWS, bare, needs_attestation=True)
+    # One padding value shows in the counts. Several could stand for anything.
+    padded = {name: _plain(spec) for name, spec in shown.items() if len(spec.padding) > 1}
+    if unfiltered := reread(bare, padded):
+        bare = unfiltered
+        yield Control("padding", ON_QUERIES, bare, needs_attestation=True)
+    dropped = {name: _plain(spec) | UNHASHED for name, spec in trace.target.tables.items() if spec.drop}
+    if undropped := reread(bare, dropped):
+        bare = undropped
+        yield Control("drop", ON_ROWS, bare, needs_attestation=True)
+    if hidden := {name: table.spec for name, table in trace.tables.items() if table.spec.hides_rows}:
+        filtered = {name: _plain(spec) for name, spec in hidden.items() if len(spec.padding) > 1}
+        bare = reread(bare, filtered) or bare
+        bare = changed(bare, dict.fromkeys(hidden, OPEN))
+        bare = changed(
+            bare, {n: UNHASHED for n, spec in hidden.items() if spec.hash and _in_one_row(bare, n)}
+        )
+        yield Control("protection", ON_ROWS, bare, needs_attestation=True)
+
+
+def _plain(spec: TableSpec) -> dict[str, object]:
+    """Return the changes that make a table show its recorded rows, with one padding value at most."""
+    return OPEN | {"drop": False, "padding": spec.padding[:1], "size": None}
+
+
+def _collapses(trace: Trace, bare: Trace, name: str) -> bool:
+    """Tell whether a table that shows several rows in `bare` shows one in `trace`."""
+    rows, bare_rows = (len(each.static_values[name]["row"].unique()) for each in (trace, bare))
+    return rows == 1 < bare_rows
+
+
+def _in_one_row(trace: Trace, name: str) -> bool:
+    """Tell whether several values of a table all lie in one row."""
+    stats = table_stats(trace, trace.tables[name])
+    return stats.rows == 1 < stats.values
 
 
 def _with_history(trace: Trace, length: int | None) -> Trace:
