@@ -65,7 +65,12 @@ class Assessment:
         return [self._waived(finding) for finding in self._run(loaded, attacks()[attack], rerun)]
 
     def _run(self, loaded: Any, attack: Attack[Any], settings: Settings) -> list[Finding]:
-        return self._judged([_with_worst_metrics(each, attack) for each in attack.run(loaded, settings)])
+        measured = attack.run(loaded, replace(settings, decided=self._decided))
+        return self._judged([_with_worst_metrics(each, attack) for each in measured])
+
+    def _decided(self, measurement: Measurement, metric: str) -> bool:
+        checks = self._judged([measurement.model_copy(update={"incomplete": None})])[0].checks
+        return all(check.status != "inconclusive" for check in checks if check.rule.metric == metric)
 
     def _judged(self, measurements: Sequence[Measurement]) -> list[Finding]:
         rules = match_subjects(self.policy.rules, measurements)

@@ -117,7 +117,7 @@ rules:
     max: 0
     severity: high
     rationale: >-
-      Nobody's queries should carry a mark that is theirs alone, however few they are among all users.
+      Nobody's queries should carry a mark that hardly anyone else shows, however few such people are.
       No authority sets a limit; this one is the tool's own.
   - attack: obliviousness
     metric: failed_tests

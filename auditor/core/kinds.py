@@ -38,6 +38,8 @@ class Settings:
 
     A result that was cut short in this way must not be cached.
     """
+    decided: Callable[[Measurement, str], bool] = field(default=lambda _found, _metric: True, compare=False)
+    """Tells whether the policy can decide on a metric by its interval, so that measuring may stop there."""
     constraints: Constraints = field(default_factory=Constraints)
     """What a mitigation may cost, if a plan is to hold it."""
     policy: str = field(default="default", compare=False)

@@ -25,6 +25,7 @@ BYTES_PER_THREAD = 200_000_000
 MACROS = {
     "pmod(a, n)": "(a % n + n) % n",
     "div(a, n)": "a // n",
+    "shiftleft(a, n)": "a << n",
     "conv(digits, _from, _to)": "try_cast('0x' || digits AS ubigint)",
     "rlike(text, pattern)": "regexp_matches(text, pattern)",
     "array_size(items)": "len(items)",

@@ -282,6 +282,35 @@ def test_a_few_people_with_a_list_length_of_their_own_are_counted():
     assert status(reidentify(columns, table=ORAM, sample=True)) == "inconclusive"
 
 
+@pytest.mark.parametrize(("holders", "marked"), [(1, 1), (4, 4), (5, 0)])
+def test_a_row_that_fewer_than_five_people_read_marks_them(holders, marked):
+    columns = shop(items=20)
+    columns["item"][columns["user"] < holders] = 99
+    assert reidentify(columns, history="none").metrics["fingerprinted_users"].value == marked
+
+
+@pytest.mark.parametrize(
+    ("table", "cell"),
+    [
+        (ORAM, lambda marked, line: [0] * (40 + line if marked else 1 + line % 4)),
+        (OPEN, lambda marked, line: [0] * (9 if marked else 1 + line % 4)),
+        (ORAM, lambda marked, line: 0 if marked else None),
+    ],
+)
+def test_read_counts_mark_a_person_in_any_table(table, cell):
+    columns = shop()
+    columns["item"] = [cell(user == 0, line) for line, user in enumerate(columns["user"])]
+    assert reidentify(columns, table=table).metrics["fingerprinted_users"].value == 1
+
+
+@pytest.mark.parametrize(("days_apart", "marked"), [(1, 1), (0, 0)])
+def test_an_odd_hour_marks_a_person_who_keeps_it_for_days(days_apart, marked):
+    columns = shop()
+    columns["time"] = columns["time"] // DAY * DAY + columns["time"] % (DAY // 2)  # all before noon
+    columns["time"][:12] = EPOCH // DAY * DAY + 23 * 3600 + np.arange(12) * (days_apart * DAY + 60)
+    assert reidentify(columns, table=ORAM).metrics["fingerprinted_users"].value == marked
+
+
 @pytest.mark.parametrize("devices", [20, 700, 10**9])
 def test_a_large_trace_is_bounded_from_both_sides(monkeypatch, devices):
     columns = shop(users=3000, events=5)
@@ -307,15 +336,30 @@ def test_batches_may_be_empty(monkeypatch, users):
     assert [each.incomplete.startswith("Only") for each in found.values()] == [True, True]
 
 
-def test_a_clear_leak_ends_the_reading_of_a_large_trace(monkeypatch):
+def test_a_clear_leak_does_not_leave_the_other_tables_untested(monkeypatch):
     columns = shop(users=3000, events=5, items=10**6)
-    columns["buys"] = np.random.default_rng(1).integers(100, size=3000)[columns["user"]]
     monkeypatch.setattr(batches, "BATCH_EVENTS", 250)
     monkeypatch.setattr(batches, "MIN_USERS", 50)
-    found = findings(columns, tables={"item": OPEN, "buys": {"role": "static"}})
-    assert (status(found["item"]), status(found[None])) == ("fail", "not_tested")
-    # Once the history is protected, the rest is measured against all that it takes.
-    assert status(findings(columns, tables={"item": ORAM, "buys": {"role": "static"}})[None]) == "pass"
+    for towns, expected in ((100, "pass"), (2000, "fail")):
+        columns["buys"] = np.random.default_rng(1).integers(towns, size=3000)[columns["user"]]
+        found = findings(columns, tables={"item": OPEN, "buys": {"role": "static"}})
+        assert (status(found["item"]), status(found[None])) == ("fail", expected)
+
+
+def test_a_large_trace_is_read_on_while_the_policy_cannot_decide(monkeypatch):
+    columns = shop(users=3000, events=5)
+    columns["item"] = np.random.default_rng(1).integers(8000, size=3000)[columns["user"]]
+    whole = advantage(reidentify(columns, history="none"))
+    monkeypatch.setattr(batches, "BATCH_EVENTS", 1000)
+    monkeypatch.setattr(batches, "MIN_USERS", 100)
+    target = {"user": "user", "time": "time", "tables": {"item": OPEN}, "history": "none"}
+    with loaded(columns, target) as trace:
+        (early,) = REIDENTIFICATION.run(trace, Settings())
+        (late,) = REIDENTIFICATION.run(trace, Settings(decided=lambda _found, _metric: False))
+    wide, narrow = early.metrics["advantage"], late.metrics["advantage"]
+    assert wide.low < narrow.low <= whole <= narrow.high < wide.high
+    # A waiver's `up_to` goes by the value, which must not understate the leak.
+    assert advantage(early) >= advantage(late) == pytest.approx(whole, abs=0.05)
 
 
 @pytest.mark.parametrize(

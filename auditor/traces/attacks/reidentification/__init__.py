@@ -11,21 +11,21 @@ from collections.abc import Sequence
 import numpy as np
 
 from auditor.core.kinds import Attack, MetricSpec, Settings
-from auditor.core.measurements import Measurement, Metric
+from auditor.core.measurements import Facts, Measurement, Metric
 from auditor.stats.intervals import MIN_SCORED
 from auditor.traces.attacks.reidentification.crowd import Standing, standings
-from auditor.traces.attacks.reidentification.findings import NAME, listed, measure, worth_scoring
-from auditor.traces.attacks.reidentification.fingerprints import fingerprinted_users
+from auditor.traces.attacks.reidentification.findings import CLEAR_LEAK, NAME, listed, measure, worth_scoring
+from auditor.traces.attacks.reidentification.fingerprints import marked_by_hour, marked_by_tables
 from auditor.traces.attacks.reidentification.links import scored_queries
 from auditor.traces.attacks.reidentification.matchers import STRATEGIES, Matcher, plan_matchers, shows_rows
 from auditor.traces.attacks.signals import batch_views
 from auditor.traces.queries import count_ranges, padded_count
 from auditor.traces.trace import Trace, basis_of
 
-CLEAR_LEAK = 0.5
-"""Once an advantage is surely this high, over twice the default limit, a large trace is not read on."""
+CLEARLY_SOUND = 0.1
+"""An advantage that is surely under this, half of the default limit, need not be measured more closely."""
 MIN_STEPS = 3
-"""Even so it is read for this many steps: some seconds of work, which often settle every figure."""
+"""A large trace is read for at least this many steps: some seconds of work, which often settle all."""
 
 
 def reidentify(trace: Trace, settings: Settings) -> list[Measurement]:
@@ -42,17 +42,27 @@ def reidentify(trace: Trace, settings: Settings) -> list[Measurement]:
     settings.progress("Linking queries")
     for_history, for_others = plan_matchers(first, settings.rng(NAME, "subsets"))
     groups = {subject: for_history if subject else for_others for subject in tables}
-    for step, standing in enumerate(standings(scored_queries(first), views, list(groups.values())), 1):
-        found = [
-            _finding(standing, subject, groups[subject], tables[subject], settings) for subject in tables
-        ]
-        clear = [subject for subject in groups if standing.known(groups[subject]) >= CLEAR_LEAK]
-        if clear and step >= MIN_STEPS:
-            unsettled = [s for s in groups if s not in clear and standing.undecided(groups[s])]
-            return [_left_unsettled(each) if each.subject in unsettled else each for each in found]
-        if any(map(settings.breached, found)):
+    found: dict[str | None, Measurement] = {}
+    for step, standing in enumerate(standings(scored_queries(first), views, groups), 1):
+        for subject, matchers in list(groups.items()):
+            with_hours = subject is None or None not in tables
+            measured = _finding(standing, subject, matchers, tables[subject], settings)
+            found[subject] = _with_fingerprints(measured, trace, tables[subject], with_hours=with_hours)
+            if not standing.undecided(matchers) or (
+                step >= MIN_STEPS
+                and _is_clear(standing, matchers)
+                and settings.decided(found[subject], "advantage")
+            ):
+                del groups[subject]
+        if not groups or any(map(settings.breached, found.values())):
             break
-    return found
+    return list(found.values())
+
+
+def _is_clear(standing: Standing, matchers: Sequence[Matcher]) -> bool:
+    """Tell whether an advantage is so high or so low that its exact value hardly matters."""
+    most = max(standing.advantages(matcher)[1] for matcher in matchers)
+    return standing.known(matchers) >= CLEAR_LEAK or most <= CLEARLY_SOUND
 
 
 def _tables_by_subject(trace: Trace) -> dict[str | None, list[str]]:
@@ -62,14 +72,6 @@ def _tables_by_subject(trace: Trace) -> dict[str | None, list[str]]:
         name if name == history else None for name in [*filter(None, [history]), *trace.target.tables]
     )
     return {s: [name for name in trace.tables if (name == history) == (s is not None)] for s in subjects}
-
-
-def _left_unsettled(found: Measurement) -> Measurement:
-    """Keep a measurement with wide bounds only if it shows a leak all the same."""
-    if found.metrics["fingerprinted_users"].value or (found.metrics["advantage"].low or 0) >= CLEAR_LEAK / 2:
-        return found
-    missing = "Other tables already link most queries, so this large trace was not read on for these."
-    return Measurement(attack=NAME, subject=found.subject, missing=missing, applies=False)
 
 
 def _finding(
@@ -86,11 +88,22 @@ def _finding(
         verified = basis_of(trace.tables[name] for name in names) == "verified"
         found = measure(standing, matchers, subject, settings)
         found = found.model_copy(update={"basis": "verified" if verified else "measured"})
-    count, marking = fingerprinted_users(trace, names)
+    return found
+
+
+def _with_fingerprints(
+    found: Measurement, trace: Trace, names: list[str], *, with_hours: bool
+) -> Measurement:
+    """Add the number of people whom these tables, and if asked the hours of their queries, mark."""
+    by_table, by_hour = marked_by_tables(trace, names), marked_by_hour(trace) if with_hours else frozenset()
+    count = len(by_hour.union(*by_table.values()))
     marked = Metric(value=count, high=count if trace.target.sample else None)
-    facts = found.facts | ({"fingerprint_tables": listed(marking)} if marking else {})
+    facts: Facts = {"fingerprint_tables": listed(list(by_table)), "fingerprint_hours": bool(by_hour)}
     return found.model_copy(
-        update={"metrics": found.metrics | {"fingerprinted_users": marked}, "facts": facts}
+        update={
+            "metrics": found.metrics | {"fingerprinted_users": marked},
+            "facts": found.facts | (facts if count else {}),
+        }
     )
 
 

@@ -49,16 +49,19 @@ class Standing:
 
 
 def standings(
-    scored: Scored, later: Iterator[BatchView], groups: Sequence[Sequence[Matcher]]
+    scored: Scored, later: Iterator[BatchView], groups: Mapping[str | None, Sequence[Matcher]]
 ) -> Iterator[Standing]:
-    """Yield the standing after each batch at which it can be bounded, until each group's best is known."""
+    """Yield the standing after each batch at which it can be bounded, until each group's best is known.
+
+    The caller removes from `groups` those that it knows enough about, and they then compete no further.
+    """
     links: dict[Matcher, Links] = {}
     bounds: dict[Matcher, Bounds] = {}
-    running, earlier_share = groups, 0.0
+    running, earlier_share = dict(groups), 0.0
     for view in chain([scored.view], later):
         timeline, by_timing = timeline_of(view, scored), None
         steps = (1 - view.share) / (view.share - earlier_share)
-        for group in ([TIMING], *running):
+        for group in ([TIMING], *running.values()):
             best = 0.0
             for matcher in group:
                 if matcher.spare and scored.view.share == 1 and best >= ALL_LINKED:
@@ -77,9 +80,10 @@ def standings(
         if view.share == 1 or (earlier_share and 2 * scored.view.share < FEW_BATCHES):
             standing = Standing(scored, links, dict(bounds), view.share)
             yield standing
-            running = [
-                [m for m in standing.undecided(g) if m in ran] for g, ran in zip(groups, running, strict=True)
-            ]
-            if not any(running):
+            running = {
+                name: [matcher for matcher in standing.undecided(group) if matcher in running[name]]
+                for name, group in groups.items()
+            }
+            if not any(running.values()):
                 return
         earlier_share = view.share

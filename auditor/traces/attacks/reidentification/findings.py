@@ -23,6 +23,8 @@ PERFECT_TIMING = 0.99
 """Above this F1 of timing alone, too few errors are left to measure what random rows remove of them."""
 MAX_UNTIMED = 0.05
 """A share of the events that is too small to hide a breach of the built-in limits."""
+CLEAR_LEAK = 0.5
+"""An advantage that is surely this high, over twice the default limit, need not be measured more closely."""
 MAX_NAMED = 5
 """Tables that a sentence lists."""
 
@@ -38,6 +40,11 @@ def measure(
     strategies = {}
     for matcher in chosen:
         metrics = scores.metrics(standing.bounds[matcher], timing, weights, len(matchers))
+        if standing.share < 1 and standing.known(matchers) >= CLEAR_LEAK:
+            # The bounds may be far apart, and waivers and baselines go by the value. So it is the higher one.
+            seen = scores.Bounds(standing.bounds[matcher].best, standing.bounds[matcher].best)
+            highest = scores.metrics(seen, timing, weights, len(matchers))
+            metrics = {n: m.model_copy(update={"value": highest[n].value}) for n, m in metrics.items()}
         if users < MIN_SCORED:  # so few can keep a rule from passing, but not breach it
             metrics = {name: Metric(value=m.value, low=0.0, high=m.high) for name, m in metrics.items()}
         strategies[matcher.strategy] = Strategy(metrics=metrics, facts=_strategy_facts(standing, matcher))

@@ -1,4 +1,4 @@
-"""Counts the people who carry a fingerprint: a row or a read count that marks only their queries.
+"""Counts the people who carry a fingerprint: a row, a read count or an hour that hardly anyone else shows.
 
 A few such people hardly move an average over all users. The count is exact, at any size of trace.
 """
@@ -9,55 +9,103 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import narwhals as nw
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from auditor.traces.engines import only_line
+from auditor.stats.intervals import MIN_SCORED
+from auditor.traces.attacks.reidentification.matchers import shows_rows
+from auditor.traces.engines import count_lines, floor_div
 from auditor.traces.queries import padded_count, recorded_counts
+from auditor.traces.trace import DAY
 
 if TYPE_CHECKING:
     from auditor.traces.engines import Engine, Frame
     from auditor.traces.io.recorded import Recorded
     from auditor.traces.trace import TableAccesses, Trace
 
+Users = frozenset[int | str]
+
+MAX_HOLDERS = 4
+"""A mark is rare if at most this many users ever show it: one under the default limit for k."""
 MIN_QUERIES = 5
-"""A fingerprint marks at least this many of a user's queries, which reads at random do not, ..."""
+"""A fingerprint is a rare mark in at least this many of a user's queries, which chance does not give, ..."""
 MIN_SHARE = 0.5
-"""... and at least this share of them."""
+"""... and in at least this share of them."""
+HOUR = DAY // 24
 
 
-def fingerprinted_users(trace: Trace, names: Sequence[str]) -> tuple[int, list[str]]:
-    """Return how many users carry a fingerprint in one of these tables, and the tables that hold any."""
-    found = {
-        name: trace.cache.call(_marked_users, trace.engine, trace.recorded, name, trace.dynamic[name])
-        for name in names
-        if name in trace.dynamic
-    }
-    marked = {name: users for name, users in found.items() if len(users)}
-    return (pc.count_distinct(pa.concat_arrays(marked.values())).as_py() if marked else 0), list(marked)
+def marked_by_tables(trace: Trace, names: Sequence[str]) -> dict[str, Users]:
+    """Return the users who carry a fingerprint in each of these tables, for the tables that hold any."""
+    found = {name: _marked_in(trace, name) for name in names if name in trace.dynamic}
+    return {name: users for name, users in found.items() if users}
 
 
-def _marked_users(engine: Engine, recorded: Recorded, name: str, table: TableAccesses) -> pa.Array:
-    if not (table.spec.hides_rows or table.verified):
-        return _with_own_mark(engine, recorded, table.accesses, "row")
-    if name in recorded.several and not padded_count(table.spec):
-        counts = recorded_counts(engine, recorded, [recorded.columns[name]])
-        return _with_own_mark(engine, recorded, counts, recorded.columns[name])
-    return pa.array([])
+def marked_by_hour(trace: Trace) -> Users:
+    """Return the users who come, day after day, at an hour of the day at which hardly anyone else does."""
+    if trace.users < MIN_SCORED:  # among so few, every hour is rare
+        return frozenset()
+    return trace.cache.call(_by_hour, trace.engine, trace.recorded)
 
 
-def _with_own_mark(engine: Engine, recorded: Recorded, lines: Frame, column: str) -> pa.Array:
-    """Return the users who show, in enough of their queries, a mark that no other user ever shows."""
-    is_own = f"min(`user`) = max(`user`) AND count(`user`) >= {MIN_QUERIES}"
-    holders = engine.aggregate(lines, [column], {"own": is_own})
-    if not only_line(engine, engine.aggregate(holders, [], {"any": "bool_or(own)"}))["any"]:
-        return pa.array([])
-    own, queries = holders.filter("own").select(mark=column), nw.col("time").n_unique()
-    marks = lines.select("user", "time", mark=column).drop_nulls()
+def _marked_in(trace: Trace, name: str) -> Users:
+    engine, recorded, table = trace.engine, trace.recorded, trace.dynamic[name]
+    by_rows, users = shows_rows(trace, name) and not table.verified, Users()
+    if by_rows:
+        users |= trace.cache.call(_by_row, engine, recorded, table)
+    # Single events of an open table are judged by their rows, which spares a grouping of the whole trace.
+    if (name in recorded.several or not by_rows) and not padded_count(table.spec):
+        users |= trace.cache.call(_by_count, engine, recorded)[name]
+    return users
+
+
+def _by_row(engine: Engine, recorded: Recorded, table: TableAccesses) -> Users:
+    marks = table.accesses.select("user", "time", mark="row")
+    return _marked(engine, recorded, marks, recorded.lines, "count(DISTINCT `time`)")
+
+
+def _by_hour(engine: Engine, recorded: Recorded) -> Users:
+    clock = {"mark": f"div(pmod(`time`, {DAY}), {HOUR})", "day": floor_div("`time`", DAY)}
+    marks = engine.compute(recorded.lines, clock, keep=["user"])
+    return _marked(engine, recorded, marks, marks, "count(DISTINCT `day`)")
+
+
+def _by_count(engine: Engine, recorded: Recorded) -> dict[str, Users]:
+    """Return the users whom a read count marks, for every dynamic table from one grouping of the trace.
+
+    A count's number of binary digits is a mark too: that of a list which is long, but varies.
+    """
+    columns = {name: recorded.columns[name] for name in recorded.counts}
+    counts = recorded_counts(engine, recorded, list(columns.values())).drop_nulls(["user", "time"])
+    found = dict.fromkeys(columns, Users())
     with engine.scope():
-        often = marks.join(own, on="mark", how="semi").group_by("user", "mark").agg(marked=queries)
-        often = engine.cache(often.filter(nw.col("marked") >= MIN_QUERIES))
-        theirs = recorded.lines.select("user", "time").drop_nulls().join(often, on="user", how="semi")
-        both = often.join(theirs.group_by("user").agg(queries=queries), on="user")
-        users = both.filter(nw.col("marked") >= MIN_SHARE * nw.col("queries")).select("user").unique()
-        return engine.collect(users)["user"].combine_chunks()
+        counts = engine.cache(engine.aggregate(counts, ["user", *columns.values()], {"queries": "count(*)"}))
+        for name, column in columns.items():
+            for mark in (column, f"length(bin({column}))"):
+                marks = engine.compute(counts, {"mark": mark}, keep=["user", "queries"])
+                found[name] |= _marked(engine, recorded, marks, marks, "sum(queries)")
+    return found
+
+
+def _marked(engine: Engine, recorded: Recorded, marks: Frame, lines: Frame, queries: str) -> Users:
+    """Return the users who show one rare mark often enough.
+
+    `marks` has the columns user and mark, and `lines` all that each user did. `queries` is the SQL that
+    counts a user's queries in either.
+    """
+    most = MAX_HOLDERS if recorded.people.users >= MIN_SCORED else 1
+    marks = marks.drop_nulls(["user", "mark"])
+    # Each user sets one of 63 bits. That bounds a mark's holders from below, far faster than counting them.
+    bits = "bit_count(bit_or(shiftleft(cast(1 AS bigint), cast(pmod(hash(`user`), 63) AS int))))"
+    with engine.scope():
+        maybe = engine.aggregate(marks, ["mark"], {"rare": f"{bits} <= {most}"}).filter("rare")
+        maybe = engine.cache(maybe.select("mark"))
+        if not count_lines(engine, maybe):
+            return frozenset()
+        held = engine.aggregate(
+            marks.join(maybe, on="mark", how="semi"), ["user", "mark"], {"marked": queries}
+        )
+        held = engine.compute(held, {"holders": "count(*) OVER (PARTITION BY `mark`)"})
+        often = engine.cache(held.filter(nw.col("holders") <= most, nw.col("marked") >= MIN_QUERIES))
+        if not count_lines(engine, often):
+            return frozenset()
+        totals = engine.aggregate(lines.join(often, on="user", how="semi"), ["user"], {"total": queries})
+        marked = often.join(totals, on="user").filter(nw.col("marked") >= MIN_SHARE * nw.col("total"))
+        return frozenset(engine.collect(marked.select("user").unique())["user"].to_pylist())

@@ -129,9 +129,14 @@ def extrapolated(earlier: Tally, now: Tally, steps: float) -> Bounds:
     """Bound the tally among all users, who are `steps` times as many more as joined since `earlier`.
 
     A link with n rivals stays right among a share p of the users with probability (1 - p)^n. That falls ever
-    more slowly, so carrying on the last change in a straight line overstates the loss.
+    more slowly, so carrying on the last change in a straight line overstates the loss. Only changes for
+    the worse are carried on: a setting that drops common keys sheds wrong links, but not without end.
     """
-    return Bounds(Tally(*(new + steps * (new - old) for old, new in zip(earlier, now, strict=True))), now)
+    right = now.right - earlier.right
+    wrong = now.links - earlier.links - right
+    right, wrong = steps * right * (right.sum(0) < 0), steps * wrong * (wrong.sum(0) > 0)
+    unique = now.unique + steps * (now.unique - earlier.unique)
+    return Bounds(Tally(now.links + right + wrong, now.right + right, now.repeats, unique), now)
 
 
 def metrics(attack: Bounds, timing: Bounds, weights: Floats, matchers: int) -> Metrics:
