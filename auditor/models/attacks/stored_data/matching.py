@@ -36,7 +36,7 @@ RESCALED_TOLERANCE = 0.15
 NEIGHBOUR_RATIO = 4
 """A rescaled row matches only if the next real row is this many times as far (Lowe's ratio test).
 
-In k dimensions an unrelated point passes with a chance of about 4^-k, and half of a table has to pass.
+In k dimensions an unrelated point passes with a chance of about 4^-k, and half of the probed rows have to.
 """
 MIN_RESCALED_ROWS, PROBED_ROWS = 30, 64
 MIN_FINE_COLUMNS, MIN_FINE_VALUES = 3, 12
@@ -131,23 +131,22 @@ def rescaled_matches(index: RowIndex, table: NDArray[Any], sums: Floats) -> Mask
     """
     probed = table[:: max(len(table) // PROBED_ROWS, 1)]
     distinct = 1 + (np.diff(np.sort(probed.astype(np.float32), axis=0), axis=0) > 0).sum(axis=0)
-    if len(table) >= MIN_RESCALED_ROWS and (distinct >= MIN_FINE_VALUES).sum() >= MIN_FINE_COLUMNS:
-        (mean, std), (own_mean, own_std) = mean_and_std(sums), mean_and_std(power_sums(table))
-        gain = np.divide(std, own_std, out=np.zeros_like(std), where=own_std > 0)
-        for signed in (gain, -gain):  # a squared distance is often stored as a product with -2 x
-            if (
-                len(np.unique(_clear_neighbours(index, (probed - own_mean) * signed + mean)))
-                > len(probed) / 2
-            ):
-                return _real_rows(index, _clear_neighbours(index, (table - own_mean) * signed + mean))
-    return np.zeros(len(index.pattern), bool)
-
-
-def _clear_neighbours(index: RowIndex, rows: Floats) -> NDArray[np.intp]:
-    """Return the nearest distinct row of each row that passes the ratio test."""
+    nothing = np.zeros(len(index.pattern), bool)
+    if len(table) < MIN_RESCALED_ROWS or (distinct >= MIN_FINE_VALUES).sum() < MIN_FINE_COLUMNS:
+        return nothing
+    (mean, std), (own_mean, own_std) = mean_and_std(sums), mean_and_std(power_sums(table))
+    gain = np.divide(std, own_std, out=np.zeros_like(std), where=own_std > 0)
     reach = NEIGHBOUR_RATIO * RESCALED_TOLERANCE
-    distance, nearest = index.tree.query(index.sketch.project(rows), k=2, distance_upper_bound=reach)
-    return np.asarray(nearest[NEIGHBOUR_RATIO * distance[:, 0] < np.minimum(distance[:, 1], reach), 0])
+    for signed in (gain, -gain):  # a squared distance is often stored as a product with -2 x
+        points = index.sketch.project((probed - own_mean) * signed + mean)
+        distance, nearest = index.tree.query(points, k=2, distance_upper_bound=reach)
+        clear = NEIGHBOUR_RATIO * distance[:, 0] < np.minimum(distance[:, 1], reach)
+        if len(np.unique(nearest[clear, 0])) > len(probed) / 2:
+            points = index.sketch.project((table - own_mean) * signed + mean)
+            bound = 2 * distance[clear, 0].max() + TOLERANCE  # the probed rows show how exact the table is
+            distance, nearest = index.tree.query(points, distance_upper_bound=bound)
+            return _real_rows(index, nearest[np.isfinite(distance)])
+    return nothing
 
 
 def _real_rows(index: RowIndex, matches: NDArray[np.intp]) -> Mask:

@@ -1,6 +1,7 @@
 """Find whole real rows among a file's constants, in any form that the graph computes from its inputs."""
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -90,17 +91,23 @@ def _search(
             if form.shape[1] == forms[name].shape[1]:
                 projected[name].append(sketches[name].project(form))
                 sums[name] += power_sums(form[: max((training or len(rows)) - start, 0)])
+    indexes = {
+        name: new_index(sketches[name], forms[name], np.vstack(parts), training)
+        for name, parts in projected.items()
+        if sum(map(len, parts)) == len(rows)  # else no value of each row, though it looked so in the sample
+    }
     found: dict[Constant, Mask] = {}
-    for name, parts in projected.items():
-        if sum(map(len, parts)) < len(rows):  # not a value of each row, though it looked so in the sample
-            continue
-        index = new_index(sketches[name], forms[name], np.vstack(parts), training)
+    for rescaled, (name, index) in product((False, True), indexes.items()):
         for table, layout in _all_layouts(tables, forms[name].shape[1]):
-            held = exact_matches(index, layout, known_to_hold_rows=bool(table.kept_rows))
-            if held.sum() < len(layout) / 2:
-                held |= rescaled_matches(index, layout, sums[name])
+            so_far = np.sum(found.get(table, 0))
+            if not rescaled:
+                held = exact_matches(index, layout, known_to_hold_rows=bool(table.kept_rows))
+            elif so_far < len(layout) / 2:
+                held = rescaled_matches(index, layout, sums[name])
+            else:
+                continue
             # An embedding table equals its own output, and stores nobody by that.
-            if held.sum() > np.sum(found.get(table, 0)) and name not in descendants(graph, table.results):
+            if held.sum() > so_far and name not in descendants(graph, table.results):
                 found[table] = held
     return found
 
