@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from auditor.models.data.features import Rows, Statistics
-from auditor.models.data.identifiers import identifying
+from auditor.models.data.identifiers import shown_names
 from auditor.models.oracle import Victim
 from auditor.models.remote.allowance import RowAllowance
 from auditor.models.target import Access, Exposure, ModelTarget
@@ -83,10 +83,7 @@ class Model:
     def class_names(self) -> tuple[str, ...]:
         """The classes as a report may show them. Those that identify a person are only numbered."""
         names, label = self.bare.api.classes, self.target.label if self.target else None
-        hidden = identifying(names, label or "")
-        return tuple(
-            f"class {at + 1} (name withheld)" if hidden[at] else name for at, name in enumerate(names)
-        )
+        return shown_names(names, label or "", "class")
 
 
 def taking_turns(classes: NDArray[Any]) -> NDArray[np.intp]:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from auditor.models.candidates.persons import Codes
 from auditor.models.data.features import Feature
+from auditor.models.data.identifiers import shown_names
 from auditor.stats.intervals import Floats
 from auditor.stats.worst_group import Group, groups_of
 
@@ -75,7 +76,7 @@ def finer_groups(groupings: Sequence[Grouping], persons: Codes) -> list[Group]:
 def by_feature(feature: Feature, values: Floats) -> Grouping:
     """Group rows by a sensitive feature."""
     if feature.categories:
-        return by_category(feature.name, values, feature.categories)
+        return by_category(feature.name, values, shown_names(feature.categories, feature.name, "value"))
     return by_value(feature.name, values, QUARTILES)
 
 

@@ -101,7 +101,7 @@ def _public_feature(name: str, values: Values, people: NDArray[np.intp]) -> Feat
         shares = {
             category: share
             for category, share in zip(exact.categories, exact.shares, strict=True)
-            if holders.get(category, 0) >= MIN_PEOPLE and share >= least_share
+            if holders.get(category, 0) >= MIN_PEOPLE and share >= least_share and not contacts_in(category)
         }
         return Feature(name, categories=tuple(shares), shares=tuple(shares.values()))
     known = ~np.isnan(values)

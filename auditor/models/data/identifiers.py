@@ -112,3 +112,9 @@ def identifying(values: Sequence[str], column: str = "") -> list[bool]:
         (people and is_shaped) or is_phone or is_contact or is_street_address(value)
         for value, is_shaped, is_phone, is_contact in zip(values, shaped, phones, contacts, strict=True)
     ]
+
+
+def shown_names(values: Sequence[str], column: str, noun: str) -> tuple[str, ...]:
+    """Return a column's values as a report may show them. Those that identify a person are only numbered."""
+    hidden = identifying(values, column)
+    return tuple(f"{noun} {at + 1} (name withheld)" if hidden[at] else name for at, name in enumerate(values))

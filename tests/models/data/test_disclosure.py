@@ -65,3 +65,8 @@ def test_no_mean_gives_away_one_person():
     assert (statistics.features[0].mean, list(statistics.by_class)) == (2, ["a", "b"])
     with pytest.raises(InputError, match="fewer than 10 people"):
         published(x=[1, 2, 3])
+
+
+def test_one_address_among_ordinary_categories_is_left_out():
+    (feature,) = published(town=np.resize(["Graz", "Linz", "Wien", "jane@example.org"], 200)).features
+    assert feature.categories == ("Graz", "Linz", "Wien")

@@ -13,6 +13,8 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 import auditor
 from auditor.core.kinds import Settings
 from auditor.models.attacks.stored_data import STORED_DATA
+from auditor.models.candidates.groups import by_feature
+from auditor.models.data.features import Feature
 from auditor.models.data.identifiers import identifying
 from tests.models.builders import NUMBERS, export, figures, loaded, logistic, people
 
@@ -106,6 +108,11 @@ def test_a_planted_address_is_found_and_appears_in_no_output(tmp_path):
     assert {place["kind"] for place in found.tables["places"]} == {"vocabulary", "class_names"}
     report.write(tmp_path / "out", formats=["json", "html", "sarif", "junit", "md"])
     assert not any("example.org" in path.read_text() for path in (tmp_path / "out").iterdir())
+
+
+def test_a_group_of_a_sensitive_feature_is_not_named_after_an_address():
+    groups = by_feature(Feature("town", categories=("Graz", ADDRESS)), np.arange(10.0) % 2)
+    assert groups.names[:2] == ("= Graz", "= value 2 (name withheld)")
 
 
 def test_without_a_plan_the_advice_is_what_removes_the_data(tmp_path):
