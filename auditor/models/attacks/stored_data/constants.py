@@ -11,7 +11,7 @@ import onnx
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
-from auditor.models.data.identifiers import contacts_in
+from auditor.models.data.identifiers import contacts_in, is_street_address
 from auditor.models.sources.onnx.files import subgraphs
 from auditor.models.sources.onnx.graph import attribute
 
@@ -167,4 +167,8 @@ def _outputs(nodes: Iterable[onnx.NodeProto]) -> frozenset[str]:
 
 
 def _quoted(name: str) -> str:
-    return "with a withheld name" if contacts_in(name) else f"'{name[:MAX_NAME_LENGTH]}'"
+    return (
+        "with a withheld name"
+        if contacts_in(name) or is_street_address(name)
+        else f"'{name[:MAX_NAME_LENGTH]}'"
+    )

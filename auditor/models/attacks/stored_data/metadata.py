@@ -11,7 +11,7 @@ from google.protobuf.message import Message  # type: ignore[import-untyped]
 from auditor.models.attacks.stored_data.constants import Constant
 from auditor.models.data.identifiers import contacts_in, is_street_address
 
-PLACE = "the metadata"
+PLACE, NAMES_PLACE = "the metadata", "the names of nodes and tensors"
 _STACK_TRACE = re.compile(r'File "[^"\n]{1,500}", line \d|\.py\(\d+\)|\.py:\d+')
 _PATH = re.compile(r"(?<![\w:/.])(?:~|/[\w.-]{1,100})/[\w.-]{1,100}/|\b[A-Za-z]:\\{1,2}\w")
 _AUTHOR = re.compile(r"author|contact|maintain|owner|created.?by|copyright|support|team", re.IGNORECASE)
@@ -28,40 +28,59 @@ class Metadata:
     authors: int
     """Contact details of those who made the model, which they gave knowingly."""
     identifiers: frozenset[str]
+    named: frozenset[str]
+    """Identifiers in the names of graphs, nodes and tensors."""
     numbers: tuple[Constant, ...]
     """Its lists of numbers, such as an example input, as tables to search for rows."""
 
 
 def read_metadata(proto: onnx.ModelProto) -> Metadata:
-    """Sort out the doc strings and metadata entries of a model and of everything in it."""
-    texts = list(_free_text(proto))
+    """Sort out the doc strings, metadata entries and names of a model and of everything in it."""
+    parts = list(_parts(proto))
+    texts = [text for part in parts for text in _free_text(part)]
+    names = {name for part in parts for name in _names(part)}
     prose = [text for text in texts if not _STACK_TRACE.search(text)]  # in code, a@b.c is a product
     lines = [line for text in prose for line in text.splitlines()]
-    contacts = {line: contacts_in(line) or [line] * is_street_address(line) for line in lines}
+    contacts = {line: _identifiers(line) for line in lines}
     by_author = {found for line, own in contacts.items() if _AUTHOR.search(line) for found in own[:2]}
     return Metadata(
         stack_traces=len(texts) - len(prose),
         paths=sum(bool(_PATH.search(text)) for text in prose),
         authors=len(by_author),
         identifiers=frozenset(found for own in contacts.values() for found in own) - by_author,
+        named=frozenset(found for name in names for found in _identifiers(name)),
         numbers=tuple(number_tables(PLACE, prose)),
     )
 
 
-def _free_text(message: Message) -> Iterator[str]:
-    """Yield each doc string and metadata entry. Fields are looked up by name, so that no weights are read."""
+def _parts(message: Message) -> Iterator[Message]:
+    """Yield a message and all that it holds. Fields are looked up by name, so that no weights are read."""
+    yield message
     fields = message.DESCRIPTOR.fields_by_name
-    if "doc_string" in fields and message.doc_string:
-        yield _decoded(message.doc_string)
-    if "metadata_props" in fields:
-        yield from (f"{_decoded(entry.key)}: {_decoded(entry.value)}" for entry in message.metadata_props)
     for name in ("graph", "g", "t"):
         if name in fields and message.HasField(name):
-            yield from _free_text(getattr(message, name))
+            yield from _parts(getattr(message, name))
     for name in ("functions", "node", "attribute", "initializer", "input", "output", "value_info"):
         if name in fields and fields[name].message_type:
             for part in getattr(message, name):
-                yield from _free_text(part)
+                yield from _parts(part)
+
+
+def _free_text(part: Message) -> Iterator[str]:
+    """Yield a part's doc string and metadata entries."""
+    yield from map(_decoded, filter(None, [getattr(part, "doc_string", "")]))
+    for entry in getattr(part, "metadata_props", ()):
+        yield f"{_decoded(entry.key)}: {_decoded(entry.value)}"
+
+
+def _names(part: Message) -> Iterator[str]:
+    """Yield a part's name, and those of a node's outputs."""
+    outputs = part.output if isinstance(part, onnx.NodeProto) else ()
+    return map(_decoded, (getattr(part, "name", ""), *outputs))
+
+
+def _identifiers(line: str) -> list[str]:
+    return contacts_in(line) or [line] * is_street_address(line)
 
 
 def _decoded(text: str | bytes) -> str:

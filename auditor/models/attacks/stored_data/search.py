@@ -9,7 +9,13 @@ from auditor.models.attacks.extraction.query_distribution import query_distribut
 from auditor.models.attacks.stored_data.columns import find_stored_columns
 from auditor.models.attacks.stored_data.constants import IMPUTING, Constant, read_constants
 from auditor.models.attacks.stored_data.matching import SAMPLE_ROWS, Mask
-from auditor.models.attacks.stored_data.metadata import PLACE, Metadata, number_tables, read_metadata
+from auditor.models.attacks.stored_data.metadata import (
+    NAMES_PLACE,
+    PLACE,
+    Metadata,
+    number_tables,
+    read_metadata,
+)
 from auditor.models.attacks.stored_data.rows import find_lookalikes, find_stored_rows
 from auditor.models.attacks.stored_data.vocabularies import FEW_PEOPLE, VocabularyFinding, search_vocabularies
 from auditor.models.data.features import Feature, Statistics
@@ -58,7 +64,7 @@ def search_file(
         lookalike = next(find_lookalikes(graph, encoder, tables, typical), None)
         incomplete = LOOKALIKE.format(place=lookalike.place) if lookalike else None
     vocabularies = search_vocabularies(graph, encoder, constants, files, label)
-    identifiers = metadata.identifiers.union(*(each.identifiers for each in vocabularies))
+    identifiers = metadata.identifiers.union(metadata.named, *(each.identifiers for each in vocabularies))
     places = _places(constants, held, vocabularies, metadata)
     return Measurement(
         attack="stored_data",
@@ -94,7 +100,7 @@ def _places(
         (each.place, "class_names" if each.class_names else "vocabulary", len(each.identifiers))
         for each in vocabularies
     ]
-    found.append((PLACE, "metadata", len(metadata.identifiers)))
+    found += [(PLACE, "metadata", len(metadata.identifiers)), (NAMES_PLACE, "names", len(metadata.named))]
     return tuple({"where": where, "kind": kind, "count": count} for where, kind, count in found if count)
 
 

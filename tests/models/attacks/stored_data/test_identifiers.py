@@ -161,6 +161,18 @@ def test_paths_stack_traces_and_authors_are_notes_but_other_addresses_count(tmp_
     assert search(model=tmp_path / "m.onnx", statistics=figures()).metrics["stored_identifiers"].value == 1
 
 
+@pytest.mark.parametrize("part", ["node", "initializer"])
+def test_an_address_in_a_name(tmp_path, part):
+    proto = onnx.load(logistic(tmp_path / "m.onnx", scaler=True))
+    proto.graph.initializer.append(helper.make_tensor("spare", onnx.TensorProto.FLOAT, [1], [0]))
+    getattr(proto.graph, part)[-1].name = f"bias for {ADDRESS}"
+    onnx.save(proto, tmp_path / "m.onnx")
+    found = search(model=tmp_path / "m.onnx", statistics=figures())
+    assert [(place["kind"], place["count"]) for place in found.tables["places"]] == [("names", 1)]
+    assert found.metrics["stored_identifiers"].value == 1
+    assert ADDRESS not in found.model_dump_json()
+
+
 def test_an_id_is_known_by_its_name_inside_one_tensor(tmp_path):
     rows = people(300)[[*NUMBERS, "y"]].assign(patient_id=np.arange(300) % 50 + 1000)
     features = rows.drop(columns="y")
