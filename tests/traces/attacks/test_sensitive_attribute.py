@@ -46,6 +46,15 @@ def test_nothing_to_find_passes_though_most_rows_have_no_ambiguity():
     assert shuffled == pytest.approx(real, abs=0.02)
 
 
+def test_a_row_that_nine_people_read_keeps_a_small_trace_from_passing():
+    columns = trace(long_tail, (0.7, 0.3), users=330)
+    assert inferred(columns).metrics["tpr_at_1pct_fpr"].high < 0.05
+    columns["item"][np.flatnonzero(columns["group"])[::20][:9]] = 200
+    found = inferred(columns)
+    assert found.status != "pass"
+    assert found.metrics["tpr_at_1pct_fpr"].high > 0.09
+
+
 def test_a_minority_of_five_percent_is_named_by_rate():
     columns = trace(long_tail, (0.95, 0.05), users=1500)
     columns["item"] = np.where(columns["group"] == 1, columns["item"] % 10 + 190, columns["item"] % 200)

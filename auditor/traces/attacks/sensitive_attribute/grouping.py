@@ -21,6 +21,7 @@ from auditor.traces.attacks.sensitive_attribute.strategies import Source, Source
 from auditor.traces.attacks.sensitive_attribute.worst_off import NO_LEAK, GroupExposure, exposures, worst
 
 MAIN_SHARE = 0.75
+"""The report names one source of a leak if it gives this share of the advantage alone."""
 GIVEN_AWAY = 0.9
 """From this advantage on, no further search or extrapolation can change what a reader concludes."""
 
@@ -35,7 +36,7 @@ class GroupingResult:
     guesses: CrossValidated
     """Those of the strongest strategy."""
     exposures: dict[str, list[GroupExposure]]
-    """For the strategy that uses everything, and for the strongest one if it is significant."""
+    """For the strategy that uses everything, and for the strongest one if it beats chance."""
     further_gains: Mapping[str, float]
     """What more labelled users might add to each figure of the worst group."""
 
@@ -90,11 +91,12 @@ def attack_grouping(
         gain = max(found[variant].balanced_accuracy - fewer[variant].balanced_accuracy, 0) * extrapolation
         facts = {} if variant.by_rate is None else {"by_rate": variant.by_rate}
         strategies[name] = Strategy(metrics=metrics_of(balanced, len(truth.names), gain), facts={**facts})
-    is_significant = (strategies[strongest.strategy].metrics["advantage"].low or 0) > 0
+    beats_chance = (strategies[strongest.strategy].metrics["advantage"].low or 0) > 0
+    is_significant = beats_chance or bool(sources.get("patterns"))
     fullest = list(found)[-1]
     exposed = {
         variant.strategy: exposures(found[variant], truth, rng, is_significant=is_significant)
-        for variant in dict.fromkeys([fullest, strongest] if is_significant else [fullest])
+        for variant in dict.fromkeys([fullest, strongest] if beats_chance else [fullest])
         if found[variant].log_likelihoods is not None
     }
     gains = dict.fromkeys(NO_LEAK, 0.0)

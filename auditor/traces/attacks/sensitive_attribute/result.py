@@ -46,9 +46,9 @@ def measurement_of(
         figures = {m: max(figures.get(m, own[m]), own[m], key=lambda pair: pair[0].value or 0) for m in own}
         elsewhere = []  # they belong to the strategy that uses everything, which comes first
     groups = by_group(first.guesses, first.truth, rng)
-    facts = (
-        _facts(first.truth) | {"sampled_share": rate} | {f"worst_{k}": fact for k, fact in groups[0].items()}
-    )
+    facts = _facts(first.truth) | {f"worst_{key}": fact for key, fact in groups[0].items()}
+    facts |= {"sampled_share": rate, "source": first.main_source}
+    facts |= {"pair": pairs[0] if pairs and not first.main_source else None}
     for metric, (_, group) in figures.items():
         facts |= {f"{metric}_of": group.name if group.people >= MIN_TO_NAME else None}
         facts |= {f"{metric}_people": group.people}
@@ -56,14 +56,11 @@ def measurement_of(
     return Measurement(
         attack=NAME,
         subject=name,
-        metrics=worst_off
-        | {"advantage": first.advantage}
-        | {"balanced_accuracy": strategies[first.strongest].metrics["balanced_accuracy"]},
+        metrics=first.strategies[first.strongest].metrics | worst_off,
         strategies=strategies,
         strongest=first.strongest,
         baseline=_chance(first.truth),
-        facts=facts
-        | {"source": first.main_source, "pair": pairs[0] if pairs and not first.main_source else None},
+        facts=facts,
         tables={} if brief else {"groups": tuple(groups)},
         doubt=TOO_FEW if first.truth.outside_commonest < MIN_SCORED else None,
     )

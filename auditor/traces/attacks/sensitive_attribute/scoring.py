@@ -21,6 +21,8 @@ from auditor.traces.attacks.sensitive_attribute.strategies import (
 from auditor.traces.segments import Flags, place_in_run, run_starts
 
 REPEATS, FEWER_REPEATS = 5, 3
+PRIOR_REPEATS, USUAL_LUCK = 4, 0.25
+"""The prior on the variance between splits: its weight, and its size beside the variance from the users."""
 MANY_USERS = 10_000
 MANY_ENTRIES = 1_000_000
 """From so many users, or pairs of a user and a feature, on: threads pay, and fewer repeats are made."""
@@ -80,7 +82,10 @@ def mean_recall(recalls: Floats, sizes: Ints, rng: np.random.Generator) -> Estim
     """Return the mean over groups and repeats, with draws for both the users and the luck of the splits."""
     by_repeat = recalls.mean(axis=1)
     draws = share_draws(np.minimum(recalls.mean(axis=0), 1) * sizes, sizes, rng).mean(axis=1)
-    luck = by_repeat.std(ddof=1) / len(recalls) ** 0.5 * rng.standard_t(len(recalls) - 1, DRAWS)
+    # A moderated t (Smyth, 2004): on three repeats alone, its far tail would swamp the interval.
+    freedom = len(recalls) - 1 + PRIOR_REPEATS
+    variance = (len(recalls) * by_repeat.var() + PRIOR_REPEATS * USUAL_LUCK * draws.var()) / freedom
+    luck = np.sqrt(variance / len(recalls)) * rng.standard_t(freedom, DRAWS)
     return Estimate(float(by_repeat.mean()), np.clip(draws + luck, 0, 1))
 
 

@@ -1,6 +1,6 @@
 """Search all users' groups for features that are significant even among so many.
 
-Only what passes a test at the level `ALPHA` goes on to the classifier, where it is weighed on training users
+Only what passes a Bonferroni test goes on to the classifier, where it is weighed on training users
 and scored on the others. So chance findings hardly ever enter, while a row that tells about a few people, or
 one pair of tables among hundreds, is found as an attacker with more labelled users would find it.
 """
@@ -19,7 +19,10 @@ from auditor.traces.attacks.sensitive_attribute.features import Matrix
 from auditor.traces.attacks.sensitive_attribute.groups import Attribute, GroupLabels
 
 ALPHA = 0.01
+SINGLE_ALPHA = 0.1
+"""For single features. The bound on chance is loose, and a miss here would pass a leak about a few people."""
 MIN_READERS = 3
+"""A feature that fewer users have cannot be significant, and is not counted as a test."""
 SEARCHED_ENTRIES = 30_000_000
 """For all candidates together: a few seconds."""
 MAX_RARE_GROUPS, MIN_RARE_GROUP = 8, 4
@@ -29,6 +32,7 @@ MIN_Z = 6
 MAX_CHOSEN, MAX_USES = 6, 2
 """Families to keep, and how many may share a channel, so that one telling table crowds out no other pair."""
 MAX_TELLING = 100
+"""Of single features, and of pairs. A leak that is spread over more needs no search."""
 CO_READ_FEATURES = 400
 """The features that come nearest to half of the users are tried in all pairs."""
 
@@ -43,9 +47,9 @@ class Cells:
     """Half the G statistic of the 2 x 2 table. Chance exceeds t with a probability of about exp(-t)."""
     tests: int
 
-    def significant(self, families: int = 1) -> Ints:
-        """Return the cells that pass a Bonferroni test among so many families, strongest first."""
-        passing = np.flatnonzero(self.evidence > np.log(max(self.tests, 1) * families / ALPHA))
+    def significant(self, alpha: float = ALPHA) -> Ints:
+        """Return the cells that pass a Bonferroni test at this level, strongest first."""
+        passing = np.flatnonzero(self.evidence > np.log(max(self.tests, 1) / alpha))
         return passing[np.argsort(-self.evidence[passing], kind="stable")]
 
 
@@ -61,7 +65,7 @@ def cells_of(present: Matrix, users: Ints, labels: Ints) -> Cells:
 def telling_features(present: Matrix, truth: GroupLabels) -> Matrix:
     """Return `present` cut to the columns that predict some group, plus the products of pairs that do."""
     cells = cells_of(present, truth.users, truth.labels)
-    singles = _strongest_features(cells)
+    singles = _strongest_features(cells, SINGLE_ALPHA)
     readers = np.bincount(present.indices, minlength=present.shape[1])
     distance = np.abs(readers - len(truth.users) / 2)
     distance[cells.feature[cells.significant()]] = np.inf  # their pairs would all be significant
@@ -70,7 +74,7 @@ def telling_features(present: Matrix, truth: GroupLabels) -> Matrix:
     first, second = np.triu_indices(len(common), 1)
     of_groups = (dense[truth.users[truth.labels == label]] for label in range(len(truth.names)))
     together = sparse.coo_array(np.array([(own.T @ own)[first, second] for own in of_groups]))
-    pairs = _strongest_features(_tested(together, truth.sizes))
+    pairs = _strongest_features(_tested(together, truth.sizes), ALPHA)
     products = sparse.csr_array(dense[:, first[pairs]] * dense[:, second[pairs]])
     return sparse.hstack([present[:, singles], products], format="csr")
 
@@ -103,7 +107,7 @@ def choose(
         for line, (truth, control) in enumerate(zip(truths, shuffled, strict=True)):
             real, chance = (cells_of(present, truth.users, labels) for labels in (truth.labels, control))
             z = (real.evidence.sum() - chance.evidence.sum()) / np.sqrt(2 * max(len(chance.evidence), 1))
-            z_scores[line, column] = max(z, MIN_Z) if len(real.significant(len(candidates))) else z
+            z_scores[line, column] = max(z, MIN_Z) if len(real.significant(ALPHA / len(candidates))) else z
     return [_diverse(candidates, line) for line in z_scores]
 
 
@@ -130,8 +134,8 @@ def _tested(counts: Matrix, sizes: Ints) -> Cells:
     )
 
 
-def _strongest_features(cells: Cells) -> Ints:
-    return np.array(list(dict.fromkeys(cells.feature[cells.significant()]))[:MAX_TELLING], np.int64)
+def _strongest_features(cells: Cells, alpha: float) -> Ints:
+    return np.array(list(dict.fromkeys(cells.feature[cells.significant(alpha)]))[:MAX_TELLING], np.int64)
 
 
 def _diverse(candidates: Sequence[Candidate], z_scores: Floats) -> list[Candidate]:

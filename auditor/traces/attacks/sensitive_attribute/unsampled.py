@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 RARE_READS = 20
 """A row that the sample reads more often is learnt from the sample."""
 MAX_GROUPS = 100
+"""Only the largest groups label rows, which bounds what is collected."""
 STEPS_PER_NAT = 4
 """How finely a row's log ratio is rounded."""
 MAX_STEP = 63

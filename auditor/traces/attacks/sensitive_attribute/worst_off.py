@@ -36,8 +36,8 @@ def exposures(
     """Return the figures of each group, and of the small ones pooled.
 
     An attacker whose training users showed no signal claims no certainty about anyone. Without that, the top
-    1% of mere noise would keep sound traces of ordinary size from passing. Where the test users show that
-    the strategy `is_significant`, its scores count in any case.
+    1% of mere noise would keep sound traces of ordinary size from passing. Where the test users or the
+    search show a signal that `is_significant`, the scores count in any case.
     """
     assert result.log_likelihoods is not None
     groups = groups_of(truth.labels, [RARE_GROUPS if name is None else name for name in truth.names])
