@@ -143,7 +143,7 @@ def _collect(engine: Engine, lines: Frame, tables: Mapping[str, str]) -> EventSa
     if not starts.all():
         # A query's events are ordered by a hash of their content, which no engine or file changes. It is
         # salted by the query, or an access's neighbours would tell an attacker something of its raw value.
-        content = np.cumsum(starts)
+        content: Ints = np.cumsum(starts, dtype=np.int64)
         for column in columns.values():
             content = scrambled(
                 content + np.bincount(column.event, scrambled(column.code), len(unit)).astype(int)
