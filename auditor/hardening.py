@@ -10,11 +10,14 @@ from auditor.assessment import Assessment, settings_for
 from auditor.core.errors import InputError, Problem
 from auditor.core.kinds import Settings
 from auditor.core.report import Finding, Verdict
+from auditor.models.attacks.stored_data import STORED_DATA
+from auditor.models.load import with_onnx
 from auditor.models.mitigations.costs import Cost, cost_of
 from auditor.models.mitigations.dp_network import train_network
 from auditor.models.mitigations.dp_sgd import DELTA
 from auditor.models.mitigations.dp_training import why_not_private
-from auditor.models.mitigations.outputs import with_exposure
+from auditor.models.mitigations.graphs.limits import without_metadata
+from auditor.models.mitigations.outputs import behind_api_of, with_exposure
 from auditor.models.mitigations.regularisation import REGULARISATION, why_not_retrained
 from auditor.models.mitigations.release import Release
 from auditor.models.model import Model
@@ -22,11 +25,11 @@ from auditor.models.remote.target import RemoteLimits
 from auditor.policy.policy import PolicySource, load_policy
 from auditor.policy.verdict import verdict
 from auditor.remediation.search import Chain, Link, Search
-from auditor.remediation.topics import TopicState
 from auditor.targets import TargetSource, known_names, read_target
 
 MIN_EPSILON, MAX_EPSILON = 0.05, 100
 """Below this the accountant finds no noise that is enough, and above it the guarantee means nothing."""
+OUTCOMES = {"pass": "meets", "inconclusive": "could not be shown to meet", "fail": "breaches"}
 
 
 @dataclass(frozen=True)
@@ -113,25 +116,28 @@ def _behind(limit: OutputLimit | None, model: Model) -> Model:
     """Return the model as attackers will meet it once the limit is in its graph."""
     if limit is None:
         return model
-    api, labels_only = model.bare.api, limit.decimals is None
-    faults = {
-        "--labels-only needs a classifier; round a regressor's values with --decimals": labels_only
-        and not api.classes,
-        "--decimals needs scores, and this model gives labels alone": not labels_only
-        and api.output == "label",
-        "--decimals must be at least 1 for probabilities": bool(api.classes)
-        and not labels_only
-        and (limit.decimals or 0) < 1,
-        "boundary noise needs the scores that this limit would remove": bool(model.exposure.boundary_noise),
-        "a limit cannot be written for one column of an output": bool(
-            model.target and model.target.output.column is not None
-        ),
-    }
-    if fault := next((text for text, found in faults.items() if found), None):
+    if fault := _why_no_limit(limit.decimals, model):
         raise InputError(Problem(fault))
     if model.access == "file":  # whoever holds the file can take the limit out again
         return model
-    return with_exposure(model, {"output": "label"} if labels_only else {"decimals": limit.decimals})
+    return with_exposure(
+        model, {"output": "label"} if limit.decimals is None else {"decimals": limit.decimals}
+    )
+
+
+def _why_no_limit(decimals: int | None, model: Model) -> str | None:
+    api = model.bare.api
+    if decimals is None and not api.classes:
+        return "--labels-only needs a classifier; round a regressor's values with --decimals"
+    if decimals is not None and api.output == "label":
+        return "--decimals needs scores, and this model gives labels alone"
+    if decimals is not None and api.classes and decimals < 1:
+        return "--decimals must be at least 1 for probabilities"
+    if model.exposure.boundary_noise:
+        return "boundary noise needs the scores that this limit would remove"
+    if model.target and model.target.output.column is not None:
+        return "a limit cannot be written for one column of an output"
+    return None
 
 
 def _private(model: Model, epsilon: float, settings: Settings) -> _Choice:
@@ -145,7 +151,8 @@ def _private(model: Model, epsilon: float, settings: Settings) -> _Choice:
         f"That holds for each {'person' if model.target.person else 'row'} in the training file. "
         "Scaling, categories and classes come from the holdout file alone.",
     ]
-    return _Choice(Release.of_network(network, model.target), summary, network.in_place_of(model))
+    private = behind_api_of(model, network.in_place_of(model))
+    return _Choice(Release.of_network(network, private), summary, private)
 
 
 def _regularised(model: Model, assessment: Assessment, limit: OutputLimit | None) -> _Choice:
@@ -157,10 +164,7 @@ def _regularised(model: Model, assessment: Assessment, limit: OutputLimit | None
         return _Choice(Release.of_model(model), ["The original model. It was not attacked."], model)
     if reason:
         raise InputError(Problem(reason, key=("training",)))
-    findings = []
-    for attack in REGULARISATION.attacks:
-        settings.progress(attack.replace("_", " "))
-        findings += assessment.rerun(model, attack, settings)
+    findings = _attacked(model, assessment)
     if doubt := next((finding.doubt for finding in findings if finding.doubt and finding.checks), None):
         raise InputError(Problem(doubt, key=("holdout",)))
     if not any(finding.checks and not finding.missing for finding in findings):
@@ -172,15 +176,24 @@ def _regularised(model: Model, assessment: Assessment, limit: OutputLimit | None
         raise InputError(
             Problem("the model needs no retraining, and there is no file to write", key=("model",))
         )
-    outcome = {"pass": "meets", "inconclusive": "could not be shown to meet", "fail": "breaches"}[
-        verdict(after)
-    ]
     recipe = (chain[0].candidate.recipe or "").replace("\n#", ",") if chain else None
     summary = [
         f"Retrained as {recipe}." if recipe else "The original model, without its metadata.",
-        f"It {outcome} the rules about people of the policy '{assessment.policy.name}'.",
+        f"It {OUTCOMES[verdict(after)]} the rules about people of the policy '{assessment.policy.name}'.",
     ]
     return _Choice(Release.of_model(chosen), summary, chosen, after)
+
+
+def _attacked(model: Model, assessment: Assessment) -> list[Finding]:
+    """Return the findings about people for the original as it would be written: without its metadata."""
+    findings = []
+    for attack in REGULARISATION.attacks:
+        assessment.settings.progress(attack.replace("_", " "))
+        written = model
+        if attack == STORED_DATA.name and model.graph:
+            written = with_onnx(model, without_metadata(model.graph.stored).SerializeToString())
+        findings += assessment.rerun(written, attack, assessment.settings)
+    return findings
 
 
 def _best_chain(search: Search[Model]) -> Chain[Model]:
@@ -190,6 +203,4 @@ def _best_chain(search: Search[Model]) -> Chain[Model]:
         tried.append((Link(REGULARISATION, candidate),))
         if not search.open_topics(tried[-1]) and search.confirm(tried[-1]):
             break
-    return min(
-        tried, key=lambda chain: sorted(search.states(chain).values(), reverse=True) or [TopicState.CLOSED]
-    )
+    return min(tried, key=lambda chain: sorted(search.states(chain).values(), reverse=True))

@@ -29,7 +29,10 @@ def with_exposure(model: Model, changes: dict[str, Any]) -> Model:
 
 def behind_api_of(deployed: Model, retrained: Model) -> Model:
     """Return the retrained model behind the deployed one's API, which may give labels alone."""
-    return with_exposure(retrained, deployed.exposure.model_dump() | {"output": deployed.victim.api.output})
+    labels_only = deployed.victim.api.output == "label" and deployed.access != "file"
+    return with_exposure(
+        retrained, deployed.exposure.model_dump() | ({"output": "label"} if labels_only else {})
+    )
 
 
 def controls(model: Model) -> Iterator[Control[Model]]:

@@ -37,15 +37,18 @@ class Release:
         outputs = model.predictor(probe_rows(model.statistics.features, 2)).arrays
         width = outputs[model.decoder.scores].shape[1] if model.decoder.scores else 0
         # A new predictor only numbers its classes, where the old one may have named them.
-        keys = {"classes": model.bare.api.classes or None}
+        keys = {"classes": model.bare.api.classes or None, "exposure": model.exposure}
         return cls(model.graph.stored, model.decoder, width, model.target.model_copy(update=keys))
 
     @classmethod
-    def of_network(cls, network: PrivateNetwork, original: ModelTarget) -> Self:
+    def of_network(cls, network: PrivateNetwork, model: Model) -> Self:
         """Return the release of a private network, with no key that the training rows may have shaped."""
+        assert model.target
         classes, output = network.schema.label.categories, network.output
         keys = {"inputs": tuple(network.schema.inputs), "output": output, "classes": classes or None}
-        target = original.model_copy(update=keys | {"recipe": None, "inputs_verified": False})
+        target = model.target.model_copy(
+            update=keys | {"exposure": model.exposure, "recipe": None, "inputs_verified": False}
+        )
         numbers = tuple(map(str, range(len(classes))))
         decoder = OutputDecoder(kind=output.kind or "value", scores="answer", classes=numbers, stated=output)
         return cls(network.to_onnx(), decoder, len(classes) or 1, target)

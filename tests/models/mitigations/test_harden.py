@@ -3,6 +3,7 @@
 import shlex
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from lightgbm import LGBMClassifier
@@ -100,11 +101,22 @@ def test_a_sound_model_is_kept_and_its_limit_is_seen_in_the_file(folder):
         make_pipeline(StandardScaler(), LogisticRegression()).fit(X, TRAINING.y.to_numpy(str)),
         X,
     )
-    assert harden("--labels-only").exit_code == 0
+    noted = onnx.load("model.onnx")
+    noted.doc_string = ", ".join(f"applicant{at}@example.com" for at in range(50))
+    onnx.save(noted, "model.onnx")
+    assert CliRunner().invoke(app, ["harden", ".", "--labels-only"]).output.startswith("The original model")
+    assert b"@example" not in (folder / "hardened/model.onnx").read_bytes()
     labels = onnxruntime.InferenceSession("model.onnx").run(None, {"X": X})[0]
     assert np.array_equal(onnxruntime.InferenceSession("hardened/model.onnx").run(None, {"X": X}), [labels])
     (target,) = auditor.audit("hardened", "our policy.yaml", only=["membership"]).targets
     assert (target.verdict, [f.relies_on for f in target.findings if f.relies_on]) == ("pass", [])
+
+
+def test_a_private_model_stays_behind_the_originals_labels(folder):
+    target = folder / "target.yaml"
+    target.write_text(target.read_text().replace("label: y", "label: y, output: {kind: label}"))
+    assert harden("--epsilon", "4").exit_code == 0
+    assert "exposure: {output: label}" in (folder / "hardened/target.yaml").read_text()
 
 
 def test_nothing_is_written_where_no_model_can_meet_the_rules(folder):
