@@ -1,6 +1,7 @@
 """What a report was made from."""
 
 import platform
+import sys
 from collections.abc import Iterable
 from datetime import datetime
 from importlib.metadata import version
@@ -16,6 +17,8 @@ LIBRARIES = (
     "numpy",
     "scipy",
     "scikit-learn",
+    "lightgbm",
+    "xgboost" if sys.platform == "darwin" else "xgboost-cpu",
     "torch",
     "onnxruntime",
     "opacus",
