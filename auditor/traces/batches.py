@@ -126,7 +126,9 @@ def dynamic_reads(
     if len(queries) > len(batch.user):
         content = SequenceHashes(rows).between(offsets[:-1], offsets[1:]).view(np.int64)
         content[lengths == 1] = rows[offsets[:-1][lengths == 1]]
-        order = np.lexsort((content, queries))
+        order = np.arange(len(queries))
+        tied = np.flatnonzero(np.diff(batch.line_offsets)[queries] > 1)
+        order[tied] = tied[np.lexsort((content[tied], queries[tied]))]
         moved = offsets[order] - offsets_of(lengths[order])[:-1]
         taken = np.arange(len(rows)) + moved.repeat(lengths[order])
         rows, joins = rows[taken], joins[taken]

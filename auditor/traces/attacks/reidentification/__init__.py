@@ -13,7 +13,7 @@ import numpy as np
 from auditor.core.kinds import Attack, MetricSpec, Settings
 from auditor.core.measurements import Facts, Measurement, Metric
 from auditor.stats.intervals import MIN_SCORED
-from auditor.traces.attacks.reidentification.crowd import Standing, standings
+from auditor.traces.attacks.reidentification.crowd import Contest, contests
 from auditor.traces.attacks.reidentification.findings import CLEAR_LEAK, NAME, listed, measure, worth_scoring
 from auditor.traces.attacks.reidentification.fingerprints import marked_by_hour, marked_by_tables
 from auditor.traces.attacks.reidentification.links import scored_queries
@@ -43,14 +43,14 @@ def reidentify(trace: Trace, settings: Settings) -> list[Measurement]:
     for_history, for_others = plan_matchers(first, settings.rng(NAME, "subsets"))
     groups = {subject: for_history if subject else for_others for subject in tables}
     found: dict[str | None, Measurement] = {}
-    for step, standing in enumerate(standings(scored_queries(first), views, groups), 1):
+    for step, contest in enumerate(contests(scored_queries(first), views, groups), 1):
         for subject, matchers in list(groups.items()):
             with_hours = subject is None or None not in tables
-            measured = _finding(standing, subject, matchers, tables[subject], settings)
+            measured = _finding(contest, subject, matchers, tables[subject], settings)
             found[subject] = _with_fingerprints(measured, trace, tables[subject], with_hours=with_hours)
-            if not standing.undecided(matchers) or (
+            if (
                 step >= MIN_STEPS
-                and _is_clear(standing, matchers)
+                and _is_clear(contest, matchers)
                 and settings.decided(found[subject], "advantage")
             ):
                 del groups[subject]
@@ -59,10 +59,10 @@ def reidentify(trace: Trace, settings: Settings) -> list[Measurement]:
     return list(found.values())
 
 
-def _is_clear(standing: Standing, matchers: Sequence[Matcher]) -> bool:
+def _is_clear(contest: Contest, matchers: Sequence[Matcher]) -> bool:
     """Tell whether an advantage is so high or so low that its exact value hardly matters."""
-    most = max(standing.advantages(matcher)[1] for matcher in matchers)
-    return standing.known(matchers) >= CLEAR_LEAK or most <= CLEARLY_SOUND
+    most = max((contest.advantages(matcher)[1] for matcher in matchers), default=0)
+    return contest.known(matchers) >= CLEAR_LEAK or most <= CLEARLY_SOUND
 
 
 def _tables_by_subject(trace: Trace) -> dict[str | None, list[str]]:
@@ -75,18 +75,18 @@ def _tables_by_subject(trace: Trace) -> dict[str | None, list[str]]:
 
 
 def _finding(
-    standing: Standing, subject: str | None, matchers: Sequence[Matcher], names: list[str], settings: Settings
+    contest: Contest, subject: str | None, matchers: Sequence[Matcher], names: list[str], settings: Settings
 ) -> Measurement:
-    trace, matchers = standing.scored.view.trace, worth_scoring(standing, matchers)
+    trace, matchers = contest.scored.view.trace, worth_scoring(contest, matchers)
     if not matchers:
         found = _nothing_to_link(trace, subject, names)
-        if standing.scored.view.share < 1 and any(
+        if contest.scored.view.share < 1 and any(
             _count_varies(trace, n) for n in names if n in trace.dynamic
         ):
             found = found.model_copy(update={"basis": "measured"})  # only the scored users all look the same
     else:
         verified = basis_of(trace.tables[name] for name in names) == "verified"
-        found = measure(standing, matchers, subject, settings)
+        found = measure(contest, matchers, subject, settings)
         found = found.model_copy(update={"basis": "verified" if verified else "measured"})
     return found
 

@@ -24,7 +24,7 @@ FEW_BATCHES = 0.25
 
 
 @dataclass(frozen=True)
-class Standing:
+class Contest:
     """The result after some share of the users has competed."""
 
     scored: Scored
@@ -48,10 +48,10 @@ class Standing:
         return [matcher for matcher in matchers if self.advantages(matcher)[1] > known + TOLERANCE]
 
 
-def standings(
+def contests(
     scored: Scored, later: Iterator[BatchView], groups: Mapping[str | None, Sequence[Matcher]]
-) -> Iterator[Standing]:
-    """Yield the standing after each batch at which it can be bounded, until each group's best is known.
+) -> Iterator[Contest]:
+    """Yield the result after each batch at which it can be bounded, until each group's best is known.
 
     The caller removes from `groups` those that it knows enough about, and they then compete no further.
     """
@@ -78,10 +78,10 @@ def standings(
                 made = kept_links(links[TIMING], scored, now.best)
                 by_timing = made, made & links[TIMING].right
         if view.share == 1 or (earlier_share and 2 * scored.view.share < FEW_BATCHES):
-            standing = Standing(scored, links, dict(bounds), view.share)
-            yield standing
+            contest = Contest(scored, links, dict(bounds), view.share)
+            yield contest
             running = {
-                name: [matcher for matcher in standing.undecided(group) if matcher in running[name]]
+                name: [matcher for matcher in contest.undecided(group) if matcher in running[name]]
                 for name, group in groups.items()
             }
             if not any(running.values()):

@@ -11,7 +11,7 @@ from auditor.core.measurements import Curves, Facts, Measurement, Metric, Strate
 from auditor.stats.intervals import MIN_SCORED, total_draws
 from auditor.traces.attacks.reidentification import scores
 from auditor.traces.attacks.reidentification.chains import longest_chains
-from auditor.traces.attacks.reidentification.crowd import TOLERANCE, Standing
+from auditor.traces.attacks.reidentification.crowd import TOLERANCE, Contest
 from auditor.traces.attacks.reidentification.matchers import TIMING, Matcher
 
 if TYPE_CHECKING:
@@ -30,31 +30,31 @@ MAX_NAMED = 5
 
 
 def measure(
-    standing: Standing, matchers: Sequence[Matcher], subject: str | None, settings: Settings
+    contest: Contest, matchers: Sequence[Matcher], subject: str | None, settings: Settings
 ) -> Measurement:
     """Score the best matcher of each strategy, and describe the strongest."""
-    trace, timing = standing.scored.view.trace, standing.bounds[TIMING]
+    trace, timing = contest.scored.view.trace, contest.bounds[TIMING]
     weights = total_draws(np.eye(scores.BLOCKS + 2), settings.rng(NAME, subject))
     baseline, users = scores.baseline(timing, weights), round(timing.best.repeats.sum())
-    chosen = _best_of_each_strategy(standing, matchers)
+    chosen = _best_of_each_strategy(contest, matchers)
     strategies = {}
     for matcher in chosen:
-        metrics = scores.metrics(standing.bounds[matcher], timing, weights, len(matchers))
-        if standing.share < 1 and standing.known(matchers) >= CLEAR_LEAK:
+        metrics = scores.metrics(contest.bounds[matcher], timing, weights, len(matchers))
+        if contest.share < 1 and contest.known(matchers) >= CLEAR_LEAK:
             # The bounds may be far apart, and waivers and baselines go by the value. So it is the higher one.
-            seen = scores.Bounds(standing.bounds[matcher].best, standing.bounds[matcher].best)
+            seen = scores.Bounds(contest.bounds[matcher].best, contest.bounds[matcher].best)
             highest = scores.metrics(seen, timing, weights, len(matchers))
             metrics = {n: m.model_copy(update={"value": highest[n].value}) for n, m in metrics.items()}
         if users < MIN_SCORED:  # so few can keep a rule from passing, but not breach it
             metrics = {name: Metric(value=m.value, low=0.0, high=m.high) for name, m in metrics.items()}
-        strategies[matcher.strategy] = Strategy(metrics=metrics, facts=_strategy_facts(standing, matcher))
-    strongest = max(chosen, key=lambda matcher: _merit(standing, matcher))
+        strategies[matcher.strategy] = Strategy(metrics=metrics, facts=_strategy_facts(contest, matcher))
+    strongest = max(chosen, key=lambda matcher: _merit(contest, matcher))
     facts, curves = strategies[strongest.strategy].facts, Curves()
     if users and not settings.brief:
-        followed, curves = _followed(standing, strongest)
-        facts = facts | followed | {"followed_estimate": standing.share < 1}
-        if standing.share == 1:
-            curves |= scores.curves(standing.bounds[strongest].best, timing.best, weights)
+        followed, curves = _followed(contest, strongest)
+        facts = facts | followed | {"followed_estimate": contest.share < 1}
+        if contest.share == 1:
+            curves |= scores.curves(contest.bounds[strongest].best, timing.best, weights)
     return Measurement(
         attack=NAME,
         subject=subject,
@@ -63,16 +63,16 @@ def measure(
         strongest=strongest.strategy,
         baseline={"f1": baseline},
         curves=curves,
-        facts=facts | {"linkable_users": users, "sampled_share": standing.scored.view.share},
-        notes=tuple(_notes(trace, standing, matchers)),
+        facts=facts | {"linkable_users": users, "sampled_share": contest.scored.view.share},
+        notes=tuple(_notes(trace, contest, matchers)),
         incomplete=_incomplete(trace, users, baseline),
     )
 
 
-def worth_scoring(standing: Standing, matchers: Sequence[Matcher]) -> list[Matcher]:
+def worth_scoring(contest: Contest, matchers: Sequence[Matcher]) -> list[Matcher]:
     """Leave out what was skipped, and the verified tables where timing alone links all."""
-    matchers = [matcher for matcher in matchers if matcher in standing.bounds]
-    trace, timing = standing.scored.view.trace, standing.bounds[TIMING].worst
+    matchers = [matcher for matcher in matchers if matcher in contest.bounds]
+    trace, timing = contest.scored.view.trace, contest.bounds[TIMING].worst
     if timing.total.f1.max() < PERFECT_TIMING:
         return list(matchers)
     return [m for m in matchers if not all(trace.tables[name].verified for name in m.tables)]
@@ -84,25 +84,25 @@ def listed(tables: Sequence[str]) -> str:
     return ", ".join(tables[:MAX_NAMED]) + (f" and {more} more" if more > 0 else "")
 
 
-def _merit(standing: Standing, matcher: Matcher) -> tuple[float, float]:
-    return round(sum(standing.advantages(matcher)), 9), round(standing.bounds[matcher].best.total.f1.max(), 9)
+def _merit(contest: Contest, matcher: Matcher) -> tuple[float, float]:
+    return round(sum(contest.advantages(matcher)), 9), round(contest.bounds[matcher].best.total.f1.max(), 9)
 
 
-def _best_of_each_strategy(standing: Standing, matchers: Sequence[Matcher]) -> list[Matcher]:
+def _best_of_each_strategy(contest: Contest, matchers: Sequence[Matcher]) -> list[Matcher]:
     """Leave out those that stopped early with wide bounds, because another is surely about as strong."""
-    known = standing.known(matchers)
+    known = contest.known(matchers)
     best: dict[str, Matcher] = {}
     for matcher in matchers:
-        low, high = standing.advantages(matcher)
+        low, high = contest.advantages(matcher)
         rival = best.get(matcher.strategy)
         outdone = low < known and low + TOLERANCE < high <= known + TOLERANCE
-        if not outdone and (rival is None or _merit(standing, matcher) > _merit(standing, rival)):
+        if not outdone and (rival is None or _merit(contest, matcher) > _merit(contest, rival)):
             best[matcher.strategy] = matcher
     return list(best.values())
 
 
-def _strategy_facts(standing: Standing, matcher: Matcher) -> Facts:
-    timed, _, gap = np.unravel_index(standing.bounds[matcher].best.best, scores.SETTINGS)
+def _strategy_facts(contest: Contest, matcher: Matcher) -> Facts:
+    timed, _, gap = np.unravel_index(contest.bounds[matcher].best.best, scores.SETTINGS)
     return {
         "tables": listed(matcher.tables),
         "key_length": matcher.key_length,
@@ -112,10 +112,10 @@ def _strategy_facts(standing: Standing, matcher: Matcher) -> Facts:
     }
 
 
-def _followed(standing: Standing, matcher: Matcher) -> tuple[Facts, Curves]:
+def _followed(contest: Contest, matcher: Matcher) -> tuple[Facts, Curves]:
     """Count the queries that the key itself links rightly, and the chains that they form."""
-    scored, links = standing.scored, standing.links[matcher]
-    kept = scores.kept_links(links, scored, standing.bounds[matcher].best.best)
+    scored, links = contest.scored, contest.links[matcher]
+    kept = scores.kept_links(links, scored, contest.bounds[matcher].best.best)
     right = kept & links.right
     facts, curves = longest_chains(scored, right & (links.time == np.roll(scored.time, 1)))
     counts = {"repeat_queries": scored.repeat, "links": kept, "right_links": right}
@@ -140,7 +140,7 @@ def _incomplete(trace: Trace, users: int, baseline: Metric) -> str | None:
     return None
 
 
-def _notes(trace: Trace, standing: Standing, matchers: Sequence[Matcher]) -> Iterator[str]:
+def _notes(trace: Trace, contest: Contest, matchers: Sequence[Matcher]) -> Iterator[str]:
     if assumed := list(dict.fromkeys(m.tables[0] for m in matchers if m.assumes_history)):
         yield (
             "The trace holds single events. The audit assumes that every query reads the user's earlier "
@@ -148,9 +148,9 @@ def _notes(trace: Trace, standing: Standing, matchers: Sequence[Matcher]) -> Ite
         )
     if any(trace.tables[name].periods > 1 for matcher in matchers for name in matcher.tables):
         yield "The figures hold within the lifetime of one hash key. A rotation may break a chain of links."
-    if (share := standing.scored.view.share) < 1:
+    if (share := contest.scored.view.share) < 1:
         rivals = (
-            "all users" if standing.share == 1 else f"{standing.share:.1%}; the intervals allow for the rest"
+            "all users" if contest.share == 1 else f"{contest.share:.1%}; the intervals allow for the rest"
         )
         yield f"The queries of {share:.1%} of the users were scored, against those of {rivals}."
     if trace.target.sample:

@@ -101,8 +101,10 @@ def timeline_of(view: BatchView, scored: Scored) -> Timeline:
     """Order a batch's queries by time."""
     batch = view.batch
     lot = mix(batch.user ^ batch.time).astype(np.uint32)
-    order = np.lexsort((lot, batch.time))
+    order = np.argsort(batch.time)
     time = batch.time[order]
+    # Ties are ordered by lot in a second sort, of nearly sorted keys. That is far quicker than np.lexsort.
+    order = order[np.argsort(np.cumsum(run_starts(time)) << 32 | lot[order], kind="stable")]
     return Timeline(view, order, batch.user[order], time, lot[order], np.searchsorted(time, scored.time))
 
 
