@@ -19,7 +19,7 @@ from auditor.stats.intervals import Ints
 from auditor.traces.io.ids import canonical, id_bytes
 
 if TYPE_CHECKING:
-    from auditor.traces.target import HashSpec
+    from auditor.traces.table_spec import HashSpec
 
 
 BATCH = 1 << 16

@@ -12,7 +12,7 @@ from auditor.traces.engines import only_line
 if TYPE_CHECKING:
     from auditor.traces.engines import Engine, Frame
     from auditor.traces.io.recorded import Recorded
-    from auditor.traces.target import TableSpec
+    from auditor.traces.table_spec import TableSpec
     from auditor.traces.trace import Trace
 
 

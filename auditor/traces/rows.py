@@ -17,7 +17,8 @@ from auditor.traces.engines import floor_div
 from auditor.traces.hashes import UNLISTED, hash_values, shift_of, table_size
 
 if TYPE_CHECKING:
-    from auditor.traces.target import HashSpec, TableSpec, TraceTarget
+    from auditor.traces.table_spec import HashSpec, TableSpec
+    from auditor.traces.target import TraceTarget
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,7 +24,8 @@ if TYPE_CHECKING:
     from auditor.core.cache import Cache
     from auditor.traces.engines import Engine, Frame
     from auditor.traces.io.recorded import Recorded
-    from auditor.traces.target import TableSpec, TraceTarget
+    from auditor.traces.table_spec import TableSpec
+    from auditor.traces.target import TraceTarget
 
 
 SECOND = 10**6

@@ -4,7 +4,7 @@ import pyarrow as pa
 import pytest
 
 from auditor.traces.hashes import hash_values
-from auditor.traces.target import HashSpec
+from auditor.traces.table_spec import HashSpec
 from tests.traces.builders import lines, loaded
 
 SPARK = {"scheme": "murmur3", "variant": "spark"}

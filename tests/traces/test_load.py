@@ -8,7 +8,7 @@ from auditor.traces.hashes import hash_values
 from auditor.traces.load import observe
 from auditor.traces.overview import overview
 from auditor.traces.static import EMPTY_ROW
-from auditor.traces.target import HashSpec
+from auditor.traces.table_spec import HashSpec
 from tests.traces.builders import contents, lines, loaded
 
 DAY = 86_400

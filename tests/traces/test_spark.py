@@ -18,7 +18,8 @@ from auditor.traces.io.lines import Field, read_lines
 from auditor.traces.io.people import _count_if_distinct
 from auditor.traces.io.sources import open_source
 from auditor.traces.io.staging import Request
-from auditor.traces.target import ReadSpec, TableSpec
+from auditor.traces.table_spec import TableSpec
+from auditor.traces.target import ReadSpec
 from tests.traces.builders import target_in
 from tests.traces.layouts import TARGET, WRITERS, events, seen
 

@@ -6,7 +6,8 @@ from pathlib import Path
 from auditor.core.documents import suggestion
 from auditor.core.errors import Problem
 from auditor.traces.io.lines import Field
-from auditor.traces.target import TableSpec, TraceTarget
+from auditor.traces.table_spec import TableSpec
+from auditor.traces.target import TraceTarget
 
 
 def table_columns(target: TraceTarget) -> dict[str, str]:

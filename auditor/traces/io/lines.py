@@ -15,7 +15,8 @@ from auditor.traces.io.ids import as_text, canonical, holds_word, id_parsers, tr
 from auditor.traces.io.parsers import SAMPLE_LINES, Candidates, parse_columns
 from auditor.traces.io.sources import Source, open_source
 from auditor.traces.io.times import time_parsers
-from auditor.traces.target import MAX_TABLES, TableSpec
+from auditor.traces.table_spec import TableSpec
+from auditor.traces.target import MAX_TABLES
 
 LARGE_BYTES = 200_000_000
 """Parsed files past this size are kept compressed on disk, and leave the memory to the attacks."""

@@ -17,7 +17,8 @@ from auditor.traces.io.lines import Field, read_lines
 from auditor.traces.io.parsers import Candidates, Parser
 from auditor.traces.io.sources import Source, open_source
 from auditor.traces.io.staging import Request
-from auditor.traces.target import MAX_ROWS, ReadSpec, TableSpec
+from auditor.traces.table_spec import MAX_ROWS, TableSpec
+from auditor.traces.target import ReadSpec
 
 
 def open_side_file(engine: Engine, path: Path, name: str, spec: TableSpec) -> Source:

@@ -6,8 +6,9 @@ from auditor.core.kinds import Control
 from auditor.traces.load import observe, reread
 from auditor.traces.mitigations.changes import Changes, changed
 from auditor.traces.queries import count_ranges, padded_count
+from auditor.traces.table_spec import TableSpec
 from auditor.traces.table_stats import table_stats
-from auditor.traces.target import Observer, TableSpec
+from auditor.traces.target import Observer
 from auditor.traces.trace import Trace
 
 ON_QUERIES = ("identification", "sensitive_attribute", "reidentification")

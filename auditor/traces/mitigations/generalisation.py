@@ -19,7 +19,7 @@ from auditor.core.report import Finding
 from auditor.stats.intervals import Ints
 from auditor.traces.mitigations.changes import changed, listed
 from auditor.traces.mitigations.lattice import Buckets, Level, best_levels, build_hierarchy, make_level
-from auditor.traces.target import TableSpec
+from auditor.traces.table_spec import TableSpec
 
 if TYPE_CHECKING:
     import pyarrow as pa

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from auditor.core.errors import InputError, Problem
 from auditor.traces.hashes import hash_values
 from auditor.traces.recorder.lookups import Array, EmbeddingTable, Lookup
-from auditor.traces.target import HashSpec
+from auditor.traces.table_spec import HashSpec
 
 RAW_IDS = EmbeddingTable(name="raw ids")
 TRIED_FIRST = 100

@@ -46,7 +46,7 @@ TIME_SERIAL = "The leaves of a query depend on those of the query before it."
 
 
 @dataclass(frozen=True)
-class Leaves:
+class LeafRows:
     """Which recorded rows stand for leaves: leaf i is the row `first + i * stride`."""
 
     first: int
@@ -90,7 +90,7 @@ def verify_tree_oram(engine: Engine, recorded: Recorded, name: str, table: Table
     return Verification("tree_oram", paths, tuple(dict.fromkeys(faults)), few if tested < MIN_PATHS else None)
 
 
-def find_leaves(rows: Ints, counts: Ints) -> Leaves:
+def find_leaves(rows: Ints, counts: Ints) -> LeafRows:
     """Find the leaves among sorted, distinct rows, given how often each was read.
 
     Buckets are numbered level by level, and their slots one after another. Where no such numbering makes the
@@ -105,8 +105,8 @@ def find_leaves(rows: Ints, counts: Ints) -> Leaves:
         whole_buckets = (nodes == nodes[:, :1]).all() and (reads == reads[:, :1]).all()
         if whole_buckets and _are_paths(nodes[:, 0], reads[:, 0]):
             count = 1 << (int(nodes.max()).bit_length() - 1)
-            return Leaves(base + (count - 1) * slots, count, slots)
-    return Leaves(lowest, int(rows[-1]) - lowest + 1)
+            return LeafRows(base + (count - 1) * slots, count, slots)
+    return LeafRows(lowest, int(rows[-1]) - lowest + 1)
 
 
 def _are_paths(nodes: Ints, reads: Ints) -> bool:
@@ -121,7 +121,7 @@ def _are_paths(nodes: Ints, reads: Ints) -> bool:
     return np.array_equal(parents[first], nodes[inner]) and np.array_equal(summed, reads[inner])
 
 
-def _draws(reads: Reads, leaves: Leaves) -> tuple[Ints, Ints]:
+def _draws(reads: Reads, leaves: LeafRows) -> tuple[Ints, Ints]:
     """Return the query and the leaf of each path. A query's paths are shuffled, as files may sort them."""
     places, leaf = leaves.select(reads.rows)
     query = np.searchsorted(reads.offsets, places, side="right") - 1

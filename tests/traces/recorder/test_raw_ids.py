@@ -8,7 +8,7 @@ from auditor import InputError, record
 from auditor.core.kinds import Settings
 from auditor.traces.hashes import hash_values
 from auditor.traces.load import load
-from auditor.traces.target import HashSpec
+from auditor.traces.table_spec import HashSpec
 from sample_targets.recipes.dlrm import bags
 from tests.traces.builders import lines
 from tests.traces.recorder.builders import drafted, ids, recorded

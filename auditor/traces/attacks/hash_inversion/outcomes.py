@@ -13,7 +13,7 @@ from auditor.traces.attacks.hash_inversion.ground_truth import UNSEEN
 from auditor.traces.attacks.hash_inversion.guesses import AttackerKnowledge, believed_rows, by_hash, by_rank
 from auditor.traces.attacks.hash_inversion.splits import BY_PERSON, TruthSplit
 from auditor.traces.hashes import hash_values
-from auditor.traces.target import HashSpec
+from auditor.traces.table_spec import HashSpec
 from auditor.traces.trace import TableAccesses
 
 KEY_STRATEGIES = {"frequency": False, "likelihood": True}

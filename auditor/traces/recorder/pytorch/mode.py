@@ -21,7 +21,7 @@ from auditor.traces.recorder.pytorch.operators import (
     indexed_rows,
     indices_of,
 )
-from auditor.traces.recorder.pytorch.sources import NO_INPUT, Source, Sources
+from auditor.traces.recorder.pytorch.sources import NO_INPUT, ModelTensor, Sources
 from auditor.traces.recorder.pytorch.sweeps import Sweep
 
 Args = Sequence[Any]
@@ -195,7 +195,7 @@ class LookupMode(TorchDispatchMode):
                     if source and table.dim() and table.dtype not in INDEX_TYPES and self.wants(source.name):
                         raise refusal(source.name, f"{operator.name} reads it, and does not show which rows")
 
-    def _table_source(self, tensor: Tensor) -> Source | None:
+    def _table_source(self, tensor: Tensor) -> ModelTensor | None:
         source = self._sources.by_id.get(id(tensor))
         return None if source is NO_INPUT else source
 

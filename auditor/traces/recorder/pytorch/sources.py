@@ -14,7 +14,7 @@ from auditor.traces.recorder.pytorch.layers import all_modules
 
 
 @dataclass(eq=False)
-class Source:
+class ModelTensor:
     """A tensor that the model holds."""
 
     name: str
@@ -36,26 +36,26 @@ class Source:
         return self._tables[as_stored]
 
 
-NO_INPUT = Source("", (), 0)
+NO_INPUT = ModelTensor("", (), 0)
 """The source of tensors that the model makes from nothing, as with `arange`."""
 
 
-def source_of_tensor(name: str, tensor: Tensor, module: nn.Module | None = None) -> Source:
+def source_of_tensor(name: str, tensor: Tensor, module: nn.Module | None = None) -> ModelTensor:
     """Describe a tensor as a source."""
-    return Source(name, tuple(tensor.shape), tensor.shape[1:].numel() * tensor.element_size(), module)
+    return ModelTensor(name, tuple(tensor.shape), tensor.shape[1:].numel() * tensor.element_size(), module)
 
 
 class Sources:
     """Maps tensors to their sources, by identity."""
 
     def __init__(self, model: nn.Module, layers: Mapping[str, Any]) -> None:
-        self.by_id: dict[int, Source] = {}
-        self.of_layers: dict[str, Source] = {}
+        self.by_id: dict[int, ModelTensor] = {}
+        self.of_layers: dict[str, ModelTensor] = {}
         """The weight of each layer. Tied layers have one tensor, and a source each."""
         self._model, self._layers = model, layers
         self._held: dict[int, Tensor] = {}
         self._derived: dict[int, weakref.ref[Tensor]] = {}
-        self._others: dict[Hashable, Source] = {}
+        self._others: dict[Hashable, ModelTensor] = {}
         """Packed weights by their hash, which is their address, and tensors of no module by their shape."""
         self.survey()
 
@@ -66,7 +66,7 @@ class Sources:
                 bits = 4 if layer.dtype == torch.quint4x2 else 8
                 shape = layer.num_embeddings, layer.embedding_dim
                 # Each row is stored with its scale and bias: two floats, or two halves at 4 bits.
-                self._others[hash(layer._packed_params._packed_weight)] = Source(
+                self._others[hash(layer._packed_params._packed_weight)] = ModelTensor(
                     name, shape, shape[1] * bits // 8 + bits
                 )
             tensors = [tensor for _, part in all_modules(layer) for _, tensor in _tensors(part)]
@@ -87,28 +87,28 @@ class Sources:
         """Return the names of all that could be recorded, layers first."""
         return list(dict.fromkeys([*self._layers, *(self.by_id[key].name for key in self._held)]))
 
-    def find(self, table: object) -> Source | None:
+    def find(self, table: object) -> ModelTensor | None:
         """Return the source of a tensor, or of a quantised layer's packed weight."""
         return self.by_id.get(id(table)) if isinstance(table, Tensor) else self._others.get(hash(table))
 
-    def adopt(self, table: object) -> Source:
+    def adopt(self, table: object) -> ModelTensor:
         """Return the source of a table that the model did not hold when it was surveyed."""
         self.survey()
         if source := self.find(table):
             return source
         if not isinstance(table, Tensor):
-            return self._others.setdefault(hash(table), Source("embedding", (), 0))
+            return self._others.setdefault(hash(table), ModelTensor("embedding", (), 0))
         # Such as a global or a frozen constant. It may be made anew in each pass, so its shape identifies it.
         return self._others.setdefault(tuple(table.shape), source_of_tensor("embedding", table))
 
-    def main_source(self, operands: Iterable[Tensor]) -> Source:
+    def main_source(self, operands: Iterable[Tensor]) -> ModelTensor:
         """Return the source that names these operands' result: a layer before others, then the largest."""
         sources = [source for tensor in operands if (source := self.by_id[id(tensor)]) is not NO_INPUT]
         return max(
             sources, key=lambda source: (source.name in self._layers, prod(source.shape)), default=NO_INPUT
         )
 
-    def derive(self, tensor: Tensor, source: Source) -> None:
+    def derive(self, tensor: Tensor, source: ModelTensor) -> None:
         """Note that a tensor was computed from the model's own, for as long as it lives."""
         key = id(tensor)
         if key not in self._held:
