@@ -65,11 +65,13 @@ class HashSpec(Record):
     """The value that alone gets row 0, as Keras' `mask_value`."""
     rotate_days: Annotated[float, Field(ge=0.01, le=36500)] | None = None
     """The secret is replaced by a fresh one after this many days, counted from the first event."""
+    public: bool = False
+    """For `shift` and `lookup`: outsiders can work out the mapping, so it is attacked as a known hash."""
 
     @property
     def keyed(self) -> bool:
         """The mapping is a secret."""
-        return self.scheme in ("shift", "siphash", "lookup")
+        return self.scheme in ("shift", "siphash", "lookup") and not self.public
 
     def secret(self) -> tuple[int, ...] | None:
         """Return the words of the key, from the file or the environment; None where neither is named."""
@@ -97,6 +99,7 @@ class HashSpec(Record):
             "prefix": text_hashes,
             "mask": text_hashes,
             "rotate_days": ("shift", "siphash", "lookup"),
+            "public": ("shift", "lookup"),
         }
         for name, allowed in schemes.items():
             if getattr(self, name) != HashSpec.model_fields[name].default and self.scheme not in allowed:
@@ -107,6 +110,8 @@ class HashSpec(Record):
             raise ValueError("give `key` or `key_env`, not both")
         if self.scheme == "shift" and self.key is not None and len(self.key.get_secret_value()) != 1:
             raise ValueError("the key of shift is one number")
+        if self.public and self.rotate_days:
+            raise ValueError("a `public` hash has no secret to rotate")
         if self.mask is not None and self.size == 1:
             raise ValueError("a table with a `mask` needs at least two rows")
         return self

@@ -10,6 +10,7 @@ from auditor.core.kinds import Candidate, Mitigation, Settings
 from auditor.core.measurements import Metric
 from auditor.core.report import Finding
 from auditor.traces.dynamic import MAX_PERIODS
+from auditor.traces.hashes import table_size
 from auditor.traces.mitigations.changes import changed, listed
 from auditor.traces.table_spec import HashSpec
 from auditor.traces.table_stats import table_stats
@@ -70,15 +71,14 @@ def _siphash_candidate(
         if old and _is_secret(table):
             new = old.model_copy(update=fields)
         else:
-            size = old.size if old else max(table.spec.size or 0, ROWS_PER_VALUE * count)
+            size = table_size(old, table.lookup) if old else max(table.spec.size or 0, ROWS_PER_VALUE * count)
             fields = {"scheme": "siphash", "size": size, **fields}
             kept = old.model_dump(include={"prefix", "mask", "rotate_days"}) if old else {}
             # Any key measures as well as the real one, which only the deployment should know.
             stand_in = settings.rng("keyed_hashing", name).integers(2**63, size=2).tolist()
             new = HashSpec.model_validate({**kept, **fields, "key": stand_in})
             fields["key_env"] = re.sub(r"\W|^(?=\d)", "_", name, flags=re.ASCII).upper() + "_HASH_KEY"
-            fields |= {field: None for field in ("key", "variant") if old and getattr(old, field) is not None}
-            fields |= {"divisor": 1} if old and old.divisor > 1 else {}
+            fields |= _reset_lines(old) if old else {}
         changes[name] = {"hash": new, "size": None}
         lines[name] = {"hash": fields} | ({"size": None} if table.spec.size else {})
         if new.size and not old:  # a table that was hashed keeps its size, and so its collisions
@@ -94,6 +94,13 @@ def _siphash_candidate(
     )
 
 
+def _reset_lines(old: HashSpec) -> dict[str, object]:
+    """Return the lines that undo those keys of the old hash which its replacement does not take."""
+    names = ("key", "variant", "divisor", "file", "default", "public")
+    defaults = {name: HashSpec.model_fields[name].default for name in names}
+    return {name: default for name, default in defaults.items() if getattr(old, name) != default}
+
+
 def _tables_with_findings(trace: Trace, findings: Sequence[Finding]) -> dict[str, TableAccesses]:
     subjects = {finding.subject for finding in findings}
     return {name: table for name, table in trace.tables.items() if name in subjects}
@@ -101,7 +108,8 @@ def _tables_with_findings(trace: Trace, findings: Sequence[Finding]) -> dict[str
 
 def _is_secret(table: TableAccesses) -> bool:
     """Tell whether the hash is secret. A shift is not: a few dozen accesses give its key away."""
-    return table.spec.hash is not None and table.spec.hash.scheme in ("siphash", "lookup")
+    spec = table.spec.hash
+    return spec is not None and spec.keyed and spec.scheme != "shift"
 
 
 def _rotation_days(trace: Trace) -> int | None:

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from auditor.core.documents import to_yaml
 from auditor.traces.recorder.batches import TableColumn
-from auditor.traces.recorder.raw_ids import observed_mapping, public_hash
+from auditor.traces.recorder.raw_ids import observed_mapping, recognised_hash
 from auditor.traces.recorder.writer import write_private
 
 SURVEYED_QUERIES = 20_000
@@ -25,9 +25,9 @@ HEADER = """\
 # - `history`: the table whose last entries every query of a user reads again.
 # Then name what must not be inferred under `sensitive`.
 """
-LOOKUP_NOTE = (
-    "# No known hash gives the rows of {}, so they are listed in a file and taken for a secret.\n"
-    "# If outsiders know the function, they can invert it whatever the audit finds.\n"
+PUBLIC_NOTE = (
+    "# The hash of {} is taken as known to the observer.\n"
+    "# Set `public: false` only if it depends on a secret that outsiders cannot get.\n"
 )
 UNSTEADY_NOTE = "# The raw ids of {} are not used, since they do not have one row each.\n"
 
@@ -107,13 +107,14 @@ def _add_hash(events: Path, column: TableColumn, tables: dict[str, dict[str, Any
     table = tables[column.name]
     size = table.pop("size", None) or pc.max(mapping["row"]).as_py() + 1
     table.pop("padding", None)
-    table |= {"columns": column.raw, "hash": public_hash(mapping, size)}
-    if table["hash"]:
-        return ""
-    file = events.with_name(f"{column.name}.lookup.parquet")
-    write_private(file, mapping)
-    table["hash"] = {"scheme": "lookup", "size": size, "file": file.name}
-    return LOOKUP_NOTE.format(column.name)
+    spec = recognised_hash(mapping, size)
+    if spec is None:
+        file = events.with_name(f"{column.name}.lookup.parquet")
+        write_private(file, mapping)
+        # A recording cannot show that a function is secret, and assuming so would understate inversion.
+        spec = {"scheme": "lookup", "size": size, "file": file.name, "public": True}
+    table |= {"columns": column.raw, "hash": spec}
+    return PUBLIC_NOTE.format(column.name) if "public" in spec else ""
 
 
 def _join_features(lines: pa.Table, tables: dict[str, dict[str, Any]]) -> None:

@@ -60,8 +60,8 @@ def observed_mapping(events: Path, raw: str, rows: str, padding: int | None) -> 
     return mapping if 0 < len(mapping) == pc.count_distinct(mapping["value"]).as_py() else None
 
 
-def public_hash(mapping: pa.Table, size: int) -> dict[str, Any] | None:
-    """Return the `hash` lines of a scheme that gives every observed row, and that needs no secret to undo."""
+def recognised_hash(mapping: pa.Table, size: int) -> dict[str, Any] | None:
+    """Return the `hash` lines of a scheme that gives every observed row, or None if none does."""
     values, rows = mapping["value"].combine_chunks(), mapping["row"].to_numpy()
     for lines in _schemes(values, rows, size):
         spec = HashSpec.model_validate(lines)
@@ -76,7 +76,8 @@ def public_hash(mapping: pa.Table, size: int) -> dict[str, Any] | None:
 def _schemes(values: pa.Array, rows: Array, size: int) -> Iterator[dict[str, Any]]:
     yield {"scheme": "modulo", "size": size}
     if pa.types.is_integer(values.type):
-        yield {"scheme": "shift", "size": size, "key": (int(rows[0]) - values[0].as_py()) % size}
+        key = (int(rows[0]) - values[0].as_py()) % size
+        yield {"scheme": "shift", "size": size, "key": key, "public": True}
     for mask in ({}, {"mask": ""}) if size > 1 else ({},):  # a mask keeps row 0 for padding
         yield {"scheme": "farmhash", "size": size, **mask}
         for variant in ("sklearn", "spark", "spark_int", "spark_long"):

@@ -19,6 +19,7 @@ def target_with(table, **fields):
         (target_with({}), 1000),
         (target_with({"size": 4096}), 4096),
         (target_with({"hash": SHIFT}, values="raw"), 101),
+        (target_with({"hash": SHIFT | {"public": True}}, values="raw"), 101),
     ],
 )
 def test_the_printed_lines_give_the_measured_hash_under_the_users_own_key(
@@ -33,6 +34,21 @@ def test_the_printed_lines_give_the_measured_hash_under_the_users_own_key(
     monkeypatch.setenv("ITEM_HASH_KEY", str(list(hashed.spec.hash.secret())))
     with loaded(COLUMNS, following(target, candidate)) as trace:
         assert lines(trace, trace.dynamic["item"].vocabulary, "value", "row") == rows
+
+
+@pytest.mark.parametrize("public", [True, False])
+def test_a_lookup_is_offered_a_key_only_if_it_is_public(offers, following, monkeypatch, tmp_path, public):
+    file = tmp_path / "map.csv"
+    file.write_text("value,row\n" + "".join(f"{value},{value * 7 % 60}\n" for value in range(100)))
+    target = target_with({"hash": {"scheme": "lookup", "file": str(file), "public": public}}, values="raw")
+    with loaded(COLUMNS, target) as trace:
+        candidates = offers(KEYED_HASHING, trace, FINDING)
+        hashed = [candidate.apply(trace).dynamic["item"] for candidate in candidates]
+    assert [(table.spec.hash.size, table.lookup) for table in hashed] == ([(60, None)] if public else [])
+    monkeypatch.setenv("ITEM_HASH_KEY", "1")
+    for candidate in candidates:
+        with loaded(COLUMNS, following(target, candidate)) as trace:
+            assert trace.dynamic["item"].spec.hash.keyed
 
 
 def test_rotation_follows_keyed_hashing_and_keeps_its_key(offers):

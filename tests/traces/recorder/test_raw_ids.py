@@ -6,6 +6,7 @@ from torch import nn
 
 from auditor import InputError, record
 from auditor.core.kinds import Settings
+from auditor.traces.attacks.hash_inversion.attack import measure
 from auditor.traces.hashes import hash_values
 from auditor.traces.load import load
 from auditor.traces.table_spec import HashSpec
@@ -38,6 +39,24 @@ def test_the_drafted_hash_gives_the_rows_that_were_read(tmp_path, scheme, raw, r
         found = lines(trace, trace.dynamic["item"].accesses, "value", "row")
     assert found == sorted(zip(raw.ravel().tolist(), rows.ravel().tolist(), strict=True))
     assert all(path.stat().st_mode & 0o077 == 0 for path in tmp_path.glob("*.parquet"))
+
+
+@pytest.mark.parametrize("rows_of", [np.random.default_rng(1).permutation(100), (np.arange(100) + 7) % 100])
+def test_a_drafted_hash_is_attacked_as_known_until_the_user_calls_it_secret(tmp_path, rows_of):
+    # The ids are equally common, so only an observer who knows the function can invert it.
+    raw = np.random.default_rng(2).integers(200, size=4000)
+    model = nn.ModuleDict({"item": nn.Embedding(100, 2)})
+    with record(model, tmp_path) as recorder:
+        recorder.batch(user=range(4000), raw={"item": raw})
+        model["item"](torch.from_numpy(rows_of[raw % 100]))
+
+    with load(drafted(tmp_path), Settings()) as trace:
+        (inversion,) = measure(trace, Settings())
+    assert inversion.strongest == "known_hash"
+    assert inversion.metrics["top1"].value > 0.4  # two ids share each row
+    file = tmp_path / "target.yaml"
+    file.write_text(file.read_text().replace("public: true", "public: false"))
+    assert drafted(tmp_path).tables["item"].hash.keyed
 
 
 def test_tables_of_one_feature_padding_and_ids_without_one_row(tmp_path):

@@ -81,9 +81,9 @@ class ShiftHash:
 
 
 def shift_hash_of(table: TableAccesses, values: pa.Array) -> ShiftHash | None:
-    """Return what is public about the table's hash, or None if it is no `shift`."""
+    """Return what is public about the table's hash, or None if it is no secret `shift`."""
     spec = table.spec.hash
-    if spec is None or spec.scheme != "shift" or spec.size is None:
+    if spec is None or spec.scheme != "shift" or spec.public or spec.size is None:
         return None
     return ShiftHash(
         hash_values(HashSpec(scheme="modulo", size=spec.size), values), spec.size, table.rows_per_page
