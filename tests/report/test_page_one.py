@@ -60,7 +60,7 @@ def test_a_traces_dates_and_release_stand_beside_the_verdict(last_day, is_old):
     fields = {"overview": Overview(period=(date(2026, 1, 1), last_day)), "context": Context(release="v7")}
     text = part(report(target(finding("identification"), kind="trace", **fields)), "summary")
     assert "from 1 January 2026" in text
-    assert "Release: v7" in text
+    assert "Version: v7" in text
     assert ("ended 365 days before this audit" in text) == is_old
 
 
