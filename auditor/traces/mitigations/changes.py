@@ -1,6 +1,6 @@
 """Apply a mitigation to a trace: change fields of its tables, and rebuild the observer's view."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from auditor.traces.load import observe
 from auditor.traces.trace import Trace
@@ -17,6 +17,12 @@ def changed(trace: Trace, changes: Changes, *, raw: bool = False) -> Trace:
     for name, fields in changes.items():
         target = target.with_table(name, fields)
     return observe(trace, target)
+
+
+def label_of(steps: Iterable[str]) -> str:
+    """Join the steps of a mitigation into one label that starts with a capital."""
+    label = "; ".join(steps)
+    return label[0].upper() + label[1:]
 
 
 def listed(names: Sequence[str]) -> str:

@@ -33,7 +33,7 @@ class StoredTable:
         return self.row_bytes or ROW_BYTES
 
 
-def sharing(trace: Trace) -> list[list[str]]:
+def shared_row_groups(trace: Trace) -> list[list[str]]:
     """Group the tables in use by the rows that they read, following `shares`."""
     groups: list[set[str]] = []
     for name, spec in trace.target.tables.items():
@@ -108,5 +108,5 @@ def _extra_memory(table: StoredTable, method: Method) -> int:
 
 
 def _milliseconds(seconds: float) -> float:
-    """Return milliseconds to one significant digit, which is all that such timings bear."""
+    """Return milliseconds to one significant digit, since timings vary too much for more."""
     return float(f"{1000 * seconds:.0e}")

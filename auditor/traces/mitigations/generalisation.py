@@ -17,7 +17,7 @@ from auditor.core.kinds import Candidate, Mitigation, Settings
 from auditor.core.measurements import Metric, Metrics
 from auditor.core.report import Finding
 from auditor.stats.intervals import Ints
-from auditor.traces.mitigations.changes import changed, listed
+from auditor.traces.mitigations.changes import changed, label_of, listed
 from auditor.traces.mitigations.lattice import Buckets, Level, best_levels, build_hierarchy, make_level
 from auditor.traces.table_spec import TableSpec
 
@@ -55,9 +55,8 @@ def _candidates(trace: Trace, findings: Sequence[Finding], _settings: Settings) 
     dropped = [name for name in trace.static if "drop" in fields.get(name, {})]
     merged = [name for name in trace.static if name in fields and name not in dropped]
     steps = (("merge values of", merged), ("drop", dropped))
-    label = "; ".join(f"{verb} {listed(names)}" for verb, names in steps if names)
     yield Candidate(
-        label=label[0].upper() + label[1:],
+        label=label_of(f"{verb} {listed(names)}" for verb, names in steps if names),
         apply=partial(changed, changes={name: _parse_fields(change) for name, change in fields.items()}),
         lines={"tables": fields},
         cost=cost,

@@ -46,11 +46,11 @@ class Work:
 
 def work_of(method: Method, rows: int, row_bytes: int, reads: float) -> Work:
     """Return the work of `QUERIES` queries that each pool `reads` rows of the table."""
-    work = _reading(method, rows, row_bytes, max(reads, 1))
+    work = _lookup_work(method, rows, row_bytes, max(reads, 1))
     return Work(work.operations, work.seconds + _time_layer_calls())
 
 
-def _reading(method: Method, rows: int, row_bytes: int, reads: float) -> Work:
+def _lookup_work(method: Method, rows: int, row_bytes: int, reads: float) -> Work:
     width = _width(row_bytes)
     if method == "linear_scan":
         timed = min(_power_of_two(rows), BLOCK_ROWS), min(width, MAX_TIMED_WIDTH)

@@ -5,12 +5,12 @@ from functools import partial
 
 from auditor.core.kinds import Candidate, Mitigation, Settings
 from auditor.core.report import Finding
-from auditor.traces.mitigations.changes import changed, listed
+from auditor.traces.mitigations.changes import changed, label_of, listed
 from auditor.traces.mitigations.costs import (
     cost_facts,
     fastest_method,
     protection_cost,
-    sharing,
+    shared_row_groups,
     stored_table,
 )
 from auditor.traces.mitigations.latency import Method
@@ -40,7 +40,7 @@ def _candidates(trace: Trace, findings: Sequence[Finding], _settings: Settings) 
         # Tables that share their rows are one layer, which is protected as a whole.
         groups = [
             [name for name in group if trace.target.tables[name].protection == "none"]
-            for group in sharing(trace)
+            for group in shared_row_groups(trace)
             if not wanted.isdisjoint(group)
         ]
         if (groups := list(filter(None, groups))) not in offered:
@@ -76,9 +76,8 @@ def _candidate(trace: Trace, groups: Sequence[Sequence[str]], lengths: Mapping[s
         lines.setdefault(name, {})["pad_to"] = lengths[name]
         changes.setdefault(name, {}).update(fields)
     steps = [f"{label} for {listed(names)}" for m, label in LABELS.items() if (names := _using(methods, [m]))]
-    label = "; ".join([*steps, padding_label(lengths)] if lengths else steps)
     return Candidate(
-        label=label[0].upper() + label[1:],
+        label=label_of([*steps, padding_label(lengths)] if lengths else steps),
         apply=partial(changed, changes=changes),
         lines={"tables": lines},
         recipe=_protect_call(trace, methods, lengths),

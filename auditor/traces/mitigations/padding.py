@@ -6,8 +6,8 @@ from functools import partial
 from auditor.core.kinds import Candidate, Mitigation, Settings
 from auditor.core.measurements import Metric, Metrics
 from auditor.core.report import Finding
-from auditor.traces.mitigations.changes import Changes, changed, listed
-from auditor.traces.mitigations.costs import sharing
+from auditor.traces.mitigations.changes import Changes, changed, label_of, listed
+from auditor.traces.mitigations.costs import shared_row_groups
 from auditor.traces.mitigations.reads import reads_per_query
 from auditor.traces.trace import Trace
 
@@ -21,7 +21,7 @@ def padded_lengths(trace: Trace, protected: Collection[str]) -> dict[str, int]:
     """Return `pad_to` for the tables whose counts vary: the longest list, so that no query loses an id."""
     reads, specs = reads_per_query(trace), trace.target.tables
     lengths: dict[str, int] = {}
-    for group in sharing(trace):
+    for group in shared_row_groups(trace):
         varying = [
             name
             for name in group
@@ -29,9 +29,8 @@ def padded_lengths(trace: Trace, protected: Collection[str]) -> dict[str, int]:
             and reads[name].low < reads[name].high
             and not (specs[name].hides_rows and specs[name].pad_to)
         ]
-        lengths |= {
-            name: max(reads[other].high for other in varying) for name in varying
-        }  # one layer, one length
+        # Tables that share their rows are one layer, which has one length.
+        lengths |= dict.fromkeys(varying, max((reads[name].high for name in varying), default=0))
     return lengths
 
 
@@ -65,7 +64,7 @@ def _candidates(
 ) -> Iterator[Candidate[Trace]]:
     if lengths := padded_lengths(trace, protected_tables(trace)):
         yield Candidate(
-            label="P" + padding_label(lengths)[1:],
+            label=label_of([padding_label(lengths)]),
             apply=partial(changed, changes=padding_changes(trace, lengths)),
             lines={"tables": {name: {"pad_to": length} for name, length in lengths.items()}},
             cost=padding_cost(trace, lengths),

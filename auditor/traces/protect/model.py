@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from auditor.core.errors import InputError, Problem
 from auditor.traces.protect.dhe import DeepHashEmbedding
 from auditor.traces.protect.layer import ObliviousEmbedding
-from auditor.traces.recorder.names import select
+from auditor.traces.recorder.names import select_tables
 from auditor.traces.recorder.pytorch.layers import embedding_layers
 
 Model = TypeVar("Model", bound=nn.Module)
@@ -39,14 +39,16 @@ def protect(
     found = embedding_layers(model)
     if not found:
         raise InputError(Problem("the model has no Embedding or EmbeddingBag layer"))
-    hashed, widths = select(found, dhe), _widths(found, pad_to)
-    chosen = set(found) if tables is None else select(found, tables) | hashed
+    dhe_layers, widths = select_tables(found, dhe), _widths(found, pad_to)
+    chosen = set(found) if tables is None else select_tables(found, tables) | dhe_layers
     if isinstance(pad_to, Mapping):
         chosen |= widths.keys()
     layers = {
         n: layer for n, layer in found.items() if n in chosen and not isinstance(layer, DeepHashEmbedding)
     }
-    if problems := [Problem(f"'{n}' {cause}") for n, layer in layers.items() if (cause := _obstacle(layer))]:
+    if problems := [
+        Problem(f"'{n}' {cause}") for n, layer in layers.items() if (cause := _why_not_replaceable(layer))
+    ]:
         raise InputError(*problems)
 
     # deepcopy takes what its memo holds for an object, so layers and weights that were shared stay shared.
@@ -57,7 +59,7 @@ def protect(
         source: nn.Parameter | DeepHashEmbedding
         if isinstance(layer, ObliviousEmbedding) and layer.dhe is not None:
             source = copy.deepcopy(layer.dhe, memo)
-        elif name in hashed:
+        elif name in dhe_layers:
             fresh = DeepHashEmbedding(layer.embedding_dim).to(layer.weight.device, layer.weight.dtype)
             source = decoders.setdefault(layer.weight, fresh)
         elif isinstance(layer.weight, nn.Parameter):
@@ -80,11 +82,11 @@ def _widths(layers: Mapping[str, nn.Module], pad_to: int | Mapping[str, int] | N
     return {
         name: int(pad_to[key])
         for key in sorted(pad_to, key=pad_to.__getitem__)
-        for name in select(layers, [key])
+        for name in select_tables(layers, [key])
     }
 
 
-def _obstacle(layer: nn.Module) -> str | None:
+def _why_not_replaceable(layer: nn.Module) -> str | None:
     """Return why replacing this layer would change the model's outputs, and what to do about it."""
     if isinstance(layer, ObliviousEmbedding):
         return None

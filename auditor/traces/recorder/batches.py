@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from auditor.core.errors import InputError, Problem
+from auditor.traces.recorder.alignment import BagMatches, align_lookups, count_queries
 from auditor.traces.recorder.column import build_column
-from auditor.traces.recorder.fitting import Lenders, count_queries, fit_lookups
 from auditor.traces.recorder.lookups import Array, EmbeddingTable, Lookup, refusal
 from auditor.traces.recorder.names import column_name
 from auditor.traces.recorder.raw_ids import flatten_ids, raw_lookup
@@ -19,11 +19,12 @@ from auditor.traces.recorder.writer import TraceWriter
 from auditor.traces.target import MAX_TABLES
 
 BUFFERED_READS = 1_000_000
+"""Finished batches are written once they hold this many reads."""
 
 
 @dataclass
 class TableColumn:
-    """The column for one call of a table in each pass."""
+    """A column of the trace. A table that is called several times in a pass has one for each call."""
 
     name: str
     table: EmbeddingTable
@@ -54,7 +55,7 @@ class Batches:
         self.finished = 0
         self.on_finish: Callable[[], None] = lambda: None
         self._writer = writer
-        self._lenders: Lenders = {}
+        self._bag_matches: BagMatches = {}
         self._parts: dict[str, list[tuple[int, Lookup]]] = defaultdict(list)
         self._layouts: dict[tuple[EmbeddingTable, ...], list[TableColumn]] = {}
         """The columns of the last batch, by its tables. The next one nearly always reads the same."""
@@ -78,11 +79,11 @@ class Batches:
         return copy
 
     def add_constant(self, table: str, read: Hashable) -> None:
-        """Note a read that belongs to no query. It is harmless as long as every pass repeats it."""
+        """Note a read that belongs to no query. It leaks nothing as long as every pass repeats it."""
         self.current.constants.setdefault(table, set()).add(read)
 
     def finish(self) -> None:
-        """Give the lookups so far their lines. A batch that is refused adds no line."""
+        """End the current batch, and buffer a line for each query. A batch that is refused adds no line."""
         if not self.current.lookups:
             self._check_constants(self.current)
             return
@@ -90,7 +91,7 @@ class Batches:
         self.on_finish()
         labels = batch.labels or self._checked_labels({})
         size, one_user = count_queries(labels, batch.lookups), len(labels.get("user", ())) <= 1
-        lookups, fixed = fit_lookups(batch.lookups, size, self._lenders, one_user=one_user)
+        lookups, fixed = align_lookups(batch.lookups, size, self._bag_matches, one_user=one_user)
         for lookup in fixed:
             batch.constants.setdefault(lookup.table.name, set()).add(lookup.rows.tobytes())
         self._check_constants(batch)

@@ -1,9 +1,10 @@
-"""Build a column of the trace from the lookups of many batches."""
+"""Build a column of the trace from the lookups of many batches, and read one back."""
 
 from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from auditor.traces.recorder.lookups import Lookup
 
@@ -28,3 +29,11 @@ def build_column(parts: Sequence[tuple[int, Lookup]], lines: int) -> pa.Array:
     if counts.max() > 1:
         return pa.ListArray.from_arrays(bounds, values)
     return values if len(values) == lines else values.take(pa.array(bounds[:-1], mask=counts == 0))
+
+
+def column_entries(
+    cells: pa.Array | pa.ChunkedArray, padding: int | None = None
+) -> pa.Array | pa.ChunkedArray:
+    """Return all entries of a column of values or lists, without empty cells and padding."""
+    entries = pc.list_flatten(cells) if pa.types.is_list(cells.type) else cells.drop_null()
+    return entries if padding is None else entries.filter(pc.not_equal(entries, padding))

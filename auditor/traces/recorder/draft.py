@@ -10,13 +10,15 @@ import pyarrow.parquet as pq
 
 from auditor.core.documents import to_yaml
 from auditor.traces.recorder.batches import TableColumn
+from auditor.traces.recorder.column import column_entries
 from auditor.traces.recorder.raw_ids import observed_mapping, recognised_hash
 from auditor.traces.recorder.writer import write_private
 
-SURVEYED_QUERIES = 20_000
+SAMPLED_QUERIES = 20_000
+"""The draft's guesses rest on this many queries from the start of the trace."""
 SMALL_TABLE = 1000
 """Where no user returns, a table of at most this many rows is taken for a trait of the user."""
-STEADY_SHARE = 0.9
+STATIC_SHARE = 0.9
 """A table is static if this share of the returning users read the same row again."""
 
 HEADER = """\
@@ -29,16 +31,18 @@ PUBLIC_NOTE = (
     "# The hash of {} is taken as known to the observer.\n"
     "# Set `public: false` only if it depends on a secret that outsiders cannot get.\n"
 )
-UNSTEADY_NOTE = "# The raw ids of {} are not used, since they do not have one row each.\n"
+AMBIGUOUS_NOTE = (
+    "# The raw ids of {} are not used, since an id was read as different rows, or none was given.\n"
+)
 
 
 def draft_target(events: Path, columns: Sequence[TableColumn], sensitive: Sequence[str]) -> str:
     """Return a target file that uses or ignores every column. Files that it names are written beside it."""
     with pq.ParquetFile(events) as file:
-        lines = pa.Table.from_batches([next(file.iter_batches(SURVEYED_QUERIES))])
+        lines = pa.Table.from_batches([next(file.iter_batches(SAMPLED_QUERIES))])
     # A column is absent if it was first read in a batch that failed.
     columns = [column for column in columns if column.name in lines.column_names and _is_read(events, column)]
-    tables = {column.name: _table_lines(lines, column, columns) for column in columns}
+    tables = {column.name: _table_fields(lines, column, columns) for column in columns}
     notes = "".join(_add_hash(events, column, tables) for column in columns if column.raw)
     _join_features(lines, tables)
 
@@ -60,7 +64,7 @@ def draft_target(events: Path, columns: Sequence[TableColumn], sensitive: Sequen
     )
 
 
-def _table_lines(lines: pa.Table, column: TableColumn, columns: Sequence[TableColumn]) -> dict[str, Any]:
+def _table_fields(lines: pa.Table, column: TableColumn, columns: Sequence[TableColumn]) -> dict[str, Any]:
     table = column.table
     first = next(c for c in columns if (c.table.storage or c.table.name) == (table.storage or table.name))
     fields = {
@@ -79,11 +83,8 @@ def _table_lines(lines: pa.Table, column: TableColumn, columns: Sequence[TableCo
 def _is_read(events: Path, column: TableColumn) -> bool:
     """Tell whether any query read a row. An audit refuses a table without reads."""
     with pq.ParquetFile(events) as file:
-        for batch in file.iter_batches(SURVEYED_QUERIES, columns=[column.name]):
-            rows = pc.list_flatten(batch[0]) if pa.types.is_list(batch[0].type) else batch[0].drop_null()
-            if len(rows if column.padding is None else rows.filter(pc.not_equal(rows, column.padding))):
-                return True
-    return False
+        batches = file.iter_batches(SAMPLED_QUERIES, columns=[column.name])
+        return any(len(column_entries(batch[0], column.padding)) for batch in batches)
 
 
 def _is_static(lines: pa.Table, column: TableColumn) -> bool:
@@ -94,7 +95,7 @@ def _is_static(lines: pa.Table, column: TableColumn) -> bool:
         users = lines.group_by("user").aggregate([(name, "count_distinct"), (name, "count")])
         rows = users.filter(pc.field(f"{name}_count") > 1)[f"{name}_count_distinct"].to_numpy()
         if rows.size:
-            return bool((rows == 1).mean() >= STEADY_SHARE)
+            return bool((rows == 1).mean() >= STATIC_SHARE)
     return (column.table.size or 0) <= SMALL_TABLE
 
 
@@ -103,7 +104,7 @@ def _add_hash(events: Path, column: TableColumn, tables: dict[str, dict[str, Any
     assert column.raw
     mapping = observed_mapping(events, column.raw, column.name, column.padding)
     if mapping is None:
-        return UNSTEADY_NOTE.format(column.name)
+        return AMBIGUOUS_NOTE.format(column.name)
     table = tables[column.name]
     size = table.pop("size", None) or pc.max(mapping["row"]).as_py() + 1
     table.pop("padding", None)

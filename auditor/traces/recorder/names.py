@@ -17,7 +17,7 @@ def column_name(name: str) -> str:
     return re.sub(r"\W", "_", plain_name(name)) or "embedding"
 
 
-def select(known: Collection[str], wanted: Iterable[str]) -> set[str]:
+def select_tables(known: Collection[str], wanted: Iterable[str]) -> set[str]:
     """Return the known tables that are wanted: by name, by their column, or by a module that holds them."""
     chosen: set[str] = set()
     for given in wanted:

@@ -24,7 +24,7 @@ from auditor.traces.recorder.lookups import (
     rows_of_elements,
     split_by_first_axis,
 )
-from auditor.traces.recorder.names import select
+from auditor.traces.recorder.names import select_tables
 from auditor.traces.recorder.onnx_taps import Tap, tap_lookup
 
 RUNTIME_ERRORS = tuple(
@@ -45,7 +45,7 @@ class OnnxWatcher:
                 Problem("no lookup in this graph depends on its input, so there is no trace", path)
             )
         self.layers: Collection[str] = list(dict.fromkeys(map(_table_name, found)))
-        wanted = set(self.layers) if tables is None else select(self.layers, tables)
+        wanted = set(self.layers) if tables is None else select_tables(self.layers, tables)
         self.left_out = set(self.layers) - wanted
         self._batches, self._outputs = batches, len(model.graph.output)
         self._taps = [

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 
 from auditor.core.errors import InputError, Problem
 from auditor.traces.hashes import hash_values
+from auditor.traces.recorder.column import column_entries
 from auditor.traces.recorder.lookups import Array, EmbeddingTable, Lookup
 from auditor.traces.table_spec import HashSpec
 
@@ -52,9 +53,8 @@ def observed_mapping(events: Path, raw: str, rows: str, padding: int | None) -> 
     with pq.ParquetFile(events) as file:
         for group in range(file.num_row_groups):
             lines = file.read_row_group(group, [raw, rows])
-            read = _entries(lines[rows])
-            read = read if padding is None else read.filter(pc.not_equal(read, padding))
-            pairs = pa.table({"value": _entries(lines[raw]), "row": read.cast(pa.int64())})
+            read = column_entries(lines[rows], padding)
+            pairs = pa.table({"value": column_entries(lines[raw]), "row": read.cast(pa.int64())})
             found.append(pairs.group_by(["value", "row"]).aggregate([]))
     mapping = pa.concat_tables(found).group_by(["value", "row"]).aggregate([]).sort_by("value")
     return mapping if 0 < len(mapping) == pc.count_distinct(mapping["value"]).as_py() else None
@@ -82,7 +82,3 @@ def _schemes(values: pa.Array, rows: Array, size: int) -> Iterator[dict[str, Any
         yield {"scheme": "farmhash", "size": size, **mask}
         for variant in ("sklearn", "spark", "spark_int", "spark_long"):
             yield {"scheme": "murmur3", "size": size, "variant": variant, **mask}
-
-
-def _entries(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.list_flatten(cells) if pa.types.is_list(cells.type) else cells.drop_null()

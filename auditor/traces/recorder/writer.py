@@ -15,7 +15,7 @@ class TraceWriter:
     """Writes Parquet on a second thread. The file gets its name once it is complete."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._draft = path, path.with_name(f".{path.name}.part")
+        self._path, self._partial = path, path.with_name(f".{path.name}.part")
         self._parquet: pq.ParquetWriter | None = None
         self._background = ThreadPoolExecutor(1)
         self._pending: Future[None] | None = None
@@ -34,7 +34,7 @@ class TraceWriter:
         with accessing(self._path):
             self._parquet.add_key_value_metadata(dict(footer))
             self._parquet.close()
-            self._draft.replace(self._path)
+            self._partial.replace(self._path)
         return True
 
     def _wait(self) -> None:
@@ -49,8 +49,8 @@ class TraceWriter:
     def _open_for(self, needed: pa.Schema) -> pq.ParquetWriter:
         """Return the writer, after rewriting the earlier lines if a column is new or has become a list."""
         if self._parquet is None:
-            self._draft.parent.mkdir(parents=True, exist_ok=True)
-            self._parquet = _private_parquet(self._draft, needed)
+            self._partial.parent.mkdir(parents=True, exist_ok=True)
+            self._parquet = _private_parquet(self._partial, needed)
         kept = self._parquet.schema
         fields = {field.name: field for field in kept}
         for new in needed:
@@ -58,8 +58,8 @@ class TraceWriter:
         schema = pa.schema(fields.values())
         if schema != kept:
             self._parquet.close()
-            earlier = self._draft.replace(self._draft.with_suffix(".old"))
-            self._parquet = _private_parquet(self._draft, schema)
+            earlier = self._partial.replace(self._partial.with_suffix(".old"))
+            self._parquet = _private_parquet(self._partial, schema)
             with pq.ParquetFile(earlier) as file:
                 for group in range(file.num_row_groups):
                     self._parquet.write_table(_conformed(file.read_row_group(group), schema))

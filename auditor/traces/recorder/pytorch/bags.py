@@ -10,7 +10,7 @@ from auditor.traces.recorder.pytorch.operators import as_array
 
 
 class BagFinder:
-    """Remembers, for one pass, where flat tensors of ids came from, since operators are not told."""
+    """Finds each query's bag. Operators see only flat ids, so it remembers their shape for one pass."""
 
     def __init__(self, keep: Callable[[Array], Array]) -> None:
         self._keep = keep
@@ -42,7 +42,7 @@ class BagFinder:
         return self.without_offsets(self._keep(rows.reshape(-1)).reshape(rows.shape), indices)
 
     def without_offsets(self, rows: Array, indices: Tensor) -> tuple[Array, Array]:
-        """Return the same for the rows that `indices` named."""
+        """Return the flat rows and the bags' starts, for a lookup that was given no offsets."""
         if rows.ndim == 1:
             if (starts := self._jagged.get((indices.data_ptr(), len(rows)))) is not None:
                 return rows, starts

@@ -5,6 +5,8 @@ from typing import Any
 
 from auditor.traces.recorder.lookups import Array, EmbeddingTable, Lookup, refusal
 
+UNEVEN_BATCHES = "its features have batches of different sizes"
+
 
 def fused_tables(name: str, layer: Any) -> list[EmbeddingTable]:
     """Return the table of each feature. Only inference layers name their tables; others are numbered."""
@@ -23,7 +25,7 @@ def split_features(name: str, tables: list[EmbeddingTable], rows: Array, offsets
     """Yield each feature's lookup. `offsets` holds the bags feature by feature, and then the end."""
     queries, rest = divmod(len(offsets) - 1, len(tables))
     if rest:
-        raise refusal(name, "its features have batches of different sizes")
+        raise refusal(name, UNEVEN_BATCHES)
     for place, table in enumerate(tables):
         bounds = offsets[place * queries : (place + 1) * queries + 1]
         yield Lookup(table, rows[bounds[0] : bounds[-1]], bounds[:-1] - bounds[0])

@@ -12,16 +12,16 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from auditor.traces.recorder.batches import Batches
 from auditor.traces.recorder.lookups import EmbeddingTable, Lookup, refusal
 from auditor.traces.recorder.pytorch.bags import BagFinder
-from auditor.traces.recorder.pytorch.fused import fused_tables, split_features
+from auditor.traces.recorder.pytorch.fused import UNEVEN_BATCHES, fused_tables, split_features
 from auditor.traces.recorder.pytorch.layers import is_fused
 from auditor.traces.recorder.pytorch.operators import (
     Operator,
     as_array,
-    describe,
+    describe_operator,
     indexed_rows,
     indices_of,
 )
-from auditor.traces.recorder.pytorch.sources import NO_INPUT, ModelTensor, Sources
+from auditor.traces.recorder.pytorch.sources import NO_INPUT, ModelTensor, TensorSources
 from auditor.traces.recorder.pytorch.sweeps import Sweep
 
 Args = Sequence[Any]
@@ -39,7 +39,7 @@ class LookupMode(TorchDispatchMode):
 
     supports_higher_order_operators = True
 
-    def __init__(self, sources: Sources, batches: Batches, wanted: Collection[str] | None) -> None:
+    def __init__(self, sources: TensorSources, batches: Batches, wanted: Collection[str] | None) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.bags = BagFinder(batches.keep)
         self.in_forward = False
@@ -60,7 +60,9 @@ class LookupMode(TorchDispatchMode):
         if isinstance(func, HigherOrderOperator):
             return self._run_higher_order(func, args, kwargs)
         result = func(*args, **kwargs)
-        operator = self._operators.get(id(func)) or self._operators.setdefault(id(func), describe(func))
+        operator = self._operators.get(id(func)) or self._operators.setdefault(
+            id(func), describe_operator(func)
+        )
         kind = operator.kind
         if kind == "dense":
             # Most operators act on activations. Leaving here keeps the cost of recording low.
@@ -77,7 +79,7 @@ class LookupMode(TorchDispatchMode):
             self._on_slicing(args)
         elif kind == "reshaping" and _flattens_ids(args[0], result):
             self.bags.note_flattened(args[0])
-        self._follow(operator, args, result)
+        self._propagate_source(operator, args, result)
         return result
 
     def is_own(self, tensor: Tensor) -> bool:
@@ -118,7 +120,7 @@ class LookupMode(TorchDispatchMode):
         if source is None or source is NO_INPUT:
             if not self.in_forward:
                 return  # another model's
-            source = self._sources.adopt(weight)
+            source = self._sources.find_or_add(weight)
         offsets, ends, padding = (
             operator.argument(name, args, kwargs)
             for name in ("offsets", "include_last_offset", "padding_idx")
@@ -139,7 +141,7 @@ class LookupMode(TorchDispatchMode):
             if source.name not in self._fused:
                 self._fused[source.name] = fused_tables(source.name, source.module)
             if operator.argument("B_offsets", args, kwargs) is not None:
-                raise refusal(source.name, "its features have batches of different sizes")
+                raise refusal(source.name, UNEVEN_BATCHES)
             rows, offsets = (
                 as_array(operator.argument(name, args, kwargs)).copy() for name in ("indices", "offsets")
             )
@@ -158,13 +160,13 @@ class LookupMode(TorchDispatchMode):
         self.report(Lookup(table, *self.bags.without_offsets(rows, indices[0]), None, fixed))
 
     def _on_slicing(self, args: Args) -> None:
-        """Note `table[n]` and `table[n:]`. Python numbers belong to no query, so they must never change."""
+        """Note `table[n]` and `table[n:]`. An int belongs to no query, so every pass must repeat it."""
         if self.in_forward and self.sweep is None and len(args) > 2 and args[1] == 0 and args[2]:
             source = self._table_source(args[0])
             if source and self.wants(source.name):
                 self._batches.add_constant(source.name, int(args[2]))
 
-    def _follow(self, operator: Operator, args: Args, result: Any) -> None:
+    def _propagate_source(self, operator: Operator, args: Args, result: Any) -> None:
         """Pass the operands' source on to the result, if none of them depends on the input."""
         known = self._sources.by_id
         own: list[Tensor] = []

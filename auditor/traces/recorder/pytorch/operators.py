@@ -43,7 +43,7 @@ class Operator:
         return args[place] if place is not None and place < len(args) else kwargs.get(name)
 
 
-def describe(operator: Any) -> Operator:
+def describe_operator(operator: Any) -> Operator:
     """Classify an overload of an operator."""
     schema = operator._schema
     namespace, _, name = schema.name.partition("::")

@@ -18,7 +18,7 @@ class ModelTensor:
     """A tensor that the model holds."""
 
     name: str
-    """That of its embedding layer, or else its own."""
+    """The name of its embedding layer, or else the tensor's own."""
     shape: tuple[int, ...]
     row_bytes: int
     module: nn.Module | None = None
@@ -27,7 +27,7 @@ class ModelTensor:
     _tables: dict[bool, EmbeddingTable] = field(default_factory=dict)
 
     def table(self, *, as_stored: bool = True) -> EmbeddingTable:
-        """Return it as a table. One that is read after slicing or joining has no size that is known."""
+        """Return it as a table. Its size is unknown unless it is read as stored, not sliced or joined."""
         if as_stored not in self._tables:
             size, width = (self.shape[0], self.row_bytes) if as_stored else (None, None)
             self._tables[as_stored] = EmbeddingTable(
@@ -45,7 +45,7 @@ def source_of_tensor(name: str, tensor: Tensor, module: nn.Module | None = None)
     return ModelTensor(name, tuple(tensor.shape), tensor.shape[1:].numel() * tensor.element_size(), module)
 
 
-class Sources:
+class TensorSources:
     """Maps tensors to their sources, by identity."""
 
     def __init__(self, model: nn.Module, layers: Mapping[str, Any]) -> None:
@@ -57,10 +57,10 @@ class Sources:
         self._derived: dict[int, weakref.ref[Tensor]] = {}
         self._others: dict[Hashable, ModelTensor] = {}
         """Packed weights by their hash, which is their address, and tensors of no module by their shape."""
-        self.survey()
+        self.index_tensors()
 
-    def survey(self) -> None:
-        """Note the tensors that the model holds now. Layers go first, so that a tied head names no table."""
+    def index_tensors(self) -> None:
+        """Note the tensors that the model holds now. A tensor tied to an embedding layer takes its name."""
         for name, layer in self._layers.items():
             if hasattr(layer, "_packed_params"):  # quantised, and perhaps scripted
                 bits = 4 if layer.dtype == torch.quint4x2 else 8
@@ -71,17 +71,15 @@ class Sources:
                 )
             tensors = [tensor for _, part in all_modules(layer) for _, tensor in _tensors(part)]
             for tensor in tensors:
-                self._hold(name, tensor, layer)
+                self._add_held(name, tensor, layer)
             if tensors and name not in self.of_layers:
                 first = self.by_id[id(tensors[0])]
                 tied = replace(first, name=name, storage=first.name, _tables={})
                 self.of_layers[name] = first if first.name == name else tied
         for path, module in all_modules(self._model):
             for attribute, tensor in _tensors(module):
-                if id(tensor) not in self._held:
-                    self._hold(
-                        path if attribute == "weight" else f"{path}.{attribute}".lstrip("."), tensor, module
-                    )
+                name = path if attribute == "weight" else f"{path}.{attribute}".lstrip(".")
+                self._add_held(name, tensor, module)
 
     def names(self) -> list[str]:
         """Return the names of all that could be recorded, layers first."""
@@ -91,9 +89,9 @@ class Sources:
         """Return the source of a tensor, or of a quantised layer's packed weight."""
         return self.by_id.get(id(table)) if isinstance(table, Tensor) else self._others.get(hash(table))
 
-    def adopt(self, table: object) -> ModelTensor:
-        """Return the source of a table that the model did not hold when it was surveyed."""
-        self.survey()
+    def find_or_add(self, table: object) -> ModelTensor:
+        """Return the source of a table that the model did not hold when recording started."""
+        self.index_tensors()
         if source := self.find(table):
             return source
         if not isinstance(table, Tensor):
@@ -102,7 +100,7 @@ class Sources:
         return self._others.setdefault(tuple(table.shape), source_of_tensor("embedding", table))
 
     def main_source(self, operands: Iterable[Tensor]) -> ModelTensor:
-        """Return the source that names these operands' result: a layer before others, then the largest."""
+        """Return the source of these operands' result: an embedding layer if any, else the largest."""
         sources = [source for tensor in operands if (source := self.by_id[id(tensor)]) is not NO_INPUT]
         return max(
             sources, key=lambda source: (source.name in self._layers, prod(source.shape)), default=NO_INPUT
@@ -120,7 +118,7 @@ class Sources:
         if self._derived.pop(key, None) is not None:
             del self.by_id[key]
 
-    def _hold(self, name: str, tensor: Tensor, module: nn.Module) -> None:
+    def _add_held(self, name: str, tensor: Tensor, module: nn.Module) -> None:
         key = id(tensor)
         if key not in self._held:
             self.forget(key)

@@ -61,7 +61,7 @@ def call_inputs(args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Tensor,
 
 
 def swept_bags(sweep: Sweep, ids: int, starts: Array, pad_to: int | None) -> tuple[Array, Array]:
-    """Return the sweep once for each id of each bag, padding included, since the work shows their number."""
+    """Return the swept rows once for each id, padding included: an observer can count the ids."""
     if pad_to:
         ids, starts = len(starts) * pad_to, np.arange(len(starts)) * pad_to
     return np.full(ids, sweep.text()), starts

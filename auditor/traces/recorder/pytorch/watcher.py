@@ -13,7 +13,7 @@ from torch.utils.hooks import RemovableHandle
 from auditor.core.errors import InputError, Problem
 from auditor.traces.recorder.batches import Batches
 from auditor.traces.recorder.lookups import EmbeddingTable, Lookup, refusal
-from auditor.traces.recorder.names import select
+from auditor.traces.recorder.names import select_tables
 from auditor.traces.recorder.pytorch.layers import Oblivious, all_modules, embedding_layers, weights_sha256
 from auditor.traces.recorder.pytorch.mode import LookupMode
 from auditor.traces.recorder.pytorch.shortcuts import (
@@ -22,7 +22,7 @@ from auditor.traces.recorder.pytorch.shortcuts import (
     is_plain_table,
     table_shortcut,
 )
-from auditor.traces.recorder.pytorch.sources import Sources
+from auditor.traces.recorder.pytorch.sources import TensorSources
 from auditor.traces.recorder.pytorch.sweeps import Sweep, call_inputs, oblivious_table, swept_bags
 
 
@@ -33,8 +33,8 @@ class TorchWatcher:
         if not isinstance(model, nn.Module):
             raise InputError(Problem("the model must be a torch module, or the path of an ONNX file"))
         self._model, self._batches, self._layers = model, batches, embedding_layers(model)
-        self._sources = Sources(model, self._layers)
-        wanted = None if tables is None else select(self._sources.names(), tables)
+        self._sources = TensorSources(model, self._layers)
+        wanted = None if tables is None else select_tables(self._sources.names(), tables)
         self._mode = LookupMode(self._sources, batches, wanted)
         self._thread = threading.get_ident()
         self._other_thread = ExitStack()
