@@ -69,6 +69,27 @@ def test_a_static_table_is_a_clue_to_another():
     assert advantage(found) > 0.95
 
 
+def test_the_last_of_many_tables_helps_too():
+    rng = np.random.default_rng(0)
+    postcode, noise = rng.integers(200, size=3000), {f"n{n}": rng.integers(2, size=3000) for n in range(41)}
+    columns = {**noise, "postcode": postcode, "region": postcode // 20}
+    tables = dict.fromkeys(columns, OPEN) | {"postcode": hashed("modulo", 20)}
+    assert advantage(inverted(columns, tables)["postcode"]) > 0.95
+
+
+@pytest.mark.parametrize(
+    ("scheme", "size", "status"), [("modulo", 20, "inconclusive"), ("siphash", 5000, "fail")]
+)
+def test_a_table_of_rows_does_not_pass_beside_an_open_table_that_gives_it_away(scheme, size, status):
+    item = np.random.default_rng(0).integers(200, size=30_000)
+    spec = {"hash": {"scheme": scheme, "size": size}, "prior": "prior.parquet"}
+    columns = {"item": item % size, "other": item // 2}
+    files = {"prior.parquet": {"value": np.arange(200), "count": np.bincount(item)}}
+    for other, expected in ((ORAM, "pass"), (OPEN, status)):
+        found = inverted(columns, {"item": OPEN | spec, "other": other}, values="rows", files=files)
+        assert found["item"].status == expected
+
+
 def test_one_inverted_secret_hash_opens_another():
     """Items are equally popular. Each has its own mix of prices, whose ranks give them away."""
     rng = np.random.default_rng(0)

@@ -4,8 +4,15 @@ import numpy as np
 import pytest
 
 from auditor.traces.attacks.sampling import cohort, sampler
-from auditor.traces.attacks.sensitive_attribute import SENSITIVE_ATTRIBUTE, observations, result, search
-from benchmarks.inference_traces import MONDAY, OPEN, ORAM, larger_baskets, pair_of_rows
+from auditor.traces.attacks.sensitive_attribute import (
+    SENSITIVE_ATTRIBUTE,
+    attack,
+    channels,
+    observations,
+    result,
+    search,
+)
+from benchmarks.inference_traces import MONDAY, OPEN, ORAM, STATIC, larger_baskets, pair_of_rows
 from tests.traces.attacks.inference import advantage, findings
 
 
@@ -64,14 +71,55 @@ def test_rows_that_are_too_rare_for_the_sample_are_learnt_from_the_other_users(s
     assert found.metrics["tpr_at_1pct_fpr"].value == pytest.approx(max(share, 0.01), abs=0.04)
 
 
+def search_quickly(monkeypatch, entries):
+    for module in (search, attack):
+        monkeypatch.setattr(module, "QUICK_ENTRIES", entries)
+
+
 def test_a_search_on_a_share_of_the_reads_finds_the_pair_and_says_so(monkeypatch):
-    monkeypatch.setattr(search, "SEARCHED_ENTRIES", 80_000)
+    search_quickly(monkeypatch, 80_000)
+    monkeypatch.setattr(attack, "CLEAR_LEAK", 0.1)
     rng = np.random.default_rng(0)
     groups = rng.integers(2, size=1000)
     columns = pair_of_rows(groups, rng, steady=False)
     found = inferred(columns | {"group": groups[columns["user"]]}, {"item": OPEN, "other": OPEN})
     assert (found.status, found.facts["pair"]) == ("fail", "“item” with “other”")
-    assert any("share of the reads" in note for note in found.notes)
+    assert "share of the trace" in found.incomplete
+
+
+def baskets(*, leaks):
+    """Everyone reads item 0 and other 0 once. Only group 1 does so in one query, and not on one line."""
+    user, rng = np.arange(1000).repeat(4), np.random.default_rng(0)
+    item, other = rng.integers(1, 2000, (2, len(user), 6))
+    item[::4, 0] = 0
+    other[4 * np.arange(1000) + 2 * (1 - np.arange(1000) % 2 * leaks), 3] = 0
+    return {"user": user, "item": item.tolist(), "other": other.tolist(), "group": user % 2}
+
+
+@pytest.mark.parametrize(("leaks", "status"), [(True, "fail"), (False, "pass")])
+def test_the_pairs_that_the_quick_search_left_out_are_searched_too(leaks, status, monkeypatch):
+    search_quickly(monkeypatch, 2000)
+    monkeypatch.setattr(channels, "PAIRS_AT_ONCE", 30_000)
+    found = inferred(baskets(leaks=leaks), {"item": OPEN, "other": OPEN})
+    assert (found.status, found.incomplete) == (status, None)
+    assert advantage(found) == pytest.approx(float(leaks), abs=0.1)
+
+
+def test_more_pairs_than_can_be_searched_do_not_pass(monkeypatch):
+    search_quickly(monkeypatch, 2000)
+    monkeypatch.setattr(attack, "MAX_ENTRIES", 10_000)
+    found = inferred(baskets(leaks=True), {"item": OPEN, "other": OPEN})
+    assert (found.status, "too many pairs" in found.incomplete) == ("inconclusive", True)
+
+
+def test_more_profiles_than_are_kept_do_not_pass(monkeypatch):
+    user, rng = np.arange(1000).repeat(6), np.random.default_rng(0)
+    a, b = rng.integers(5, size=(2, len(user)))
+    columns = {"user": user, "a": a, "b": b, "group": user % 2}
+    assert inferred(columns, {"a": STATIC, "b": STATIC}).status == "pass"
+    monkeypatch.setattr(observations, "MAX_PROFILES", 3000)
+    found = inferred(columns, {"a": STATIC, "b": STATIC})
+    assert (found.status, "change too often" in found.incomplete) == ("inconclusive", True)
 
 
 def test_more_tables_than_are_paired_do_not_pass(monkeypatch):

@@ -7,15 +7,21 @@ from auditor.core.kinds import Settings
 from auditor.core.measurements import Facts, Measurement, Metric
 from auditor.core.threads import one_thread
 from auditor.traces.attacks.hash_inversion.cooccurrence import MATCHED_ITEMS
+from auditor.traces.attacks.hash_inversion.covariates import DecodedTable
 from auditor.traces.attacks.hash_inversion.ground_truth import ground_truth_of
 from auditor.traces.attacks.hash_inversion.joint import invert_jointly, with_joint
+from auditor.traces.attacks.hash_inversion.notes import needs_raw_values
 from auditor.traces.attacks.hash_inversion.outcomes import key_effort, shift_hash_of
-from auditor.traces.attacks.hash_inversion.outright import facts_of, hides_values, outright
-from auditor.traces.attacks.hash_inversion.raw_values import LITTLE_LEFT, invert
+from auditor.traces.attacks.hash_inversion.raw_values import LITTLE_LEFT, USEFUL_DECODING, invert
 from auditor.traces.attacks.hash_inversion.recorded_rows import invert_rows, invert_rows_jointly
 from auditor.traces.attacks.hash_inversion.result import NAME, Inversion, Subject, is_keyed, measurement_of
 from auditor.traces.attacks.hash_inversion.shift import MIN_TRIALS, TRIALS
 from auditor.traces.attacks.hash_inversion.splits import splits_of
+from auditor.traces.attacks.hash_inversion.without_search import (
+    facts_of,
+    hides_values,
+    measure_without_search,
+)
 from auditor.traces.attacks.sampling.sampler import Sampler, sampler_of
 from auditor.traces.table_stats import table_stats
 from auditor.traces.trace import TableAccesses, Trace
@@ -32,16 +38,28 @@ def measure(trace: Trace, settings: Settings) -> list[Measurement]:
     keyed = sum(map(is_keyed, trace.dynamic.values()))
     effort = min(1, FULLY_MATCHED_TABLES / max(keyed, 1))
     limit = round(MATCHED_ITEMS * effort**0.5)
-    found = {name: measurement for name in trace.target.tables if (measurement := outright(trace, name))}
+    found = {
+        name: measurement
+        for name in trace.target.tables
+        if (measurement := measure_without_search(trace, name))
+    }
     sampler, call = sampler_of(trace, settings.seed), trace.cache.call
     tables = {name: table for name, table in trace.tables.items() if name not in found}
     of_rows = {name: table for name, table in tables.items() if hides_values(trace, table)}
     subjects = {name: call(_subject, sampler, name, tables[name]) for name in tables if name not in of_rows}
-    readable = [name for name in found if subjects and _is_clue(trace, name)]
-    clues = [call(_subject, sampler, name, trace.tables[name]).decoded for name in readable]
-    inverted = invert(list(subjects.values()), clues, limit, settings)
+    public = {
+        name: subjects[name].decoded if name in subjects else call(_public_rows, sampler, name, table)
+        for name, table in trace.tables.items()
+        if tables and _shows_public_rows(trace, table)
+    }
+    covariates = [decoded for name, decoded in public.items() if name not in subjects]
+    inverted = invert(list(subjects.values()), covariates, limit, settings)
     results = {name: inverted[subject] for name, subject in subjects.items()}
-    results |= {name: call(invert_rows, sampler, name, t, limit, settings) for name, t in of_rows.items()}
+    for name, table in of_rows.items():
+        known = tuple(public.values()) if is_keyed(table) else ()
+        results[name] = call(invert_rows, sampler, name, table, known, limit, settings)
+    # In a trace of rows, only the matching and the joint estimate can take other tables into account.
+    tried_with = {name: {name, *(() if results[name].knows_hash else public)} for name in of_rows}
     for name, result in results.items():
         if name in subjects and not brief:
             result = replace(
@@ -53,11 +71,16 @@ def measure(trace: Trace, settings: Settings) -> list[Measurement]:
         if of_rows.keys() & set(names):
             joint = invert_rows_jointly([tables[n] for n in names], [results[n] for n in names], settings)
         else:
-            joint = invert_jointly([subjects[name] for name in names], inverted, clues, limit, settings)
+            joint = invert_jointly([subjects[name] for name in names], inverted, covariates, limit, settings)
         if joint:
             facts: Facts = {"periods": max(tables[name].periods for name in names)}
             together = measurement_of(names[0], joint, facts, settings.rng(NAME, *names), brief=brief)
             found |= {name: with_joint(found[name], together, names) for name in names}
+            tried_with |= {name: tried_with[name] | set(names) for name in names if name in of_rows}
+    decodable = [n for n, each in results.items() if each.knows_hash or each.advantage >= USEFUL_DECODING]
+    for name, tried in tried_with.items():
+        if untried := [other for other in (*public, *decodable) if other not in tried]:
+            found[name] = found[name].model_copy(update={"incomplete": needs_raw_values(untried[0])})
     return [found[name] for name in trace.target.tables]
 
 
@@ -71,12 +94,15 @@ def _subject(sampler: Sampler, name: str, table: TableAccesses) -> Subject:
     )
 
 
-def _is_clue(trace: Trace, name: str) -> bool:
-    """Tell whether a table that needed no search shows rows whose values the attacker knows."""
-    table = trace.tables.get(name)
-    if table is None or table.spec.protection != "none" or table.verified or is_keyed(table):
+def _public_rows(sampler: Sampler, name: str, table: TableAccesses) -> DecodedTable:
+    return DecodedTable(name, ground_truth_of(sampler, name, table, hides_values=True))
+
+
+def _shows_public_rows(trace: Trace, table: TableAccesses) -> bool:
+    """Tell whether the observer sees several rows of a table, and can work out the row of any value."""
+    if table.spec.protection != "none" or table.verified or is_keyed(table):
         return False
-    return not hides_values(trace, table) and table_stats(trace, table).rows > 1
+    return table_stats(trace, table).rows > 1
 
 
 def _features(trace: Trace, results: Mapping[str, Inversion]) -> Iterator[list[str]]:

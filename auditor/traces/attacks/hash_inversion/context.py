@@ -1,8 +1,8 @@
 """Tell apart the values that share a row, by what else the observer sees beside each access.
 
-The attacker counts, in their own log, the values that go with each row and clue. With n(v) such accesses
-of n, a value's probability is (n(v) + a p(v)) / (n + a), where p is its probability without the last clue.
-Clues are added greedily, as long as they help within the attacker's own log.
+The attacker counts, in their own log, the values that go with each row and covariate. With n(v) such accesses
+of n, a value's probability is (n(v) + a p(v)) / (n + a), where p is its probability without the last
+covariate. Covariates are added greedily, as long as they help within the attacker's own log.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -18,16 +18,16 @@ from auditor.traces.attacks.hash_inversion.splits import TruthSplit
 from auditor.traces.attacks.sampling.arrays import dense_codes, index_in_sorted, joint_codes, scrambled
 from auditor.traces.segments import Flags, place_in_run, run_starts
 
-Clue = Callable[[TruthSplit, Ints], Ints]
+Covariate = Callable[[TruthSplit, Ints], Ints]
 """Returns a code for each of the given accesses."""
 
 SMOOTHING = 2
-"""The weight a above: one access seen with a clue overrules the prior only where that is unsure."""
-MAX_CLUES = 3
+"""The weight a above: one access seen with a covariate overrules the prior only where that is unsure."""
+MAX_COVARIATES = 3
 MIN_GAIN = 0.01
-"""A clue must name this share of accesses more, and by three standard errors."""
+"""A covariate must name this share of accesses more, and by three standard errors."""
 TRIAL_ACCESSES = (4000, 60_000)
-"""The least and the most on which clues are tried. All clues of a table share twice the most."""
+"""The least and the most on which covariates are tried. All covariates of a table share twice the most."""
 
 
 @dataclass(frozen=True)
@@ -38,23 +38,23 @@ class _Likeliest:
     probabilities: Floats
 
 
-def helpful_clues(split: TruthSplit, clues: Mapping[str, Clue]) -> list[str]:
-    """Choose the clues that tell most, by trying each on one half of the attacker's own log."""
+def helpful_covariates(split: TruthSplit, covariates: Mapping[str, Covariate]) -> list[str]:
+    """Choose the covariates that tell most, by trying each on one half of the attacker's own log."""
     truth, known = split.truth, np.flatnonzero(split.known & split.truth.attacked)
-    size = int(np.clip(2 * TRIAL_ACCESSES[1] / max(len(clues), 1), *TRIAL_ACCESSES))
+    size = int(np.clip(2 * TRIAL_ACCESSES[1] / max(len(covariates), 1), *TRIAL_ACCESSES))
     # Whole rows are taken, so that each keeps enough accesses to learn from, but none fills the trial alone.
     lot = np.maximum(scrambled(truth.row[truth.value[known]]), scrambled(known) // 8)
     tried = np.sort(known[np.argsort(lot, kind="stable")[:size]])
     learns, value = scrambled(truth.unit[tried]) % 2 == 0, truth.value[tried]
     if learns.all() or not learns.any():
         return []
-    codes = {name: clue(split, tried) for name, clue in clues.items()}
+    codes = {name: covariate(split, tried) for name, covariate in covariates.items()}
 
     def hits(columns: Sequence[Ints]) -> Flags:
         return np.asarray(_ranks(None, [truth.row[value], *columns], value, learns, top=1) == 0)
 
     chosen, best = list[str](), hits([])
-    while codes.keys() - set(chosen) and len(chosen) < MAX_CLUES:
+    while codes.keys() - set(chosen) and len(chosen) < MAX_COVARIATES:
         trials = {name: hits([codes[n] for n in (*chosen, name)]) for name in codes if name not in chosen}
         name = max(trials, key=lambda each: int(trials[each].sum()))
         gain = int(trials[name].sum()) - int(best.sum())
@@ -64,8 +64,8 @@ def helpful_clues(split: TruthSplit, clues: Mapping[str, Clue]) -> list[str]:
     return chosen
 
 
-def context_outcomes(splits: Sequence[TruthSplit], clues: Sequence[Clue]) -> Outcomes:
-    """Score an attacker who knows the hash and uses these clues."""
+def context_outcomes(splits: Sequence[TruthSplit], covariates: Sequence[Covariate]) -> Outcomes:
+    """Score an attacker who knows the hash and uses these covariates."""
     found = []
     for split in splits:
         truth, prior = split.truth, split.knowledge.prior
@@ -76,7 +76,7 @@ def context_outcomes(splits: Sequence[TruthSplit], clues: Sequence[Clue]) -> Out
         totals = np.maximum(np.bincount(rows + 1, prior)[1:], weights.sum(axis=1))
         start = _Likeliest(guesses, weights / totals[:, None])
         used = np.flatnonzero(split.scored | split.known & (rows >= 0)[truth.value])
-        columns = [rows[truth.value[used]], *(clue(split, used) for clue in clues)]
+        columns = [rows[truth.value[used]], *(covariate(split, used) for covariate in covariates)]
         found.append(split.score_ranks(_ranks(start, columns, truth.value[used], split.known[used], top=TOP)))
     return Outcomes(found)
 

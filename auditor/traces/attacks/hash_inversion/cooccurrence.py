@@ -24,9 +24,9 @@ from auditor.traces.attacks.hash_inversion.guesses import TOP, descending_order
 from auditor.traces.attacks.hash_inversion.likelihoods import (
     AccessLog,
     Dense,
-    clue_log_likelihood,
     collision_share,
     count_log_likelihood,
+    covariate_log_likelihood,
     normalise_rows,
     time_log_likelihood,
 )
@@ -78,7 +78,7 @@ def matching_problem(
     truncated, rows, values = max(len(rows), len(values)) > limit, rows[:limit], values[:limit]
     dimensions = math.ceil(DIMENSIONS * _effort(limit))
     start = count_log_likelihood(known, values, observed, rows)
-    for log_likelihood in (time_log_likelihood, clue_log_likelihood):
+    for log_likelihood in (time_log_likelihood, covariate_log_likelihood):
         if (evidence := log_likelihood(known, values, observed, rows)) is not None:
             start += evidence
     weights = (known.counts[values] / known.counts.max() + 1e-6).astype(np.float32) ** collision_share(

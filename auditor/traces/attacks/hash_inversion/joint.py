@@ -10,7 +10,7 @@ import numpy as np
 
 from auditor.core.kinds import Settings
 from auditor.core.measurements import Measurement, Strategy
-from auditor.traces.attacks.hash_inversion.clues import DecodedTable
+from auditor.traces.attacks.hash_inversion.covariates import DecodedTable
 from auditor.traces.attacks.hash_inversion.ground_truth import GroundTruth
 from auditor.traces.attacks.hash_inversion.raw_values import invert
 from auditor.traces.attacks.hash_inversion.result import Inversion, Subject
@@ -25,7 +25,7 @@ BY_SLOT = (
 def invert_jointly(
     members: Sequence[Subject],
     results: Mapping[Subject, Inversion],
-    clues: Sequence[DecodedTable],
+    covariates: Sequence[DecodedTable],
     limit: int,
     settings: Settings,
 ) -> Inversion | None:
@@ -38,7 +38,7 @@ def invert_jointly(
     if len(members) < 2:
         return None
     subject = settings.cache.call(_joint_subject, tuple(members), keyed=bool(secret))
-    result = invert([subject], [*known, *clues], limit, settings)[subject]
+    result = invert([subject], [*known, *covariates], limit, settings)[subject]
     # Shifts that hide their keys one by one may show them together, and no such search is made.
     return replace(result, reach=0.0) if any(member.shift_hash for member in secret) else result
 

@@ -14,7 +14,7 @@ Dense = NDArray[np.float32]
 
 TIME_BANDS = 50
 """Bands of equally many accesses: about a week each in a trace of a year."""
-TIME_DIMENSIONS, CLUE_DIMENSIONS = 12, 6
+TIME_DIMENSIONS, COVARIATE_DIMENSIONS = 12, 6
 """Neighbouring bands, and related rows, say much the same. So a profile counts for at most so many."""
 MAX_RELIABILITY = 0.8
 """Keeps the weight of time finite where the attacker's two halves agree perfectly."""
@@ -34,7 +34,7 @@ class AccessLog:
     baskets: Sequence[Ints]
     """The basket of each access: its query and, where queries can be tied together, its user."""
     time: Ints | None
-    clues: Sequence[Ints]
+    covariates: Sequence[Ints]
     """For some other tables, a code for their row beside each access."""
     counts: Floats
     """How often each item was read."""
@@ -79,13 +79,17 @@ def time_log_likelihood(known: AccessLog, values: Ints, observed: AccessLog, row
     return _profile_log_likelihood(known, values, observed, rows, [(inside[0], inside[1])], TIME_DIMENSIONS)
 
 
-def clue_log_likelihood(known: AccessLog, values: Ints, observed: AccessLog, rows: Ints) -> Dense | None:
-    """Return, for each row and value, the log likelihood ratio that the same clues go with both."""
-    clues = list(zip(known.clues, observed.clues, strict=True))
-    return _profile_log_likelihood(known, values, observed, rows, clues, CLUE_DIMENSIONS) if clues else None
+def covariate_log_likelihood(known: AccessLog, values: Ints, observed: AccessLog, rows: Ints) -> Dense | None:
+    """Return, for each row and value, the log likelihood ratio that the same covariates go with both."""
+    covariates = list(zip(known.covariates, observed.covariates, strict=True))
+    return (
+        _profile_log_likelihood(known, values, observed, rows, covariates, COVARIATE_DIMENSIONS)
+        if covariates
+        else None
+    )
 
 
-def clue_codes(rows: Ints, most: int) -> Ints:
+def covariate_codes(rows: Ints, most: int) -> Ints:
     """Hash another table's rows into at most so many codes."""
     return dense_codes(scrambled(rows) % most)
 

@@ -10,15 +10,15 @@ from auditor.core.measurements import Metric, Metrics
 from auditor.core.threads import thread_map
 from auditor.stats.intervals import Floats, Ints
 from auditor.traces.attacks.hash_inversion import shift
-from auditor.traces.attacks.hash_inversion.clues import DecodedTable
 from auditor.traces.attacks.hash_inversion.cooccurrence import (
     MatchingProblem,
     matching_problem,
     solve,
     solve_with_hint,
 )
+from auditor.traces.attacks.hash_inversion.covariates import DecodedTable
 from auditor.traces.attacks.hash_inversion.guesses import believed_rows, by_hash, by_rank
-from auditor.traces.attacks.hash_inversion.likelihoods import clue_codes, reliability
+from auditor.traces.attacks.hash_inversion.likelihoods import covariate_codes, reliability
 from auditor.traces.attacks.hash_inversion.outcomes import Outcomes, ShiftHash
 from auditor.traces.attacks.hash_inversion.splits import TruthSplit, guess_ranks
 from auditor.traces.attacks.sampling.arrays import scrambled
@@ -27,12 +27,12 @@ FIRST_REPEATS = 3
 """The other repeats are spared if these agree within AGREEMENT."""
 AGREEMENT = 0.04
 HINT_FOLDS = 3
-MAX_MATCHING_CLUES = 4
+MAX_MATCHING_COVARIATES = 4
 MIN_RELIABILITY = 0.3
-CLUE_CODES = 512
-"""A clue's rows are hashed into this many codes."""
+COVARIATE_CODES = 512
+"""A covariate's rows are hashed into this many codes."""
 TRIAL_VALUES, TRIAL_CODES, TRIAL_ACCESSES = 100, 64, 20_000
-"""A clue's reliability is first tried on this little."""
+"""A covariate's reliability is first tried on this little."""
 MIN_REACH = 0.5
 """Below this reach, what was matched says too little of what was not."""
 
@@ -62,12 +62,12 @@ class _Attempt:
 def match(
     splits: Sequence[TruthSplit],
     shift_hash: ShiftHash | None,
-    clues: Sequence[DecodedTable],
+    covariates: Sequence[DecodedTable],
     limit: int,
     rng: np.random.Generator,
 ) -> MatchingResult:
     """Match rows to values on each split, unaided and with a hint."""
-    attempt = partial(_attempt, shift_hash, clues, limit)
+    attempt = partial(_attempt, shift_hash, covariates, limit)
     tried = thread_map(attempt, splits, rng.spawn(FIRST_REPEATS))
     if np.ptp([each.shares[0, 1] for each in tried]) >= AGREEMENT:
         tried += thread_map(attempt, splits[FIRST_REPEATS:], rng.spawn(len(splits)))
@@ -79,17 +79,17 @@ def match(
     )
 
 
-def reliable_clues(split: TruthSplit, tables: Sequence[DecodedTable]) -> tuple[DecodedTable, ...]:
+def reliable_covariates(split: TruthSplit, tables: Sequence[DecodedTable]) -> tuple[DecodedTable, ...]:
     """Return the tables whose rows differ most reliably between common values in the attacker's own log."""
     truth, values = split.truth, split.knowledge.by_prior[:TRIAL_VALUES]
     accesses = np.flatnonzero(split.known & np.isin(truth.value, values))
     accesses = accesses[:: len(accesses) // TRIAL_ACCESSES + 1]
     value, even = truth.value[accesses], scrambled(truth.unit[accesses]) % 2 == 0
     found = {
-        table: reliability(value, clue_codes(table.beside(split, accesses), TRIAL_CODES), even, values)
+        table: reliability(value, covariate_codes(table.beside(split, accesses), TRIAL_CODES), even, values)
         for table in tables
     }
-    best = sorted(tables, key=lambda table: -found[table])[:MAX_MATCHING_CLUES]
+    best = sorted(tables, key=lambda table: -found[table])[:MAX_MATCHING_COVARIATES]
     return tuple(table for table in best if found[table] >= max(MIN_RELIABILITY, found[best[0]] / 2))
 
 
@@ -111,13 +111,13 @@ def with_search_bounds(metrics: Metrics, hinted: Metrics, ceiling: Metrics, reac
 
 def _attempt(
     shift_hash: ShiftHash | None,
-    clues: Sequence[DecodedTable],
+    covariates: Sequence[DecodedTable],
     limit: int,
     split: TruthSplit,
     rng: np.random.Generator,
 ) -> _Attempt:
     guesses, key = by_rank(split.knowledge, rng), None
-    logs = split.logs([clue_codes(table.beside(split), CLUE_CODES) for table in clues])
+    logs = split.logs([covariate_codes(table.beside(split), COVARIATE_CODES) for table in covariates])
     if (problem := matching_problem(*logs, limit, rng)) is None:
         return _Attempt(split.score(guesses), split.score(guesses), believed_rows(split.knowledge, guesses))
     hinted, rows = guesses.copy(), split.knowledge.rows[problem.rows]

@@ -42,6 +42,14 @@ def too_few(split_by: str) -> str:
     )
 
 
+def needs_raw_values(other: str) -> str:
+    """Return why a table of a trace of rows cannot pass beside another that the attacker can read."""
+    return (
+        f"The rows of “{other}” may tell which value lies behind a row of this table, and only raw values "
+        "can show that. Record the raw ids (`values: raw`), or protect one of the two tables."
+    )
+
+
 def notes(facts: Facts) -> Iterator[str]:
     """Yield a sentence for each assumption or limit that the facts record."""
     if facts.get("prior") == "learnt":
@@ -51,7 +59,7 @@ def notes(facts: Facts) -> Iterator[str]:
     yield from (sentence for fact, sentence in _IF_TRUE.items() if facts.get(fact))
     if basket_kind and facts.get("estimate"):
         yield "Co-occurrence was tried by matching the rows of one half of the trace to those of the other."
-    yield from _on_clues(facts)
+    yield from _on_covariates(facts)
     if facts["periods"] != 1 and "prior" in facts:
         yield (
             f"The trace spans {facts['periods']:,} secrets. The busiest period was attacked on its own; "
@@ -76,7 +84,7 @@ def notes(facts: Facts) -> Iterator[str]:
         )
 
 
-def _on_clues(facts: Facts) -> Iterator[str]:
+def _on_covariates(facts: Facts) -> Iterator[str]:
     if tables := facts.get("matched_with"):
         yield f"Rows were also matched by what the same lines, or users, read from {tables}."
     if top1 := facts.get("top1_with_clues"):

@@ -6,10 +6,11 @@ from functools import partial
 
 from auditor.core.errors import InputError, Problem
 from auditor.core.kinds import Settings
+from auditor.traces.attacks.hash_inversion.covariates import DecodedTable
 from auditor.traces.attacks.hash_inversion.estimate import estimate, joint_estimate, within_ceiling
 from auditor.traces.attacks.hash_inversion.ground_truth import ground_truth_of
 from auditor.traces.attacks.hash_inversion.outcomes import key_effort
-from auditor.traces.attacks.hash_inversion.raw_values import with_matching
+from auditor.traces.attacks.hash_inversion.raw_values import matching_covariates, with_matching
 from auditor.traces.attacks.hash_inversion.result import NAME, Inversion, is_keyed, sampling_facts
 from auditor.traces.attacks.hash_inversion.splits import splits_of
 from auditor.traces.attacks.sampling.sampler import Sampler
@@ -17,9 +18,17 @@ from auditor.traces.trace import TableAccesses
 
 
 def invert_rows(
-    sampler: Sampler, name: str, table: TableAccesses, limit: int, settings: Settings
+    sampler: Sampler,
+    name: str,
+    table: TableAccesses,
+    known: Sequence[DecodedTable],
+    limit: int,
+    settings: Settings,
 ) -> Inversion:
-    """Return all strategies' outcomes, estimated on a held-out half of the table's prior."""
+    """Return all strategies' outcomes, estimated on a held-out half of the table's prior.
+
+    `known` are the tables whose hashes the attacker can evaluate.
+    """
     rng = partial(settings.rng, NAME, name)
     truth = ground_truth_of(sampler, name, table, hides_values=True) if is_keyed(table) else None
     try:
@@ -41,7 +50,9 @@ def invert_rows(
     if truth is None or result.knows_hash or not (splits := splits_of(truth, settings)):
         return result
     result = replace(result, facts=result.facts | sampling_facts(truth))
-    matched = with_matching(result, splits, None, (), limit, rng("cooccurrence"))
+    matched = with_matching(
+        result, splits, None, matching_covariates(truth, known, settings), limit, rng("cooccurrence")
+    )
     if matched.hinted is None:
         return matched
     # The matching paired rows with rows, which says nothing yet of the values within a row.

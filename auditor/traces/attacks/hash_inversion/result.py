@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from auditor.core.measurements import Facts, Measurement, Metric, Metrics, Point, Strategy
-from auditor.traces.attacks.hash_inversion.clues import DecodedTable
+from auditor.traces.attacks.hash_inversion.covariates import DecodedTable
 from auditor.traces.attacks.hash_inversion.ground_truth import GroundTruth
 from auditor.traces.attacks.hash_inversion.guesses import TOP
 from auditor.traces.attacks.hash_inversion.matching import with_search_bounds
@@ -32,7 +32,7 @@ class Subject:
 
     @cached_property
     def decoded(self) -> DecodedTable:
-        """The table as a clue for an attacker who knows its hash."""
+        """The table as a covariate for an attacker who knows its hash."""
         return DecodedTable(self.name, self.truth)
 
 
@@ -45,7 +45,7 @@ class Inversion:
     keyless: Mapping[str, Outcomes] = field(default_factory=dict)
     """The strategies against a secret hash."""
     context: Outcomes | None = None
-    """As `known_hash`, with clues to the values that share a row."""
+    """As `known_hash`, with covariates to the values that share a row."""
     hinted: Outcomes | None = None
     """The matching when it is told part of the truth, which only sets an upper bound."""
     reach: float | None = None
@@ -112,7 +112,7 @@ def measurement_of(
         reach = 0  # one period alone is a lower bound, on which no table may pass
     ceiling = metrics["known_hash"]
     if result.context and not result.knows_hash and result.context.advantage > result.known_hash.advantage:
-        # Whoever finds a row's likeliest value gets further with clues, as one who knows the hash does.
+        # Whoever finds a row's likeliest value gets further with covariates, as one who knows the hash does.
         ceiling = result.context.metrics(rng)
         hinted = _scaled(hinted, metrics[strongest], ceiling, metrics["known_hash"])
         facts["top1_with_clues"] = ceiling["top1"].value
@@ -149,8 +149,8 @@ def _as_estimates(metrics: Metrics, *, simulated: bool) -> Metrics:
     }
 
 
-def _scaled(hinted: Metrics, own: Metrics, with_clues: Metrics, without: Metrics) -> Metrics:
-    """Return upper bounds for an attacker who gains as much from clues as one who knows the hash.
+def _scaled(hinted: Metrics, own: Metrics, with_covariates: Metrics, without: Metrics) -> Metrics:
+    """Return upper bounds for an attacker who gains as much from covariates as one who knows the hash.
 
     The share of the ceiling that is reached goes by lower bounds, so that chance hits are not multiplied.
     """
@@ -158,5 +158,5 @@ def _scaled(hinted: Metrics, own: Metrics, with_clues: Metrics, without: Metrics
     share = min(reached / max(without["advantage"].value or 0, 1e-9), 1)
     return {
         name: Metric(high=max(share * (figure.high or 0), hinted.get(name, Metric()).high or 0))
-        for name, figure in with_clues.items()
+        for name, figure in with_covariates.items()
     }

@@ -25,7 +25,7 @@ BY_PERSON = TOP + 1
 
 @dataclass(frozen=True, eq=False)
 class Halves:
-    """One repeat's division of the units. All tables share it, so that one can serve as a clue to another."""
+    """One repeat's division of the units. All tables share it, so that one can be a covariate of another."""
 
     known: Flags
     block: Ints
@@ -46,14 +46,14 @@ class TruthSplit:
     """For each value, its scored accesses."""
     knowledge: AttackerKnowledge
 
-    def logs(self, clues: list[Ints]) -> tuple[AccessLog, AccessLog]:
+    def logs(self, covariates: list[Ints]) -> tuple[AccessLog, AccessLog]:
         """Return the attacker's own log of values, and the observed log of rows."""
         truth = self.truth
         baskets = [truth.query, truth.unit] if truth.units.split_by == "user" else [truth.query]
 
         def log(lines: Flags, item: Ints, counts: Floats) -> AccessLog:
             time = None if truth.time is None else truth.time[lines]
-            together, beside = ([column[lines] for column in columns] for columns in (baskets, clues))
+            together, beside = ([column[lines] for column in columns] for columns in (baskets, covariates))
             return AccessLog(item[truth.value[lines]], together, time, beside, counts)
 
         return (

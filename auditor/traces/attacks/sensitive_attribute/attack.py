@@ -1,26 +1,32 @@
 """Observe the sampled users once, and attack each sensitive attribute."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 
 from auditor.core.kinds import Settings
-from auditor.core.measurements import Measurement
+from auditor.core.measurements import Measurement, Metrics
 from auditor.core.threads import one_thread
 from auditor.stats.intervals import MIN_SCORED, Ints
 from auditor.traces.attacks.sampling.arrays import integers
 from auditor.traces.attacks.sampling.sampler import Sampler, sampler_of
 from auditor.traces.attacks.sensitive_attribute.ambiguity import with_ambiguity
-from auditor.traces.attacks.sensitive_attribute.candidates import Candidate, candidates
 from auditor.traces.attacks.sensitive_attribute.events_seen import by_events_seen
+from auditor.traces.attacks.sensitive_attribute.families import feature_families
 from auditor.traces.attacks.sensitive_attribute.features import Matrix
-from auditor.traces.attacks.sensitive_attribute.grouping import GroupingResult, attack_grouping, is_given_away
+from auditor.traces.attacks.sensitive_attribute.grouping import (
+    GroupingResult,
+    attack_grouping,
+    is_given_away,
+)
 from auditor.traces.attacks.sensitive_attribute.groups import Attribute, GroupLabels, attribute_of
-from auditor.traces.attacks.sensitive_attribute.observations import observe
+from auditor.traces.attacks.sensitive_attribute.observations import ObservedUsers, observe
 from auditor.traces.attacks.sensitive_attribute.result import (
     NAME,
+    STOPPED_EARLY,
+    TOO_MANY_PAIRS,
     measurement_of,
     nothing_to_go_on,
     too_few_users,
@@ -28,9 +34,11 @@ from auditor.traces.attacks.sensitive_attribute.result import (
 )
 from auditor.traces.attacks.sensitive_attribute.scoring import FEWER_REPEATS, cross_validate
 from auditor.traces.attacks.sensitive_attribute.search import (
-    choose,
-    entries_each,
+    MAX_ENTRIES,
+    QUICK_ENTRIES,
+    Patterns,
     exposed_rare_groups,
+    find_patterns,
     telling_features,
 )
 from auditor.traces.attacks.sensitive_attribute.sources import all_present, feature_sets, sources_of
@@ -42,7 +50,7 @@ from auditor.traces.trace import Trace, basis_of
 NEEDS_ATTRIBUTES = "The target names no sensitive attribute. List their columns under `sensitive`."
 NEEDS_USERS = "No event has a user, so guesses cannot be scored. Name the column of user ids under `user`."
 CLEAR_LEAK = 0.3
-"""With this advantage on the sample alone, no further scan of the whole trace is made."""
+"""Past this advantage, which breaches every built-in policy, the costly searches are spared."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +63,7 @@ class _Evidence:
     counts: Matrix | None
     """Each user's reads of each row of the open dynamic tables."""
     sources: Sources
-    chosen: Mapping[GroupLabels, Sequence[Candidate]]
+    patterns: Mapping[GroupLabels, Patterns]
     """What the search found, for each grouping that the static rows do not give away."""
 
 
@@ -85,16 +93,8 @@ def measure(trace: Trace, settings: Settings) -> list[Measurement]:
         for truth in attribute.groupings
         if len(truth.names) > 1 and not is_given_away(sources, truth, settings.rng(NAME, name, "profile"))
     ]
-    settings.progress("Searching for telling pairs of rows")
-    families = candidates(seen) if unsolved else []
-    chosen = dict(zip(unsolved, choose(families, unsolved, settings.rng(NAME, "search")), strict=True))
-    is_partial = max((family.cost for family in families), default=0) > entries_each(families)
-    evidence = _Evidence(trace, sampler, units, counts, sources, chosen)
-    found, truths = {}, {}
-    for name, attribute in attributes.items():
-        settings.progress(f"Inferring {name}")
-        measurement, truths[name] = _attack(name, attribute, evidence, settings)
-        found[name] = with_notes(measurement, truths[name], seen, cohort.rate, partial_search=is_partial)
+    evidence = _Evidence(trace, sampler, units, counts, sources, dict.fromkeys(unsolved, Patterns()))
+    found, truths = _search_and_attack(attributes, seen, evidence, settings)
     if settings.brief:
         return list(found.values())
     for name, curve in by_events_seen(seen, truths, settings).items():
@@ -104,22 +104,65 @@ def measure(trace: Trace, settings: Settings) -> list[Measurement]:
     return with_ambiguity(trace, found, frames, settings.seed)
 
 
+def _search_and_attack(
+    attributes: Mapping[str, Attribute], seen: ObservedUsers, evidence: _Evidence, settings: Settings
+) -> tuple[dict[str, Measurement], dict[str, GroupLabels]]:
+    """Attack each attribute after a quick search and, short of a clear leak, again after a full one."""
+    families = feature_families(seen) if evidence.patterns else []
+    entries, rate = sum(family.size for family in families), evidence.sampler.cohort().rate
+    searched = {
+        name: [truth for truth in attribute.groupings if truth in evidence.patterns]
+        for name, attribute in attributes.items()
+    }
+    settings.progress("Searching for telling pairs of rows")
+    patterns = find_patterns(families, list(evidence.patterns), settings.rng(NAME, "search"), quick=True)
+    results = {
+        name: _attack(name, attribute, replace(evidence, patterns=patterns), settings)
+        for name, attribute in attributes.items()
+    }
+    undecided = [name for name in attributes if searched[name] and not _is_clear(results[name][0].metrics)]
+    if undecided and QUICK_ENTRIES < entries <= MAX_ENTRIES:
+        settings.progress("Searching all remaining pairs of rows")
+        truths = [truth for name in undecided for truth in searched[name]]
+        patterns = find_patterns(families, truths, settings.rng(NAME, "search"), quick=False)
+        for name in undecided:
+            if any(patterns[truth].families for truth in searched[name]):
+                results[name] = _attack(
+                    name, attributes[name], replace(evidence, patterns=patterns), settings
+                )
+    found = {}
+    for name, (measurement, truth) in results.items():
+        unsearched = None
+        if name in undecided and entries > MAX_ENTRIES:
+            unsearched = TOO_MANY_PAIRS
+        elif searched[name] and name not in undecided and (entries > QUICK_ENTRIES or rate < 1):
+            unsearched = STOPPED_EARLY
+        found[name] = with_notes(measurement, truth, seen, rate, unsearched)
+    return found, {name: truth for name, (_, truth) in results.items()}
+
+
+def _is_clear(metrics: Metrics) -> bool:
+    return (metrics["advantage"].low or 0) > CLEAR_LEAK
+
+
 def _attack(
     name: str, attribute: Attribute, evidence: _Evidence, settings: Settings
 ) -> tuple[Measurement, GroupLabels]:
     """Attack each grouping of an attribute, and return the measurement with the most exposed grouping."""
+    settings.progress(f"Inferring {name}")
     rng, last = settings.rng(NAME, name), attribute.groupings[-1]
     groupings = [truth for truth in attribute.groupings if truth.outside_commonest >= MIN_SCORED] or [last]
     if len(groupings[0].names) < 2:
         return too_few_users(name, last), last
-    is_searched = any(truth in evidence.chosen for truth in groupings)
+    is_searched = any(truth in evidence.patterns for truth in groupings)
     present = all_present(evidence.sources) if is_searched else None
     tried = (_attack_in_depth(name, truth, len(groupings), present, evidence, rng) for truth in groupings)
     if not (results := sorted(filter(None, tried), key=lambda result: -(result.advantage.value or 0))):
         return nothing_to_go_on(name, last, basis_of(evidence.trace.tables.values())), last
     rare = [] if present is None else _rare_groups(attribute, present, evidence.sources, rng)
     truth, rate = results[0].truth, evidence.sampler.cohort().rate
-    pairs = [family.description for family in evidence.chosen.get(truth, ()) if len(family.channels) > 1]
+    families = evidence.patterns.get(truth, Patterns()).families
+    pairs = [family.description for family in families if len(family.channels) > 1]
     return measurement_of(name, results, rare, pairs, rate, rng, brief=settings.brief), truth
 
 
@@ -133,8 +176,9 @@ def _attack_in_depth(
 ) -> GroupingResult | None:
     """Attack one grouping with the patterns found and, short of a clear leak, the unsampled users."""
     trace, rate = evidence.trace, evidence.sampler.cohort().rate
-    families = [[family.build(None)] for family in evidence.chosen.get(truth, ())]
-    patterns = feature_sets(rng, *families, [] if present is None else [telling_features(present, truth)])
+    found = evidence.patterns.get(truth, Patterns())
+    telling = [*([] if present is None else [telling_features(present, truth)]), *found.features]
+    patterns = feature_sets(rng, *([family.for_learning()] for family in found.families), telling)
     result = attack_grouping(
         evidence.counts, {**evidence.sources, "patterns": patterns}, truth, rate, choices, rng
     )

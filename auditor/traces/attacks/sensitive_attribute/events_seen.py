@@ -9,7 +9,7 @@ from auditor.core.measurements import Point
 from auditor.core.threads import thread_map
 from auditor.traces.attacks.sensitive_attribute.features import banded, tally
 from auditor.traces.attacks.sensitive_attribute.groups import GroupLabels
-from auditor.traces.attacks.sensitive_attribute.observations import Observations
+from auditor.traces.attacks.sensitive_attribute.observations import ObservedUsers
 from auditor.traces.attacks.sensitive_attribute.scoring import (
     FEWER_REPEATS,
     MANY_USERS,
@@ -24,7 +24,7 @@ EVENTS_SEEN = (1, 2, 5, 10, 20, 50, 100, 200, 500)
 
 
 def by_events_seen(
-    seen: Observations, truths: Mapping[str, GroupLabels], settings: Settings
+    seen: ObservedUsers, truths: Mapping[str, GroupLabels], settings: Settings
 ) -> dict[str, tuple[Point, ...]]:
     """Return a curve of balanced accuracy for each attribute that has two groups or more."""
     truths = {name: truth for name, truth in truths.items() if len(truth.names) > 1}

@@ -17,7 +17,7 @@ from auditor.traces.attacks.sensitive_attribute.scoring import (
     mean_recall,
     metrics_of,
 )
-from auditor.traces.attacks.sensitive_attribute.strategies import Source, Sources, Variant
+from auditor.traces.attacks.sensitive_attribute.strategies import FeatureSource, Sources, Variant
 from auditor.traces.attacks.sensitive_attribute.worst_off import NO_LEAK, GroupExposure, exposures, worst
 
 MAIN_SHARE = 0.75
@@ -50,7 +50,9 @@ class GroupingResult:
         """The best strategy with a single source, unless it takes several together to get most of the way."""
         gains = {name: each.metrics["advantage"].value or 0 for name, each in self.strategies.items()}
         best = max(
-            gains.keys() & {*get_args(Source), "per_item"}, key=lambda name: (gains[name], name), default=None
+            gains.keys() & {*get_args(FeatureSource), "per_item"},
+            key=lambda name: (gains[name], name),
+            default=None,
         )
         return best if best and gains[best] >= MAIN_SHARE * gains[self.strongest] else None
 

@@ -33,7 +33,7 @@ class UserAccesses:
 
     user: Ints
     query: Ints
-    """An index into `Observations.query_user`."""
+    """An index into `ObservedUsers.query_user`."""
     event: Ints
     age: Ints
     row: Ints
@@ -41,7 +41,7 @@ class UserAccesses:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Observations:
+class ObservedUsers:
     """All that the observer saw of the users whose groups are known."""
 
     users: int
@@ -56,6 +56,8 @@ class Observations:
     profile_user: Ints
     profile_rows: Mapping[str, Ints]
     """The row of each static table that varies, for each distinct profile of each user."""
+    has_more_profiles: Flags
+    """The users whose rarest profiles may be missing from `profile_rows`."""
     static_entries: Sequence[Matrix]
     """The single rows of the static tables that hold lists or change, of which `profile_rows` misses some."""
     thinned: Flags
@@ -65,7 +67,7 @@ class Observations:
     has_hidden_rows: bool
 
 
-def observe(trace: Trace, sampler: Sampler, units: Ints) -> Observations:
+def observe(trace: Trace, sampler: Sampler, units: Ints) -> ObservedUsers:
     """Collect the observations of these units. A user's number is their index in `units`, which is sorted."""
     events, users = sampler.events(), len(units)
     user_of = compact(np.full(len(events.thinned), -1))
@@ -81,12 +83,13 @@ def observe(trace: Trace, sampler: Sampler, units: Ints) -> Observations:
                 user_of[sample.unit[known]], query[event], event, sample.age[known], row
             )
     rows, uncounted = _row_counts(trace, sampler, user_of)
-    profile_user, profile_rows = _profiles(trace, sampler, user_of)
+    most_profiles = max(MAX_PROFILES // len(user_of), 2)
+    profile_user, profile_rows = _profiles(trace, sampler, user_of, most_profiles)
     activity, sizes = observe_activity(trace, sampler, user_of), {}
     for name in filter(events.columns.__contains__, activity.sizes):
         event = events.columns[name].event
         sizes[name] = np.bincount(query[event[user_of[events.unit[event]] >= 0]], minlength=starts.sum())
-    return Observations(
+    return ObservedUsers(
         users=users,
         rows=rows,
         accesses=accesses,
@@ -96,6 +99,8 @@ def observe(trace: Trace, sampler: Sampler, units: Ints) -> Observations:
         activity=activity,
         profile_user=profile_user,
         profile_rows=profile_rows,
+        has_more_profiles=(np.bincount(profile_user, minlength=users) >= most_profiles)
+        & (not trace.recorded.people.unchanging),
         static_entries=_static_entries(trace, sampler, user_of),
         thinned=events.thinned[units],
         uncounted=uncounted,
@@ -147,11 +152,11 @@ def _count_in_engine(sampler: Sampler, table: TableAccesses, wanted: Flags, most
         return [integers(column) for column in engine.collect(counts.head(most)).columns]
 
 
-def _profiles(trace: Trace, sampler: Sampler, user_of: Ints) -> tuple[Ints, dict[str, Ints]]:
+def _profiles(trace: Trace, sampler: Sampler, user_of: Ints, most: int) -> tuple[Ints, dict[str, Ints]]:
     if trace.profiles is None:
         return np.zeros(0, np.int64), {}
     # Where a static table changes all the time, each user's commonest profiles stand for the rest.
-    columns, most = list(trace.static.values()), max(MAX_PROFILES // len(user_of), 1)
+    columns = list(trace.static.values())
     with trace.engine.scope():
         lines = commonest_profiles(trace, sampler.of_cohort(trace.profiles), columns, most)
         found = trace.engine.collect(lines.sort("unit", *columns))

@@ -8,12 +8,13 @@ import numpy as np
 from auditor.core.measurements import Facts, Measurement, Metric, Metrics
 from auditor.stats.intervals import MIN_SCORED
 from auditor.stats.worst_group import MIN_TO_NAME, MIN_TO_PASS, Group
-from auditor.traces.attacks.sensitive_attribute.candidates import MAX_PAIRED
+from auditor.traces.attacks.sensitive_attribute.families import MAX_PAIRED
 from auditor.traces.attacks.sensitive_attribute.grouping import GroupingResult
 from auditor.traces.attacks.sensitive_attribute.groups import GroupLabels
-from auditor.traces.attacks.sensitive_attribute.observations import Observations
+from auditor.traces.attacks.sensitive_attribute.observations import ObservedUsers
 from auditor.traces.attacks.sensitive_attribute.scoring import by_group
 from auditor.traces.attacks.sensitive_attribute.worst_off import NO_LEAK, GroupExposure, worst
+from auditor.traces.segments import Flags
 
 NAME = "sensitive_attribute"
 FEW_THINNED = 0.02
@@ -21,6 +22,14 @@ FEW_THINNED = 0.02
 TOO_FEW = (
     f"Fewer than {MIN_SCORED} users are in a group that is not the commonest and is large enough to learn. "
     "A trace with more users, or an attribute with fewer groups, would decide it."
+)
+TOO_MANY_PAIRS = (
+    "Queries hold too many pairs of rows to try them all. A trace of a shorter period, or fewer open tables, "
+    "would decide it."
+)
+STOPPED_EARLY = (
+    "The leak was clear from a share of the trace, so the rest was not searched and it may be larger. "
+    "A trace of a shorter period would be searched in full."
 )
 
 
@@ -83,9 +92,9 @@ def too_few_users(name: str, truth: GroupLabels) -> Measurement:
 
 
 def with_notes(
-    measurement: Measurement, truth: GroupLabels, seen: Observations, rate: float, *, partial_search: bool
+    measurement: Measurement, truth: GroupLabels, seen: ObservedUsers, rate: float, unsearched: str | None
 ) -> Measurement:
-    """Add what was assumed or sampled, and what the attack could not see."""
+    """Add what was assumed or sampled, and what was not seen. `unsearched` says what the search left out."""
     small = int(np.sum(truth.sizes < MIN_TO_PASS))
     notes = {
         "The observer is assumed to tie a user's queries together, by their connection or as the "
@@ -99,33 +108,42 @@ def with_notes(
         "were also judged together.": small > 1 and bool(measurement.strategies),
         f"The attack ran on a random {rate:.2%} of the users, and on more from small groups. The upper end "
         "of its interval allows for what an attacker could learn from the rest.": rate < 1,
-        "Pairs of tables were first compared on a random share of the reads.": partial_search,
     }
     update = {
         "notes": tuple(n for n, holds in notes.items() if holds),
-        "incomplete": _incomplete(truth, seen),
+        "incomplete": _incomplete(truth, seen) or unsearched,
     }
     return measurement.model_copy(update=update)
 
 
-def _incomplete(truth: GroupLabels, seen: Observations) -> str | None:
+def _incomplete(truth: GroupLabels, seen: ObservedUsers) -> str | None:
     if seen.uncounted:
         return (
             f"Users read too many distinct rows of “{seen.uncounted[0]}” to count them all, so a single "
             "telling read could have been missed. A trace of a shorter period would decide it."
         )
-    if max(len(seen.accesses), len(seen.profile_rows)) > MAX_PAIRED:
+    if max(len(seen.accesses), len(seen.profile_rows), len(seen.activity.sizes)) > MAX_PAIRED:
         return (
-            f"Only the first {MAX_PAIRED} open tables of each role were tried in pairs. Protecting the "
-            "others would decide it."
+            f"Only the first {MAX_PAIRED} open tables of each role, and as many that vary in their reads, "
+            "were tried in pairs. Protecting and padding the others would decide it."
         )
-    thinned = np.bincount(truth.labels, seen.thinned[truth.users], len(truth.names))
-    if len(seen.accesses) > 1 and np.any(thinned > np.maximum(FEW_THINNED * truth.sizes, 2)):
+    if _affects_a_group(seen.has_more_profiles, truth):
+        return (
+            "Users' static rows change too often to try all their combinations. Giving the tables that "
+            "change the role `dynamic` would decide it."
+        )
+    if len(seen.accesses) > 1 and _affects_a_group(seen.thinned, truth):
         return (
             "Histories were too long to try every query for pairs of rows from two tables. A trace of a "
             "shorter period would decide it."
         )
     return None
+
+
+def _affects_a_group(flagged: Flags, truth: GroupLabels) -> bool:
+    """Tell whether enough of some group's users are flagged to take it past a limit."""
+    counts = np.bincount(truth.labels, flagged[truth.users], len(truth.names))
+    return bool(np.any(counts > np.maximum(FEW_THINNED * truth.sizes, 2)))
 
 
 def _facts(truth: GroupLabels) -> Facts:

@@ -14,7 +14,7 @@ from scipy import sparse
 from scipy.special import xlogy
 
 from auditor.stats.intervals import Floats, Ints
-from auditor.traces.attacks.sensitive_attribute.candidates import Candidate, Channel
+from auditor.traces.attacks.sensitive_attribute.channels import Channel, FeatureFamily
 from auditor.traces.attacks.sensitive_attribute.features import Matrix
 from auditor.traces.attacks.sensitive_attribute.groups import Attribute, GroupLabels
 
@@ -23,8 +23,10 @@ SINGLE_ALPHA = 0.1
 """For single features. The bound on chance is loose, and a miss here would pass a leak about a few people."""
 MIN_READERS = 3
 """A feature that fewer users have cannot be significant, and is not counted as a test."""
-SEARCHED_ENTRIES = 30_000_000
-"""For all candidates together: a few seconds."""
+QUICK_ENTRIES = 30_000_000
+"""What the first search takes from all families together: a few seconds."""
+MAX_ENTRIES = 1_000_000_000
+"""The most that the full search takes on: a minute or two."""
 MAX_RARE_GROUPS, MIN_RARE_GROUP = 8, 4
 """How many pooled groups are attacked on their own, and the fewest users from whom a half can learn."""
 MIN_Z = 6
@@ -33,6 +35,8 @@ MAX_CHOSEN, MAX_USES = 6, 2
 """Families to keep, and how many may share a channel, so that one telling table crowds out no other pair."""
 MAX_TELLING = 100
 """Of single features, and of pairs. A leak that is spread over more needs no search."""
+TELLING_PER_BLOCK = 10
+"""The significant features that are kept from each block of a family, whether or not the family is kept."""
 CO_READ_FEATURES = 400
 """The features that come nearest to half of the users are tried in all pairs."""
 
@@ -51,6 +55,16 @@ class Cells:
         """Return the cells that pass a Bonferroni test at this level, strongest first."""
         passing = np.flatnonzero(self.evidence > np.log(max(self.tests, 1) / alpha))
         return passing[np.argsort(-self.evidence[passing], kind="stable")]
+
+
+@dataclass(frozen=True)
+class Patterns:
+    """What the search found for one grouping."""
+
+    families: Sequence[FeatureFamily] = ()
+    """Those that tell most as a whole."""
+    features: Sequence[Matrix] = ()
+    """The most significant features of all families, so that a pair that tells about few people is kept."""
 
 
 def cells_of(present: Matrix, users: Ints, labels: Ints) -> Cells:
@@ -96,25 +110,38 @@ def exposed_rare_groups(present: Matrix, attribute: Attribute) -> GroupLabels | 
     return truth if truth.sizes.min() >= MIN_RARE_GROUP else None
 
 
-def choose(
-    candidates: Sequence[Candidate], truths: Sequence[GroupLabels], rng: np.random.Generator
-) -> list[list[Candidate]]:
-    """Return, for each grouping, the candidates that tell most about it, if any is significant."""
+def find_patterns(
+    families: Sequence[FeatureFamily], truths: Sequence[GroupLabels], rng: np.random.Generator, *, quick: bool
+) -> dict[GroupLabels, Patterns]:
+    """Test every family against each grouping: on all entries or, if `quick`, on QUICK_ENTRIES in all."""
     shuffled = [rng.permutation(truth.labels) for truth in truths]
-    z_scores, most = np.zeros((len(truths), len(candidates))), entries_each(candidates)
-    for column, candidate in enumerate(candidates):
-        present = candidate.build(most).sign()
-        for line, (truth, control) in enumerate(zip(truths, shuffled, strict=True)):
-            real, chance = (cells_of(present, truth.users, labels) for labels in (truth.labels, control))
-            z = (real.evidence.sum() - chance.evidence.sum()) / np.sqrt(2 * max(len(chance.evidence), 1))
-            z_scores[line, column] = max(z, MIN_Z) if len(real.significant(ALPHA / len(candidates))) else z
-    return [_diverse(candidates, line) for line in z_scores]
+    excess, cells = np.zeros((2, len(truths), len(families)))
+    has_significant, features = np.zeros(excess.shape, bool), [list[Matrix]() for _ in truths]
+    most = _quick_entries_each(families)
+    for column, family in enumerate(families):
+        for counts in [family.sample(most)] if quick else family.blocks():
+            present = counts.sign()
+            # The blocks of a family share its part of the level, by their sizes.
+            alpha = ALPHA / len(families) * (1 if quick else float(counts.sum()) / family.size)
+            for line, (truth, control) in enumerate(zip(truths, shuffled, strict=True)):
+                real, chance = (cells_of(present, truth.users, labels) for labels in (truth.labels, control))
+                excess[line, column] += real.evidence.sum() - chance.evidence.sum()
+                cells[line, column] += len(chance.evidence)
+                if real.tests and len(telling := _strongest_features(real, alpha)[:TELLING_PER_BLOCK]):
+                    has_significant[line, column] = True
+                    features[line].append(present[:, telling])
+    z_scores = excess / np.sqrt(2 * np.maximum(cells, 1))
+    z_scores[has_significant] = np.maximum(z_scores[has_significant], MIN_Z)
+    return {
+        truth: Patterns(_diverse(families, line), own)
+        for truth, line, own in zip(truths, z_scores, features, strict=True)
+    }
 
 
-def entries_each(candidates: Sequence[Candidate]) -> int:
-    """Return how many entries each candidate may hold in the search. Small ones leave room to the others."""
-    costs = np.sort([candidate.cost for candidate in candidates] or [0])
-    return int(np.max((SEARCHED_ENTRIES - (np.cumsum(costs) - costs)) / np.arange(len(costs), 0, -1)))
+def _quick_entries_each(families: Sequence[FeatureFamily]) -> int:
+    """Return how many entries the first search takes from a family. Small ones leave room to the others."""
+    sizes = np.sort([family.size for family in families] or [0])
+    return int(np.max((QUICK_ENTRIES - (np.cumsum(sizes) - sizes)) / np.arange(len(sizes), 0, -1)))
 
 
 def _tested(counts: Matrix, sizes: Ints) -> Cells:
@@ -138,10 +165,10 @@ def _strongest_features(cells: Cells, alpha: float) -> Ints:
     return np.array(list(dict.fromkeys(cells.feature[cells.significant(alpha)]))[:MAX_TELLING], np.int64)
 
 
-def _diverse(candidates: Sequence[Candidate], z_scores: Floats) -> list[Candidate]:
+def _diverse(families: Sequence[FeatureFamily], z_scores: Floats) -> list[FeatureFamily]:
     chosen, uses = [], Counter[Channel]()
     for number in np.argsort(-z_scores, kind="stable")[: np.sum(z_scores >= MIN_Z)]:
-        if all(uses[channel] < MAX_USES for channel in candidates[number].channels):
-            chosen.append(candidates[number])
-            uses.update(candidates[number].channels)
+        if all(uses[channel] < MAX_USES for channel in families[number].channels):
+            chosen.append(families[number])
+            uses.update(families[number].channels)
     return chosen[:MAX_CHOSEN]

@@ -14,11 +14,11 @@ from auditor.traces.attacks.sensitive_attribute.features import (
     feature_set,
     tally,
 )
-from auditor.traces.attacks.sensitive_attribute.observations import Observations
+from auditor.traces.attacks.sensitive_attribute.observations import ObservedUsers
 from auditor.traces.attacks.sensitive_attribute.strategies import Sources, distinct_sets
 
 
-def sources_of(seen: Observations, rng: np.random.Generator) -> Sources:
+def sources_of(seen: ObservedUsers, rng: np.random.Generator) -> Sources:
     """Return the features that need no search, by where they come from."""
     rows, user = list(seen.profile_rows.values()), seen.profile_user
     static = [*(tally(user, row, None, seen.users) for row in rows), *seen.static_entries]

@@ -16,9 +16,9 @@ from auditor.traces.attacks.sensitive_attribute.scorers import (
     significant_contrast,
 )
 
-Source = Literal["history", "profile", "read_counts", "timing", "patterns"]
+FeatureSource = Literal["history", "profile", "read_counts", "timing", "patterns"]
 """Where features come from. Each but `patterns` is also a strategy of its own."""
-Sources = Mapping[Source, Sequence[FeatureSet]]
+Sources = Mapping[FeatureSource, Sequence[FeatureSet]]
 
 SHRINKAGE = 8
 """Of the discriminant's covariance, chosen on Complete Journey and synthetic traces."""

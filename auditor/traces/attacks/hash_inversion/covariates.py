@@ -1,4 +1,4 @@
-"""What else the observer sees beside an access: other tables' rows, and the same user's other reads."""
+"""Covariates: what the observer sees beside an access, such as other tables' rows and the user's reads."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,9 +13,9 @@ from auditor.traces.attacks.hash_inversion.splits import REPEATS, TruthSplit
 from auditor.traces.attacks.sampling.arrays import dense_codes
 from auditor.traces.segments import run_starts
 
-TASTES = 48
+MAX_CLUSTERS = 48
 """Clusters of users who read alike."""
-USERS_PER_TASTE = 25
+USERS_PER_CLUSTER = 25
 CLUSTER_STEPS = 8
 
 
@@ -30,7 +30,7 @@ class DecodedTable:
 
     @property
     def repeats(self) -> int:
-        """In how many repeats it can serve as a clue."""
+        """In how many repeats it can serve as a covariate."""
         return REPEATS if self.believed is None else len(self.believed)
 
     def beside(self, split: TruthSplit, accesses: Ints | slice = slice(None)) -> Ints:
@@ -47,8 +47,8 @@ class DecodedTable:
         return np.where(partner >= 0, rows, UNSEEN)
 
 
-def own_clues(truth: GroundTruth, rng: np.random.Generator) -> Iterator[tuple[str, Ints]]:
-    """Yield the clues that a table whose hash is known gives to its own accesses, each with a description."""
+def own_covariates(truth: GroundTruth, rng: np.random.Generator) -> Iterator[tuple[str, Ints]]:
+    """Yield a description and the codes of each covariate that a table with a known hash gives to itself."""
     if truth.has_slots:
         yield "the place of a read in its query", truth.age
     if truth.time is not None:
@@ -63,15 +63,15 @@ def own_clues(truth: GroundTruth, rng: np.random.Generator) -> Iterator[tuple[st
     yield "the read before", np.where(first, UNSEEN, np.roll(rows, 1))
     yield "the read after", np.where(np.roll(first, -1), UNSEEN, np.roll(rows, -1))
     basket = np.cumsum(first) - 1
-    yield "the other reads of the same table", _tastes(basket, dense_codes(rows), rng)[basket]
+    yield "the other reads of the same table", _clusters(basket, dense_codes(rows), rng)[basket]
 
 
-def _tastes(basket: Ints, row: Ints, rng: np.random.Generator) -> Ints:
+def _clusters(basket: Ints, row: Ints, rng: np.random.Generator) -> Ints:
     """Cluster the baskets by the rows that they hold, by spherical k-means. No value enters."""
     counts = sparse.csr_array((np.ones(len(row), np.float32), (basket, row)))
     baskets = counts.shape[0]
     counts.data = np.sqrt(counts.data / np.bincount(counts.indices)[counts.indices], dtype=np.float32)
-    clusters = int(np.clip(baskets // USERS_PER_TASTE, 1, TASTES))
+    clusters = int(np.clip(baskets // USERS_PER_CLUSTER, 1, MAX_CLUSTERS))
     cluster = rng.integers(clusters, size=baskets)
     for _ in range(CLUSTER_STEPS):
         members = sparse.csr_array(

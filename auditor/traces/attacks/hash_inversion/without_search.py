@@ -1,4 +1,4 @@
-"""The tables whose figures need no search: dropped, protected or constant ones, and those read outright."""
+"""Measure the tables that need no search: dropped, protected or constant ones, or one row for each value."""
 
 from auditor.core.measurements import Facts, Measurement, Metric, Metrics, Strategy
 from auditor.traces.attacks.hash_inversion.notes import NEEDS_PRIOR, NOT_VALUES, notes
@@ -27,7 +27,7 @@ def facts_of(trace: Trace, name: str) -> Facts:
     }
 
 
-def outright(trace: Trace, name: str) -> Measurement | None:
+def measure_without_search(trace: Trace, name: str) -> Measurement | None:
     """Return the table's measurement if it follows from what the table is, and None if it needs an attack."""
     nothing = {"advantage": Metric(value=0.0)}
     if (table := trace.tables.get(name)) is None:
