@@ -10,7 +10,7 @@ from auditor.core.files import shown_path
 from auditor.core.kinds import Attack, Control, Settings
 from auditor.core.measurements import Measurement
 from auditor.core.report import Finding, Location
-from auditor.policy.attestations import in_force, relying
+from auditor.policy.attestations import in_force, relying, unattested
 from auditor.policy.policy import Policy, PolicySource
 from auditor.policy.rules import absent_subjects, judge, match_subjects
 from auditor.policy.waivers import waive
@@ -100,6 +100,8 @@ class Assessment:
             finding = by_subject.get(bare.subject) or self._hidden(bare, control)
             if any(check.status in ("pass", "not_tested") for check in finding.checks):
                 by_subject[bare.subject] = relying(finding, bare, control, attested)
+            elif not attested:
+                by_subject[bare.subject] = unattested(finding, bare, control)
         return list(by_subject.values())
 
     def _hidden(self, bare: Finding, control: Control[Any]) -> Finding:

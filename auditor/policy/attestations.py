@@ -24,10 +24,7 @@ def in_force(
 
 
 def relying(finding: Finding, bare: Finding, control: Control[Any], attested: Attestation | None) -> Finding:
-    """Mark a finding as relying on a control, given the finding `bare` of the target without that control.
-
-    If the control needs an attestation and has none, each rule that `bare` does not meet is inconclusive.
-    """
+    """Mark a finding as relying on a control, given the finding `bare` of the target without it."""
     finding = finding.model_copy(
         update={
             "relies_on": (*finding.relies_on, control.name),
@@ -35,8 +32,17 @@ def relying(finding: Finding, bare: Finding, control: Control[Any], attested: At
             "attestations": (*finding.attestations, *filter(None, [attested])),
         }
     )
+    return finding if attested else unattested(finding, bare, control)
+
+
+def unattested(finding: Finding, bare: Finding, control: Control[Any]) -> Finding:
+    """Return the finding as it stands while nobody vouches for a control that needs an attestation.
+
+    Each rule that `bare` does not meet cannot pass. The finding is also marked incomplete, so that neither a
+    baseline nor a waiver's `up_to` accepts a breach by a figure that the control has made look smaller.
+    """
     unmet = {check.rule.metric for check in bare.checks if check.status in ("fail", "inconclusive")}
-    if attested or not control.needs_attestation or not unmet:
+    if not control.needs_attestation or not unmet:
         return finding
     reason = (
         f"Because of `{control.name}` in the target file, the audit disregards reads that the trace shows. "

@@ -152,3 +152,21 @@ def test_tables_of_one_feature_are_grouped():
     }
     target = TraceTarget(kind="trace", trace="x", tables={name: STATIC | t for name, t in tables.items()})
     assert target.features() == [("q", "item", "twin"), ("other",)]
+
+
+@pytest.mark.parametrize(("attested", "status"), [([], "fail"), (["drop"], "known")])
+def test_a_baseline_does_not_excuse_a_breach_that_a_declaration_makes_look_unchanged(
+    tmp_path, attested, status
+):
+    pq.write_table(pa.table(EVENTS | {"own": USER, "pair": USER // 2}), tmp_path / "trace.parquet")
+    target = {"kind": "trace", "trace": str(tmp_path / "trace.parquet"), "user": "user", "time": "time"}
+    target |= {"tables": {"site": STATIC, "pair": STATIC}}
+    policy = {
+        "rules": [{"attack": "identification", "metric": "min_k", "min": 5}],
+        "attestations": [{"control": c, "confirmed_by": "Ops", "expires": "2099-01-01"} for c in attested],
+    }
+    options = {"only": ["identification"], "mitigations": False}
+    baseline = auditor.audit(target | {"ignore": "own"}, policy, **options)
+    target["tables"] |= {"own": STATIC | {"drop": True}}
+    report = auditor.audit(target, policy, baseline=baseline, **options)
+    assert report.targets[0].findings[0].status == status
