@@ -73,13 +73,7 @@ def _plan(
 ) -> Plan:
     after, left = search.findings_after(chain), search.curable_topics(chain)
     lines = reduce(merged, (link.candidate.lines for link in chain), dict[str, Any]())
-    explanations = (
-        mitigation.when_not_enough(search.loaded, unmended, search.settings)
-        for mitigation in mitigations
-        if (
-            unmended := [f for f in search.findings if topic_of(f) in left and f.attack in mitigation.attacks]
-        )
-    )
+    explanations = (_why_left_open(search, chain, mitigation, left) for mitigation in mitigations)
     return Plan(
         passes=not any(finding.status in OPEN for finding in after),
         concerns=concerns(after, concern_of),
@@ -88,6 +82,21 @@ def _plan(
         effects=_effects(search.findings, after),
         left_open=tuple(filter(None, explanations)),
     )
+
+
+def _why_left_open(
+    search: Search[Loaded], chain: Chain[Loaded], mitigation: Mitigation[Loaded], left: Sequence[Topic]
+) -> str | None:
+    """Return what the mitigation says of the topics that it leaves open, and whether the plan worsens one."""
+    unmended = [f for f in search.findings if topic_of(f) in left and f.attack in mitigation.attacks]
+    text = mitigation.when_not_enough(search.loaded, unmended, search.settings) if unmended else None
+    if not text or not any(link.mitigation.retrains for link in chain):
+        return text
+    today, after = search.states(()), search.states(chain)
+    if worse := [f.attack for f in unmended if after[topic_of(f)] > today[topic_of(f)]]:
+        attack = worse[0].replace("_", " ")
+        text += f" The retrained model is more open to {attack} than today's."
+    return text
 
 
 def _step(link: Link[Loaded], earlier: Sequence[Candidate[Loaded]]) -> Step:

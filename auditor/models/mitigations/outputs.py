@@ -123,15 +123,18 @@ def _known_to_breach(findings: Sequence[Finding]) -> float:
 
 
 def _copying_goes_on(_model: Model, findings: Sequence[Finding], settings: Settings) -> str:
-    queries = _known_to_breach(findings)
+    """Say which choices are left where no query limit is enough."""
+    queries = _known_to_breach([finding for finding in findings if finding.status == "fail"])
+    today = f"A copy of today's model breaches the rule within {queries:,} queries."
     return " ".join(
         [
-            "Nothing deployable stops copying.",
-            *([f"A copy of today's model takes {queries:,} queries or fewer."] if queries < math.inf else []),
-            "No limit on the answers meets the rule, even with each account held to "
+            "Nothing deployable stops copying, so restrict access or accept the risk.",
+            *([today] if queries < math.inf else []),
+            "For the model that this plan leaves, no limit on the answers is enough, "
+            "even with each account held to "
             f"{settings.constraints.min_query_limit:,} queries, the fewest that the policy allows.",
-            "Two choices are left: let only your own systems query the model (`access: internal`), "
-            "or accept the risk with a waiver or an advisory rule.",
+            "Either let only your own systems query the model (`access: internal`), "
+            "or add a waiver or an advisory rule to the policy.",
         ]
     )
 
