@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -56,6 +56,8 @@ class Hardened:
 
 @dataclass(frozen=True)
 class _Choice:
+    """The model to write, before any output limit goes into its graph."""
+
     release: Release
     summary: list[str]
     """It goes into the target file, so for a private model it says nothing of the training rows."""
@@ -77,9 +79,11 @@ def harden(
     if epsilon is not None and not MIN_EPSILON <= epsilon <= MAX_EPSILON:
         raise InputError(Problem(f"--epsilon must be between {MIN_EPSILON} and {MAX_EPSILON}"))
     target = read_target(source)
-    rules, _ = load_policy(policy, known_names())
+    rules, _ = load_policy(policy, known_names([target]))
     settings = settings_for(rules, policy, progress=progress, allow_endpoints=frozenset(allow_endpoints))
-    assessment = Assessment(target, rules, settings, datetime.now(UTC).date())
+    # Judged under its new name, as its next audit will be: a waiver for the original does not cover it.
+    name = f"{target.name}, hardened"
+    assessment = Assessment(replace(target, name=name), rules, settings, datetime.now(UTC).date())
     with target.document.locating():
         if target.spec.kind != "model":
             raise InputError(Problem("only a model can be hardened", key=("kind",)))
@@ -89,7 +93,7 @@ def harden(
             )
             raise InputError(Problem(cause, key=("model", "send_real_rows")))
         with target.kind.load(target.spec, settings) as loaded:
-            model = _behind(limit, loaded)
+            model = _with_limit(loaded, limit)
             choice = (
                 _regularised(model, assessment, limit)
                 if epsilon is None
@@ -103,7 +107,7 @@ def harden(
         form = "the label alone" if limit.decimals is None else "rounded scores"
         summary = [*summary, f"The graph itself gives {form}."]
     result = verdict(choice.findings) if choice.findings else None
-    files = {} if result == "fail" else release.files(name=target.name, out=out, comments=summary)
+    files = {} if result == "fail" else release.files(name=name, out=out, comments=summary)
     if cost and cost.quality_loss > (allowed := rules.constraints.max_quality_loss):
         summary = [
             *summary,
@@ -112,7 +116,7 @@ def harden(
     return Hardened(files=files, summary=summary, cost=cost, findings=choice.findings, verdict=result)
 
 
-def _behind(limit: OutputLimit | None, model: Model) -> Model:
+def _with_limit(model: Model, limit: OutputLimit | None) -> Model:
     """Return the model as attackers will meet it once the limit is in its graph."""
     if limit is None:
         return model
@@ -141,6 +145,7 @@ def _why_no_limit(decimals: int | None, model: Model) -> str | None:
 
 
 def _private(model: Model, epsilon: float, settings: Settings) -> _Choice:
+    """Return a network trained with DP-SGD. No attack decides on it, as epsilon would not cover that."""
     if reason := why_not_private(model):
         raise InputError(Problem(reason, key=("holdout" if model.training else "training",)))
     assert model.target
@@ -148,8 +153,9 @@ def _private(model: Model, epsilon: float, settings: Settings) -> _Choice:
     network = train_network(model, epsilon, lambda: secrets.randbits(32))
     summary = [
         f"DP-SGD: epsilon {network.epsilon:.3f} at delta {DELTA:g}, by Opacus' RDP accountant.",
-        f"That holds for each {'person' if model.target.person else 'row'} in the training file. "
-        "Scaling, categories and classes come from the holdout file alone.",
+        f"That holds for each {'person' if model.target.person else 'row'} in the training file. Scaling, "
+        "categories, classes and calibration come from the holdout file, which epsilon does not cover.",
+        "The model was not attacked.",
     ]
     private = behind_api_of(model, network.in_place_of(model))
     return _Choice(Release.of_network(network, private), summary, private)
@@ -160,14 +166,14 @@ def _regularised(model: Model, assessment: Assessment, limit: OutputLimit | None
     settings, reason = assessment.settings, why_not_retrained(model)
     if model.doubt:
         raise InputError(Problem(model.doubt, key=("model",)))
-    if reason and limit and model.graph:
-        return _Choice(Release.of_model(model), ["The original model. It was not attacked."], model)
-    if reason:
+    if reason and not (limit and model.graph):  # a limit alone needs no retraining
         raise InputError(Problem(reason, key=("training",)))
-    findings = _attacked(model, assessment)
+    findings = _findings_about_people(model, assessment)
     if doubt := next((finding.doubt for finding in findings if finding.doubt and finding.checks), None):
         raise InputError(Problem(doubt, key=("holdout",)))
     if not any(finding.checks and not finding.missing for finding in findings):
+        if reason:
+            return _Choice(Release.of_model(model), ["The original model. It was not attacked."], model)
         raise InputError(Problem("the policy has no rule about people that this target can be tested by"))
     search = Search(model, findings, assessment.rerun, settings)
     chain = _best_chain(search)
@@ -176,24 +182,35 @@ def _regularised(model: Model, assessment: Assessment, limit: OutputLimit | None
         raise InputError(
             Problem("the model needs no retraining, and there is no file to write", key=("model",))
         )
+    if model.graph is None:  # the search does not rerun an attack that the original gave no input for
+        after = [f for f in after if f.attack != STORED_DATA.name] + _stored_data(chosen, assessment)
     recipe = (chain[0].candidate.recipe or "").replace("\n#", ",") if chain else None
     summary = [
         f"Retrained as {recipe}." if recipe else "The original model, without its metadata.",
         f"It {OUTCOMES[verdict(after)]} the rules about people of the policy '{assessment.policy.name}'.",
     ]
+    if untested := [f.attack.replace("_", " ") for f in after if f.missing and f.applies and f.checks]:
+        summary.append(f"The target lacks the input to test {' or '.join(dict.fromkeys(untested))}.")
     return _Choice(Release.of_model(chosen), summary, chosen, after)
 
 
-def _attacked(model: Model, assessment: Assessment) -> list[Finding]:
-    """Return the findings about people for the original as it would be written: without its metadata."""
+def _findings_about_people(model: Model, assessment: Assessment) -> list[Finding]:
+    """Return the findings about people for the original model."""
     findings = []
     for attack in REGULARISATION.attacks:
         assessment.settings.progress(attack.replace("_", " "))
-        written = model
-        if attack == STORED_DATA.name and model.graph:
-            written = with_onnx(model, without_metadata(model.graph.stored).SerializeToString())
-        findings += assessment.rerun(written, attack, assessment.settings)
+        if attack == STORED_DATA.name:
+            findings += _stored_data(model, assessment)
+        else:
+            findings += assessment.rerun(model, attack, assessment.settings)
     return findings
+
+
+def _stored_data(model: Model, assessment: Assessment) -> list[Finding]:
+    """Search the model's graph as it would be written, which is without its metadata."""
+    if model.graph:
+        model = with_onnx(model, without_metadata(model.graph.stored).SerializeToString())
+    return assessment.rerun(model, STORED_DATA.name, assessment.settings)
 
 
 def _best_chain(search: Search[Model]) -> Chain[Model]:

@@ -57,6 +57,8 @@ def harden(
         terminal.say_finding(finding, wording)
     for path in result.files:
         terminal.say(f"Wrote {path}")
-    if not result.files:
+    if result.files:
+        terminal.say(f"Copying was not tested. For a verdict on every rule, audit {out}.")
+    else:
         terminal.say("No model that was tried meets the rules, so nothing was written. Try --epsilon.")
     raise typer.Exit(EXIT_CODES.get(result.verdict or "", 0))

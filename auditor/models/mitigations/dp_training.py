@@ -26,6 +26,15 @@ def why_not_private(model: Model) -> str | None:
             "from those rows, because figures from the training rows would not be covered by epsilon."
         )
     labels, persons = model.holdout.labels, model.holdout.persons
+    if (
+        persons is not None
+        and model.training.persons is not None
+        and np.isin(persons, model.training.persons).any()
+    ):
+        return (
+            "Split `training` and `holdout` by person. Some people are in both, and the private model "
+            "takes figures from the holdout rows without noise, so epsilon would not cover them."
+        )
     holders = np.unique([labels, np.arange(len(labels)) if persons is None else persons], axis=1)[0]
     _, counts = np.unique(holders[holders >= 0], return_counts=True)
     if model.bare.api.classes and (counts >= MIN_HOLDERS).sum() < 2:

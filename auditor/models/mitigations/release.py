@@ -69,7 +69,7 @@ class Release:
     def files(self, *, name: str, out: Path, comments: Sequence[str]) -> dict[Path, bytes]:
         """Return the model without metadata, and a target file that points to the original's tables."""
         paths = {key: path_from(out, path) for key in TABLES if (path := getattr(self.target, key))}
-        keys: dict[str, Any] = {"kind": "model", "name": f"{name}, hardened", "model": "model.onnx", **paths}
+        keys: dict[str, Any] = {"kind": "model", "name": name, "model": "model.onnx", **paths}
         keys |= self.target.model_dump(mode="json", exclude_defaults=True, exclude=set(keys))
         header = "".join(f"# {' '.join(line.split())}\n" for line in comments)
         return {

@@ -117,6 +117,16 @@ def test_without_a_holdout_nothing_is_written(tmp_path):
     assert "Add `holdout`" in result.output
 
 
+def test_nobody_in_the_training_file_reaches_the_model_through_the_holdout(tmp_path):
+    folder = write_target(tmp_path / "target", TRAINING)
+    TRAINING.assign(who=TRAINING.index).to_csv(folder / "training.csv", index=False)
+    HOLDOUT.assign(who=HOLDOUT.index + len(TRAINING) - 5).to_csv(folder / "holdout.csv", index=False)
+    (folder / "target.yaml").write_text(TARGET.replace("label: y", "label: y, person: who"))
+    result = CliRunner().invoke(app, ["harden", str(folder), "--epsilon", "2", "--out", f"{folder}/out"])
+    assert (result.exit_code, (folder / "out").exists()) == (2, False)
+    assert "by person" in result.output
+
+
 def test_epsilon_is_the_accountants_whatever_the_number_of_rows(monkeypatch):
     monkeypatch.setattr(dp_sgd, "STEPS", 20)
     accountant = dp_sgd.RDPAccountant()

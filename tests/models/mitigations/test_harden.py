@@ -1,6 +1,7 @@
 """Plans and `auditor harden`, on a synthetic model that has learnt its rows by heart."""
 
 import shlex
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -9,9 +10,10 @@ import pytest
 from lightgbm import LGBMClassifier
 from onnxmltools import convert_lightgbm
 from onnxmltools.convert.common.data_types import FloatTensorType
+from sklearn.compose import ColumnTransformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from typer.testing import CliRunner
 
 import auditor
@@ -22,6 +24,7 @@ from tests.models.builders import NUMBERS, export, figures, people
 pytestmark = pytest.mark.filterwarnings("ignore")
 MEMBERSHIP = {"attack": "membership", "metric": "auc", "max": 0.6}
 COPYING = {"attack": "extraction", "metric": "kappa", "max": 0.01}
+IDENTIFIERS = {"attack": "stored_data", "metric": "stored_identifiers", "max": 0}
 
 
 def noisy_people(seed):
@@ -87,7 +90,7 @@ def test_a_function_gets_the_plan_that_protects_people_though_copying_goes_on():
     assert [step.mitigation for step in report.plan.steps] == ["regularisation"]
     assert report.plan.concerns == {"people": "pass", "model": "fail"}
     assert report.plan.left_open[0].startswith(
-        "Nothing deployable stops copying. A copy of today's model takes"
+        "Nothing deployable stops copying, so restrict access or accept the risk. A copy of today's model"
     )
     trials = {result.name: result.trials for result in report.mitigations}
     assert [trial.facts["query_limit"] for trial in trials["query_limit"]] == [20]
@@ -122,6 +125,50 @@ def test_a_private_model_stays_behind_the_originals_labels(folder):
 def test_nothing_is_written_where_no_model_can_meet_the_rules(folder):
     (folder / "our policy.yaml").write_text(to_yaml({"rules": [MEMBERSHIP | {"max": 0.3}]}))
     assert (harden().exit_code, (folder / "hardened").exists()) == (1, False)
+
+
+@pytest.mark.parametrize("can_retrain", [True, False])
+def test_no_graph_is_written_whose_encoder_lists_people(folder, can_retrain):
+    training, holdout = (
+        rows.assign(email=[f"{name}{at % 200}@example.com" for at in rows.index])[:200]
+        for name, rows in (("member", TRAINING), ("other", HOLDOUT))
+    )
+    features = training[[*NUMBERS, "email"]].astype(dict.fromkeys(NUMBERS, "f"))
+    encoder = ColumnTransformer(
+        [("email", OneHotEncoder(handle_unknown="ignore"), ["email"]), ("numbers", StandardScaler(), NUMBERS)]
+    )
+    export(
+        folder / "model.onnx",
+        make_pipeline(encoder, LogisticRegression()).fit(features, training.y),
+        features,
+    )
+    training.to_csv("training.csv", index=False)
+    holdout.to_csv("holdout.csv", index=False)
+    if not can_retrain:
+        target = folder / "target.yaml"
+        target.write_text(target.read_text().replace("label: y,", ""))
+    (folder / "our policy.yaml").write_text(to_yaml({"rules": [IDENTIFIERS]}))
+    result = harden("--labels-only")
+    assert (result.exit_code, (folder / "hardened").exists()) == (1, False), result.output
+
+
+def test_a_waiver_for_the_original_does_not_cover_the_model_that_is_written(folder):
+    target = folder / "target.yaml"
+    target.write_text(target.read_text().replace("label: y", "label: y, name: Loans"))
+    waiver = {"attack": "membership", "target": "Loans", "reason": "Old", "approved_by": "Risk"}
+    policy = {"rules": [MEMBERSHIP], "waivers": [waiver | {"expires": "2099-01-01"}]}
+    (folder / "our policy.yaml").write_text(to_yaml(policy))
+    options = {"only": ["membership"], "mitigations": False}
+    assert auditor.audit(".", policy, **options).waivers[0].status == "applied"
+    assert harden().exit_code == 0
+    assert auditor.audit("hardened", policy, **options).verdict == "pass"
+
+
+def test_the_hardened_sample_passes_on_evidence():
+    sample = Path(__file__).parents[3] / "sample_targets/lending_hardened"
+    (target,) = auditor.audit(sample, mitigations=False).targets
+    assert (target.verdict, target.concerns["people"]) == ("pass", "pass")
+    assert not any(finding.relies_on for finding in target.findings)
 
 
 def test_private_models_differ_from_run_to_run_and_are_ready_to_audit(folder):
