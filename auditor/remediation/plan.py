@@ -29,14 +29,14 @@ class Planner(Generic[Loaded]):
         while True:
             chain: Chain[Loaded] = ()
             for concern in CONCERNS:
-                chain = self._closing(chain, concern)
+                chain = self._with_topics_closed(chain, concern)
                 if concern == "people":
-                    chain = self._easing(chain)
-            chain = self._pruned(chain)
+                    chain = self._with_breaches_ended(chain)
+            chain = self._without_needless_steps(chain)
             if self.search.confirm(chain):
                 return chain
 
-    def _closing(self, chain: Chain[Loaded], concern: Concern) -> Chain[Loaded]:
+    def _with_topics_closed(self, chain: Chain[Loaded], concern: Concern) -> Chain[Loaded]:
         """Add steps that close topics. The costliest unavoidable one goes first, as it may spare others."""
         attacks = [attack for attack, own in self.concern_of.items() if own == concern]
         tried: set[tuple[Way, Topic]] = set()
@@ -58,8 +58,8 @@ class Planner(Generic[Loaded]):
         A pair is a lesser mitigation with a retraining, or with the strongest where none retrains.
         """
         fitting = {at: each for at, each in enumerate(self.mitigations) if topic.attack in each.attacks}
-        was_open = topic in self.search.open_topics(())
-        yield from ((at,) for at in fitting if not was_open or topic in self.closes[fitting[at].name])
+        open_today = topic in self.search.open_topics(())
+        yield from ((at,) for at in fitting if not open_today or topic in self.closes[fitting[at].name])
         mains = [at for at in fitting if fitting[at].retrains] or list(fitting)[-1:]
         yield from ((at, main) for main in mains for at in fitting if at not in mains)
 
@@ -87,7 +87,7 @@ class Planner(Generic[Loaded]):
                 best, most = (*base, *helpers, Link(last, candidate)), len(closed)
         return best
 
-    def _easing(self, chain: Chain[Loaded]) -> Chain[Loaded]:
+    def _with_breaches_ended(self, chain: Chain[Loaded]) -> Chain[Loaded]:
         """Add steps that end a breach though they give no pass, as where too few rows can prove one."""
         for mitigation in self.mitigations:
             attacks = [attack for attack in mitigation.attacks if self.concern_of.get(attack) == "people"]
@@ -100,7 +100,7 @@ class Planner(Generic[Loaded]):
                     break
         return chain
 
-    def _pruned(self, chain: Chain[Loaded]) -> Chain[Loaded]:
+    def _without_needless_steps(self, chain: Chain[Loaded]) -> Chain[Loaded]:
         """Drop each step without which no finding is worse, costliest first."""
         for link in sorted(chain, key=lambda link: -self.mitigations.index(link.mitigation)):
             shorter = tuple(other for other in chain if other is not link)

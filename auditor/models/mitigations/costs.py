@@ -122,8 +122,8 @@ def _classifier_cost(
         overall = _compared("auc", auc(old.probabilities, labels), auc(new.probabilities, labels), loss)
     metrics, facts = dict(overall.metrics), dict(overall.facts)
     # Of two classes the rarer is the one at stake, and its recall and precision also show the other's losses.
-    telling = counts == counts.min() if len(present) == 2 else counts > 0
-    if len(named := present[telling & (counts >= MIN_SCORED)]):
+    at_stake = counts == counts.min() if len(present) == 2 else counts > 0
+    if len(named := present[at_stake & (counts >= MIN_SCORED)]):
         for name, pairs in (("recall", recalls), ("precision", precisions)):
             worst = named[np.argmax([pairs[c][0].value - pairs[c][1].value for c in named])]
             own = _compared(name, pairs[worst][0], pairs[worst][1], loss)
@@ -132,6 +132,7 @@ def _classifier_cost(
 
 
 def _compared(name: str, before: Figure, after: Figure, loss: Loss) -> Cost:
+    """Return the cost in one statistic: its loss with an interval, and its value before and after."""
     facts: Facts = {f"{name}_before": round(before.value, 6), name: round(after.value, 6)}
     return Cost({f"{name}_lost": loss(before, after)}, facts, before.value - after.value)
 

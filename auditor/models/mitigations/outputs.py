@@ -48,7 +48,7 @@ def _candidate(label: str, changes: dict[str, Any]) -> Candidate[Model]:
     return Candidate(label=label, apply=partial(with_exposure, changes=changes), lines={"exposure": changes})
 
 
-def _priced(model: Model, candidate: Candidate[Model]) -> Candidate[Model]:
+def _with_cost(model: Model, candidate: Candidate[Model]) -> Candidate[Model]:
     cost = cost_of(model, model.victim, candidate.apply(model).victim)
     return replace(candidate, cost=cost.metrics, facts=cost.facts, quality_loss=cost.quality_loss)
 
@@ -66,7 +66,7 @@ def _rounding(model: Model, _findings: Sequence[Finding], settings: Settings) ->
             return
         step = f"{10.0**-decimals:,.{max(decimals, 0)}f}"
         label = f"Round {'probabilities' if api.classes else 'values'} to the nearest {step}"
-        candidate = _priced(model, _candidate(label, {"decimals": decimals}))
+        candidate = _with_cost(model, _candidate(label, {"decimals": decimals}))
         if candidate.quality_loss <= settings.constraints.max_quality_loss:
             yield replace(candidate, option=f"--decimals={decimals}")
             return
@@ -88,7 +88,7 @@ def _boundary_noise(
         return
     for zone in NOISE_ZONES:
         changes = {"output": "label", "boundary_noise": {"epsilon": NOISE_EPSILON, "zone": zone}}
-        candidate = _priced(model, _candidate("Answer with labels, randomised near the boundary", changes))
+        candidate = _with_cost(model, _candidate("Answer with labels, randomised near the boundary", changes))
         if candidate.quality_loss <= constraints.max_quality_loss:
             yield candidate
             return
@@ -99,11 +99,11 @@ def _query_limits(
 ) -> Iterator[Candidate[Model]]:
     """Yield the limits that would bind the attacker, down to the lowest that the policy allows."""
     lowest = settings.constraints.min_query_limit
-    binding = min(settings.queries / settings.accounts, model.exposure.query_limit or math.inf)
-    hopeful = _known_to_breach(findings) / settings.accounts
+    budget = min(settings.queries / settings.accounts, model.exposure.query_limit or math.inf)
+    breaching = _known_to_breach(findings) / settings.accounts
     # The lowest is measured in any case, to show how far from a pass it is.
-    for limit in (*(limit for limit in QUERY_LIMITS if lowest < limit < hopeful), lowest):
-        if limit < binding:
+    for limit in (*(limit for limit in QUERY_LIMITS if lowest < limit < breaching), lowest):
+        if limit < budget:
             candidate = _candidate(f"Limit each account to {limit:,} queries", {"query_limit": limit})
             yield replace(candidate, facts={"query_limit": limit})
 

@@ -19,7 +19,9 @@ MIN_ROOM = 0.3
 """Of a rule's range above chance. Where the interval leaves less, aiming lower would only cost quality."""
 
 
-def room_under(findings: Sequence[Finding], data: TrainingSet, *, holdout_rows: int) -> dict[str, float]:
+def allowed_excess_auc(
+    findings: Sequence[Finding], data: TrainingSet, *, holdout_rows: int
+) -> dict[str, float]:
     """Return how far above 0.5 each AUC may lie, if its whole interval is to be within the rule's limit."""
     rules = [check.rule for finding in findings for check in finding.checks]
     limits = {rule.metric: rule.limit for rule in rules if rule.metric in USUAL_LIMITS} or USUAL_LIMITS
@@ -56,7 +58,7 @@ def order_of_attempts(
     too_costly: list[Rung] = []
     lowest_quality: dict[str, float] = {}  # by estimator: estimates for two are too rough to compare
 
-    def hopeful(rungs: Sequence[Rung], most_leak: float) -> list[Rung]:
+    def promising(rungs: Sequence[Rung], most_leak: float) -> list[Rung]:
         """Return those that seem affordable, and safer than their family's failures."""
         return [
             rung
@@ -74,7 +76,7 @@ def order_of_attempts(
 
     while len(failed) < len(AIMS) and len(too_costly) < MAX_TOO_COSTLY:
         # Where nothing affordable is likely to pass, the attack gets to say how near the safest comes.
-        pool = hopeful(own, 1) or hopeful(others(), 1) or hopeful([*own, *others()], np.inf)
+        pool = promising(own, 1) or promising(others(), 1) or promising([*own, *others()], np.inf)
         if not pool:
             break
         bound = max(AIMS[len(failed)], min(map(leak, pool)))

@@ -16,7 +16,7 @@ from auditor.models.mitigations.graphs.blank import with_blank_graph
 from auditor.models.mitigations.graphs.predictor import with_predictor
 from auditor.models.mitigations.graphs.preprocessing import feature_matrix
 from auditor.models.mitigations.outputs import behind_api_of
-from auditor.models.mitigations.regularisation.attempts import order_of_attempts, room_under
+from auditor.models.mitigations.regularisation.attempts import allowed_excess_auc, order_of_attempts
 from auditor.models.mitigations.regularisation.family import other_estimators, own_estimator
 from auditor.models.mitigations.regularisation.fitting import Refit, fit, with_decisions_kept
 from auditor.models.mitigations.regularisation.selection import Rung, TrainingSet, rank
@@ -46,7 +46,7 @@ def candidates(model: Model, findings: Sequence[Finding], settings: Settings) ->
     attempts = order_of_attempts(
         rank(own, data) if own else [],
         cache(lambda: [rung for each in others for rung in rank(each, data)]),
-        room_under(findings, data, holdout_rows=len(scoring_rows(model).rows)),
+        allowed_excess_auc(findings, data, holdout_rows=len(scoring_rows(model).rows)),
         spare_quality,
     )
     yield from map(candidate, attempts)
