@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 from auditor.traces.attacks.sampling import cohort, sampler
 from auditor.traces.attacks.sensitive_attribute import (
@@ -103,6 +104,13 @@ def test_the_pairs_that_the_quick_search_left_out_are_searched_too(leaks, status
     found = inferred(baskets(leaks=leaks), {"item": OPEN, "other": OPEN})
     assert (found.status, found.incomplete) == (status, None)
     assert advantage(found) == pytest.approx(float(leaks), abs=0.1)
+
+
+def test_the_rarest_telling_features_stay_when_there_are_too_many(monkeypatch):
+    monkeypatch.setattr(search, "TELLING_ENTRIES", 100)
+    present = sparse.csr_array(np.arange(100)[:, None] < [90, 5, 60, 20])
+    (kept,) = search._within_bound([present[:, :2], present[:, 2:]])
+    assert kept.sum(axis=0).tolist() == [5, 20]
 
 
 def test_more_pairs_than_can_be_searched_do_not_pass(monkeypatch):

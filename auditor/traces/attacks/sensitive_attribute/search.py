@@ -37,6 +37,8 @@ MAX_TELLING = 100
 """Of single features, and of pairs. A leak that is spread over more needs no search."""
 TELLING_PER_BLOCK = 10
 """The significant features that are kept from each block of a family, whether or not the family is kept."""
+TELLING_ENTRIES = 2_000_000
+"""Bounds those of all families together. The rarest stay, since a common one shows in its family's score."""
 CO_READ_FEATURES = 400
 """The features that come nearest to half of the users are tried in all pairs."""
 
@@ -129,13 +131,23 @@ def find_patterns(
                 cells[line, column] += len(chance.evidence)
                 if real.tests and len(telling := _strongest_features(real, alpha)[:TELLING_PER_BLOCK]):
                     has_significant[line, column] = True
-                    features[line].append(present[:, telling])
+                    features[line] = _within_bound([*features[line], present[:, telling]])
     z_scores = excess / np.sqrt(2 * np.maximum(cells, 1))
     z_scores[has_significant] = np.maximum(z_scores[has_significant], MIN_Z)
     return {
         truth: Patterns(_diverse(families, line), own)
         for truth, line, own in zip(truths, z_scores, features, strict=True)
     }
+
+
+def _within_bound(features: list[Matrix]) -> list[Matrix]:
+    """Return the features as they are or, past TELLING_ENTRIES, the rarest that fill half of it."""
+    if sum(each.nnz for each in features) <= TELLING_ENTRIES:
+        return features
+    joined = sparse.hstack(features, format="csr")
+    readers = np.bincount(joined.indices, minlength=joined.shape[1])
+    rarest = np.argsort(readers, kind="stable")
+    return [joined[:, rarest[np.cumsum(readers[rarest]) <= TELLING_ENTRIES // 2]]]
 
 
 def _quick_entries_each(families: Sequence[FeatureFamily]) -> int:
