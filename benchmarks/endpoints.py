@@ -42,8 +42,8 @@ def audited(target: Path, source: str, model: object, mitigations: bool) -> dict
         "Plan": "; ".join(step.label for step in report.plan.steps) if report.plan else "",
         "Rows": rows,
         "Requests": requests,
-        "CPU seconds": used.cpu_seconds,
-        "With 20 ms a request": used.cpu_seconds + LATENCY_SECONDS * requests,
+        "Seconds": used.seconds,
+        "With 20 ms a request": used.seconds + LATENCY_SECONDS * requests,
     }
 
 
@@ -53,11 +53,12 @@ def main() -> None:
     parser.add_argument("--mlserver", type=Path)
     parser.add_argument("--mlflow", type=Path)
     parser.add_argument("--mitigations", action="store_true")
+    parser.add_argument("--out", type=Path, help="a new folder in which to keep the targets and reports")
     parser.add_argument("--rows", type=int, default=4000, help="of Adult, half of them for training")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as temporary:
-        folder = Path(temporary, "model")
+        folder = Path(options.out or temporary, "model")
         target = model_target(options.data / "adult.csv", "forest", folder, options.rows)
         lines = [audited(target, "file", "model.onnx", options.mitigations)]
         for serve, environment in ((servers.mlserver, options.mlserver), (servers.mlflow, options.mlflow)):

@@ -58,6 +58,12 @@ class Section:
         return [(f, check) for f in self.findings[:MAX_ROWS] for check in f.checks[:most] or [None]]
 
     @property
+    def metric(self) -> str | None:
+        """The metric of all rows, if they share one."""
+        metrics = {check.rule.metric for _, check in self.rows if check}
+        return metrics.pop() if len(metrics) == 1 else None
+
+    @property
     def left_out(self) -> tuple[Finding, ...]:
         """The findings for which the table has no room."""
         return self.findings[MAX_ROWS:]
