@@ -56,12 +56,6 @@ def share_draws(hits: ArrayLike, totals: ArrayLike, rng: np.random.Generator) ->
     return rng.beta(right + JEFFREYS, np.asarray(totals) - right + JEFFREYS, size=(DRAWS, *right.shape))
 
 
-def cell_shares(counts: NDArray[Any], rng: np.random.Generator) -> Floats:
-    """Return the shares of a few cells: observed in the first row, then from Dirichlet(counts + 1/2)."""
-    weights = np.vstack([counts, rng.standard_gamma(counts + JEFFREYS, (DRAWS, len(counts)))])
-    return ratio(weights, weights.sum(axis=1, keepdims=True))
-
-
 def total_draws(by_user: Floats, rng: np.random.Generator, draws: int = DRAWS) -> Floats:
     """Draw column totals by the Bayesian bootstrap (Rubin, 1981): each user gets an Exp(1) weight."""
     if len(by_user) > BOOTSTRAP_BLOCKS:
