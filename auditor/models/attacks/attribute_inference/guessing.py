@@ -136,10 +136,24 @@ def _pooled_by_person(question: Question, figures: Floats) -> Floats:
 
 
 def _learnt_trust(question: Question, prior: Floats, evidence: Floats) -> Floats:
-    """Give each half of the people the weight that did best on the other half's members with their label."""
+    """Give each half of the people a weight that is learnt on the other half's members with their label.
+
+    It is the largest weight within one standard error of the best. Accuracy is nearly flat in the weight,
+    while the gap to non-members grows with it, so the best alone would understate the leak at random.
+    """
     people, truth = question.people, question.truth
     right = np.array([(prior + trust * evidence).argmax(axis=1) == truth for trust in TRUST])
     weights = people.member / np.bincount(truth + 1)[truth + 1] / np.bincount(people.persons)[people.persons]
     half, labels = people.folds(2, "trust"), people.groupings[0].codes
-    scores = np.array([np.bincount(2 * labels + half, own * weights, 2 * labels.max() + 2) for own in right])
-    return np.asarray(np.array(TRUST)[scores.argmax(axis=0)[2 * labels + 1 - half]])
+    cells = 2 * labels + half
+
+    def totals(figures: Floats) -> Floats:
+        return np.array([np.bincount(cells, own, 2 * labels.max() + 2) for own in figures])
+
+    scores = totals(right * weights)
+    best = scores.argmax(axis=0)
+    errors = np.sqrt(totals((right != right[best[cells], np.arange(len(cells))]) * weights**2))
+    trusts = np.array(TRUST)[:, None]
+    eligible = (scores >= scores.max(axis=0) - errors) & (trusts * trusts[best, 0] > 0)
+    chosen = (eligible * abs(trusts)).argmax(axis=0)
+    return np.asarray(trusts[chosen[2 * labels + 1 - half], 0])
