@@ -11,12 +11,14 @@ from numpy.typing import NDArray
 from auditor.core.errors import InputError, Problem, Problems
 from auditor.models.data.features import Feature, Rows
 from auditor.models.data.rows import Vocabulary, as_numbers, look_up
-from auditor.models.sources.protocol import Arrays, RowsRefused
+from auditor.models.sources.protocol import Arrays, RowsRefused, concatenate
 from auditor.models.sources.wiring import Wire
 from auditor.tables.sheets import Sheet, positions, spelling
 
 Matrix = NDArray[np.float64]
 """The columns that the model takes, side by side. A column of text holds the index of its category."""
+CHUNK_ROWS = 10_000
+"""Rows that are encoded at once. Encoding makes several copies of them in double precision."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,8 @@ class InputEncoder:
 
     def __call__(self, rows: Rows) -> Arrays:
         """Return the model's inputs for raw rows."""
-        return self.to_feeds(self.to_matrix(rows))
+        starts = range(0, max(len(rows), 1), CHUNK_ROWS)
+        return concatenate([self.to_feeds(self.to_matrix(rows[at : at + CHUNK_ROWS])) for at in starts])
 
 
 def tensor_encoder(

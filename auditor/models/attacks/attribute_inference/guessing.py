@@ -78,8 +78,8 @@ def right_guesses(model: Model, question: Question, settings: Settings) -> tuple
     folds = stand_in_folds(models.people)[question.chosen]
 
     def fits(code: int, at: int) -> Floats:
-        rows, control = _with_value(question, code, at), np.empty(len(people))
         raw = settings.cache.call(_stand_in_answers, models, question, code, at)
+        rows, control = _with_value(question, code, at), np.empty(len(people))
         for fold, own in enumerate(models.answers):
             answers = exposed_answers(model, settings, raw, own, rows)
             control[folds == fold] = margins(people, answers)[folds == fold]

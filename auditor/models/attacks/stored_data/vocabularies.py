@@ -14,7 +14,7 @@ from auditor.models.model import Examples
 from auditor.models.sources.encoders import InputEncoder
 from auditor.models.sources.onnx.graph import Graph
 from auditor.models.sources.onnx.intermediates import intermediate_source
-from auditor.models.sources.protocol import Arrays
+from auditor.models.sources.protocol import Arrays, concatenate, take
 from auditor.stats.intervals import MIN_SCORED, Ints
 
 FEW_PEOPLE = 5
@@ -130,7 +130,7 @@ def _real_rows(
     persons = np.concatenate(stated).astype(np.int64) if stated else np.arange(len(member))
     kept = member | ~np.isin(persons, persons[member])
     labels = [each.labels for each in files if each.labels is not None]
-    feeds = encoder(np.vstack([each.rows for each in files])[kept])
+    feeds = take(concatenate([encoder(each.rows) for each in files]), np.flatnonzero(kept))
     inner = sorted(encoded - feeds.keys())
     seen = {**feeds, **(intermediate_source(graph, inner).run(feeds).arrays if inner else {})}
     return _RealRows(seen, np.concatenate(labels)[kept] if labels else None, persons[kept], member[kept])
