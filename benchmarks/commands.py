@@ -57,7 +57,7 @@ def commands(_data: Path, out: Path) -> None:
 def gate(_data: Path, out: Path) -> None:
     run = [*AUDITOR, "run", LENDING, "--format", "json", "--no-mitigations", "--out", out / "gate"]
     listed = {
-        "The gate: all three attacks, JSON only": run,
+        "The gate: all attacks, JSON only": run,
         "The same through `auditor.audit`": [sys.executable, "-c", THROUGH_API, LENDING],
         f"ART, {SUBSTITUTES} substitutes": [sys.executable, "-c", THROUGH_ART, LENDING],
     }
