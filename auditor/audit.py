@@ -1,8 +1,9 @@
 """From targets and a policy to a report: the one place that knows the order of steps."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -11,6 +12,7 @@ from auditor.core.cache import Cache
 from auditor.core.documents import suggestion
 from auditor.core.errors import InputError, Problem, Problems
 from auditor.core.kinds import Settings
+from auditor.core.processes import Progress, Task, run_tasks
 from auditor.core.records import Record
 from auditor.core.report import Cover, Overview, TargetReport
 from auditor.policy.attestations import attestation_uses
@@ -38,19 +40,21 @@ def audit(
     allow_endpoints: Collection[str] = (),
     engine: Literal["duckdb", "spark"] = "duckdb",
     memory_limit: int | None = None,
+    jobs: int | None = None,
     cover: Cover | None = None,
-    progress: Callable[[str], None] = lambda _step: None,
+    progress: Progress = lambda _step: None,
 ) -> Report:
     """Attack the targets and hold the results against the policy. Bad input raises `InputError`.
 
     A target is a path, a dict with a target file's keys, a `ModelTarget` or a `TraceTarget`. `only` names
     the attacks to run, `compare_with` the strategies that run on request, and `memory_limit` is in bytes.
     `allow_endpoints` lists the hosts, as HOST or HOST:PORT, to which a target may send queries.
+    `jobs` is the most targets to audit at once; by default, as many as the cores and the memory allow.
     """
     created = datetime.now(UTC).replace(microsecond=0)
     problems = Problems()
     parsed = _read_all(targets, problems)
-    _check_options(problems, seed, only, compare_with)
+    _check_options(problems, seed, jobs, only, compare_with)
     with problems.gather():
         rules, policy_files = load_policy(policy, known_names(parsed))
     problems.raise_any()
@@ -69,15 +73,18 @@ def audit(
         engine=engine,
         memory_limit=memory_limit,
     )
-    reports, files = [], []
-    for target in parsed:
-        announcing = replace(settings, progress=_prefixed(progress, target.name), cache=Cache())
-        report, read = _audit_target(
-            Assessment(target, rules, announcing, created.date()), only, mitigations, earlier
+    tasks = [
+        Task(
+            name=target.name,
+            run=partial(
+                _audit_target, Assessment(target, rules, settings, created.date()), only, mitigations, earlier
+            ),
+            size=target.kind.portable_size(target.spec),
         )
-        reports.append(report)
-        files += [target.document.path, *read]
-
+        for target in parsed
+    ]
+    results = run_tasks(tasks, jobs, progress, warm_up=kinds)
+    reports, files = [report for report, _ in results], [file for _, read in results for file in read]
     chosen = [r.findings for r in reports if any(finding.missing != LEFT_OUT for finding in r.findings)]
     overall, exit_code = outcome(chosen or [()], rules)
     inputs = filter(None, (*files, *policy_files, baseline_file))
@@ -125,9 +132,15 @@ def overviews(
 
 
 def _audit_target(
-    assessment: Assessment, only: Collection[str] | None, mitigations: bool, baseline: Report | None
+    assessment: Assessment,
+    only: Collection[str] | None,
+    mitigations: bool,
+    baseline: Report | None,
+    progress: Progress,
 ) -> tuple[TargetReport, list[Path]]:
-    target, settings = assessment.target, assessment.settings
+    """Return one target's report, and the files that it was made from."""
+    target, settings = assessment.target, replace(assessment.settings, progress=progress, cache=Cache())
+    assessment = replace(assessment, settings=settings)
     settings.progress("loading")
     with target.document.locating(), target.kind.load(target.spec, settings) as loaded:
         overview = target.kind.overview(loaded)
@@ -151,7 +164,7 @@ def _audit_target(
             mitigations=results,
             plan=plan,
         )
-        return report, list(target.kind.files(loaded))
+        return report, [*filter(None, [target.document.path]), *target.kind.files(loaded)]
 
 
 def _read_all(sources: Targets, problems: Problems) -> list[Target]:
@@ -166,10 +179,12 @@ def _read_all(sources: Targets, problems: Problems) -> list[Target]:
 
 
 def _check_options(
-    problems: Problems, seed: int, only: Collection[str] | None, compared: Collection[str]
+    problems: Problems, seed: int, jobs: int | None, only: Collection[str] | None, compared: Collection[str]
 ) -> None:
     if not 0 <= seed < 2**63 - 1:
         problems.add(Problem("the seed must be a whole number from 0 up, of at most 18 digits"))
+    if jobs is not None and jobs < 1:
+        problems.add(Problem("the number of jobs must be 1 or more"))
     comparisons = [name for kind in kinds().values() for name in kind.comparisons]
     for what, names, known in (
         ("attack", only or (), list(attacks())),
@@ -182,7 +197,3 @@ def _check_options(
 
 def _hosts(allowed: Collection[str]) -> frozenset[str]:
     return frozenset([allowed] if isinstance(allowed, str) else allowed)
-
-
-def _prefixed(progress: Callable[[str], None], name: str) -> Callable[[str], None]:
-    return lambda step: progress(f"{name}: {step}")

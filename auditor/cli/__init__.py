@@ -12,6 +12,7 @@ import typer
 
 from auditor.cli import audits, harden, inputs
 from auditor.cli.terminal import guarded
+from auditor.core.memory import collect_garbage_rarely
 from auditor.core.threads import let_idle_threads_sleep
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -51,8 +52,7 @@ def main() -> None:
     let_idle_threads_sleep()
     if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a letter of a target's name
         sys.stdout.reconfigure(errors="backslashreplace")
-    # The libraries hold many objects that never die. Looking through them takes a tenth of a short run.
-    gc.set_threshold(20_000)
+    collect_garbage_rarely()
     atexit.register(gc.freeze)
     # A cancelled CI job unwinds like Ctrl-C, which removes temporary trace data.
     for name in ("SIGTERM", "SIGHUP"):

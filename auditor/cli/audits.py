@@ -39,6 +39,9 @@ def run(
         str | None,
         typer.Option(metavar="SIZE", help="For the engine, such as 4GB. Past it, it uses the disk."),
     ] = None,
+    jobs: Annotated[
+        int | None, typer.Option(metavar="N", help="The most targets at once. Default: by cores and memory.")
+    ] = None,
     client: options.Client = None,
     author: options.Author = None,
     logo: options.Logo = None,
@@ -61,6 +64,7 @@ def run(
             allow_endpoints=allow_endpoint or (),
             engine=engine,
             memory_limit=options.byte_size(memory_limit) if memory_limit else None,
+            jobs=jobs,
             cover=options.cover(Cover(), client, author, logo, accent),
             progress=step,
         )

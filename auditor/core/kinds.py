@@ -155,6 +155,8 @@ class Kind(Generic[Target, Loaded]):
     target: type[Target]
     load: Callable[[Target, Settings], AbstractContextManager[Loaded]]
     """Raises one `InputError` with every problem that it can find."""
+    portable_size: Callable[[Target], int | None] = lambda _target: None
+    """The bytes of a target's input if another process may audit it, and else None."""
     files: Callable[[Loaded], Iterable[Path]]
     overview: Callable[[Loaded], Overview]
     finish: Callable[[Loaded], Facts] = lambda _loaded: {}

@@ -1,6 +1,7 @@
 """All that the audit needs of model targets."""
 
 from contextlib import AbstractContextManager
+from pathlib import Path
 
 from auditor.core.errors import Key
 from auditor.core.kinds import Kind, Settings
@@ -25,6 +26,17 @@ def _load(target: ModelTarget, settings: Settings) -> AbstractContextManager[Mod
     return load(target, settings)
 
 
+def _portable_size(target: ModelTarget) -> int | None:
+    """Return the size of the target's files. A function, a frame or an endpoint stays with the caller."""
+    given = [
+        each
+        for each in (target.model, target.statistics, target.training, target.holdout)
+        if each is not None
+    ]
+    files = [each for each in given if isinstance(each, Path) and each.is_file()]
+    return sum(file.stat().st_size for file in files) if len(files) == len(given) else None
+
+
 def _key_of(measurement: Measurement) -> Key:
     if measurement.subject:
         return ("sensitive", measurement.subject)
@@ -38,6 +50,7 @@ def _subjects(target: ModelTarget, attack: str) -> tuple[str, ...]:
 MODEL = Kind(
     target=ModelTarget,
     load=_load,
+    portable_size=_portable_size,
     files=lambda model: model.files,
     overview=overview,
     finish=lambda model: model.remote.finish() if model.remote else {},

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from auditor.traces.engines.memory import container_limits
+from auditor.core.memory import container_limits
 
 
 @pytest.mark.parametrize(

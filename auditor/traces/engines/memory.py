@@ -1,12 +1,11 @@
 """The memory that a trace audit may use: the machine's, the container's, and any `ulimit -v`."""
 
 import sys
-from collections.abc import Iterator
-from pathlib import Path
 
 import psutil
 
 from auditor.core.errors import InputError, Problem
+from auditor.core.memory import total_memory
 
 LIBRARY_BYTES = 1_000_000_000
 """The address space that DuckDB, Arrow, SciPy and their threads map before they hold any data."""
@@ -16,24 +15,10 @@ MIN_ADDRESS_SPACE = 1_500_000_000
 
 def default_memory_limit() -> int:
     """Return half of the available memory, which leaves room for what attacks hold in Python."""
-    limits = [psutil.virtual_memory().total, *container_limits()]
+    limits = [total_memory()]
     if cap := _address_space_cap():
         limits.append(cap - LIBRARY_BYTES)
     return min(limits) // 2
-
-
-def container_limits(root: Path = Path("/")) -> Iterator[int]:
-    """Yield the memory limits of this process's control group and its parents, under cgroup v2 or v1."""
-    membership = root / "proc/self/cgroup"
-    for line in membership.read_text().splitlines() if membership.is_file() else ():
-        _, controllers, name = line.split(":", 2)
-        if controllers and "memory" not in controllers.split(","):
-            continue
-        group, mount = Path(name.lstrip("/")), root / "sys/fs/cgroup" / controllers
-        for folder in (group, *group.parents):
-            file = mount / folder / ("memory.limit_in_bytes" if controllers else "memory.max")
-            if file.is_file() and (limit := file.read_text().strip()).isdigit():
-                yield int(limit)
 
 
 def prepare_address_space() -> None:
