@@ -13,9 +13,6 @@ from auditor.core.report import Finding, Verdict
 from auditor.models.attacks.stored_data import STORED_DATA
 from auditor.models.load import with_onnx
 from auditor.models.mitigations.costs import Cost, cost_of
-from auditor.models.mitigations.dp_network import train_network
-from auditor.models.mitigations.dp_sgd import DELTA
-from auditor.models.mitigations.dp_training import why_not_private
 from auditor.models.mitigations.graphs.limits import without_metadata
 from auditor.models.mitigations.outputs import behind_api_of, with_exposure
 from auditor.models.mitigations.regularisation import REGULARISATION, why_not_retrained
@@ -92,7 +89,12 @@ def harden(
                 "hardening compares the new model with this one on real rows; set this to true to allow that"
             )
             raise InputError(Problem(cause, key=("model", "send_real_rows")))
-        with target.kind.load(target.spec, settings) as loaded:
+        load = target.kind.load
+        if epsilon is not None:
+            from auditor.models.mitigations import dp_network  # it loads torch
+
+            load = dp_network.load_without_training_rows
+        with load(target.spec, settings) as loaded:
             model = _with_limit(loaded, limit)
             choice = (
                 _regularised(model, assessment, limit)
@@ -146,8 +148,9 @@ def _why_no_limit(decimals: int | None, model: Model) -> str | None:
 
 def _private(model: Model, epsilon: float, settings: Settings) -> _Choice:
     """Return a network trained with DP-SGD. No attack decides on it, as epsilon would not cover that."""
-    if reason := why_not_private(model):
-        raise InputError(Problem(reason, key=("holdout" if model.training else "training",)))
+    from auditor.models.mitigations.dp_network import train_network  # it loads torch
+    from auditor.models.mitigations.dp_sgd import DELTA
+
     assert model.target
     settings.progress("DP training")
     network = train_network(model, epsilon, lambda: secrets.randbits(32))

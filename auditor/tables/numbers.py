@@ -35,12 +35,17 @@ def decimal_marks(texts: "pd.Series[str]") -> set[str]:
     return {mark for mark, alone in ((".", point & ~comma | exponent), (",", comma & ~point)) if alone.any()}
 
 
+def depend_on_mark(texts: "pd.Series[str]") -> NDArray[np.bool_]:
+    """Tell which cells, such as 1,234, are one number with a decimal point and another with a comma."""
+    cells = _plain(texts)
+    return np.asarray(cells.str.contains("[.,]", na=False) & _fits(cells, _POINT) & _fits(cells, _COMMA))
+
+
 def parse_numbers(texts: "pd.Series[str]", marks: set[str]) -> NDArray[np.float64]:
     """Parse cells, with NaN for a missing value. `marks` are the decimal marks that the table shows."""
     cells = _plain(texts).replace({"true": "1", "false": "0"})
     point, comma = _fits(cells, _POINT), _fits(cells, _COMMA)
-    unclear = cells.str.contains("[.,]", na=False).to_numpy() & point & comma
-    if len(marks) != 1 and unclear.any():
+    if len(marks) != 1 and (unclear := depend_on_mark(texts)).any():
         cause = "holds numbers such as 1,234 or 1.234, which can be read in two ways"
         raise NumberError(f"{cause}; save them without thousands marks, or with a fourth decimal", unclear)
     mark, thousands = (",", ".") if marks == {","} else (".", ",")

@@ -25,6 +25,8 @@ MAX_BYTES = 1_000_000_000
 MAX_CELLS = 100_000_000
 DELIBERATE_ROWS = 10
 """A spelling that this many rows hold is no slip."""
+_LONG_INTEGERS = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
+"""With NumPy's types, one gap would make floats of a column, and round its long codes and ids."""
 
 
 @dataclass(frozen=True)
@@ -61,8 +63,10 @@ class Sheet:
         )
 
     def texts(self, name: str) -> "pd.Series[str]":
-        """Return a column as text, with '' for an empty cell."""
+        """Return a column as text, with '' for an empty cell. No cell's spelling depends on the others."""
         column = self.column(name)
+        if column.dtype.kind in "mM":  # pandas would show all with the precision that any one needs
+            return column.map(str, na_action="ignore").astype(str).fillna("").str.removesuffix(" 00:00:00")
         texts = column.astype(str).fillna("")
         return texts.str.removesuffix(".0") if column.dtype.kind == "f" else texts
 
@@ -82,7 +86,7 @@ class Sheet:
             index, distinct = pd.factorize(column.astype(str).fillna(""))
             texts = pd.Series(distinct)
             try:
-                values = parse_numbers(texts, decimal_marks(texts) or self._marks_beside(texts))[index]
+                values = parse_numbers(texts, self.marks(texts))[index]
             except NumberError as error:
                 raise self.error(f"column '{name}' {error}", int(error.cells[index].argmax())) from None
         if (huge := np.abs(values) > np.finfo(np.float32).max).any():
@@ -90,8 +94,13 @@ class Sheet:
             raise self.error(cause, int(huge.argmax()))
         return values
 
-    def _marks_beside(self, texts: "pd.Series[str]") -> set[str]:
-        """Return the decimal marks that the other columns show. Between commas, "1,234" has thousands."""
+    def marks(self, texts: "pd.Series[str]") -> set[str]:
+        """Return the decimal marks that a column's distinct cells show, or else those of the other columns.
+
+        Between commas, "1,234" has thousands.
+        """
+        if own := decimal_marks(texts):
+            return own
         if self._marks == {"."} and all(texts.str.fullmatch(p).any() for p in (r"[1-9]\d*", r"\d+\.\d\d0")):
             return set()  # no format writes both 850 and 5.100 for decimals
         quoted_commas = self.delimiter == "," and texts.str.contains(",").any()
@@ -165,7 +174,7 @@ def _parquet_cells(path: Path) -> pd.DataFrame:
     with open_parquet(path) as file:
         _check_size(path, 0, file.metadata.num_rows * file.metadata.num_columns)
         try:
-            cells: pd.DataFrame = file.read().to_pandas().rename(columns=str)
+            cells: pd.DataFrame = file.read().to_pandas(types_mapper=_LONG_INTEGERS.get).rename(columns=str)
         except pa.ArrowException:
             raise InputError(Problem("the Parquet file is damaged", path)) from None
     # pandas restores a saved index, which in the file is a column like any other.
@@ -176,7 +185,15 @@ def _json_cells(path: Path) -> pd.DataFrame:
     _check_text_size(text := Text(path), ",")
     rows = dict(json_objects(text))
     _check_size(path, 0, len(rows) * len(set().union(*rows.values())))
-    return pd.DataFrame(list(rows.values()), index=pd.Index(list(rows), name=LINE))
+    # One gap or fraction makes floats of a column, which would round integers of more than 53 bits.
+    exact = [
+        {
+            name: str(cell) if isinstance(cell, int) and abs(cell) > 2**53 else cell
+            for name, cell in row.items()
+        }
+        for row in rows.values()
+    ]
+    return pd.DataFrame(exact, index=pd.Index(list(rows), name=LINE))
 
 
 def _check_text_size(text: Text, delimiter: str) -> None:

@@ -2,7 +2,7 @@
 
 The statistics file, the target's `inputs` and the original model may all have been made from the training
 rows. So none of their figures, categories or classes is used: the holdout file alone gives those, coarsely.
-Only the schema is taken as public: which columns are features, and which of them hold categories.
+Only what they declare of the schema is public: which columns are features, and which hold categories.
 """
 
 import math
@@ -19,6 +19,7 @@ from auditor.models.data.labels import distinct_labels, label_indices
 from auditor.models.data.rows import read_rows
 from auditor.models.model import Model
 from auditor.models.target import Input
+from auditor.tables.numbers import depend_on_mark
 from auditor.tables.sheets import Sheet, positions, spelling
 
 MIN_HOLDERS = 5
@@ -99,13 +100,26 @@ def public_schema(model: Model, holdout: Sheet) -> PublicSchema:
     )
 
 
+def require_same_marks(training: Sheet, holdout: Sheet, schema: PublicSchema) -> None:
+    """Raise if the training file reads a number such as 1,234 with another decimal mark than the holdout.
+
+    A file's mark is inferred from its cells, so one person's 1,5 would rescale everybody else's number.
+    """
+    for name in (each.name for each in (*schema.features, schema.label) if not each.categories):
+        if training.column(name).dtype.kind in "iufb":
+            continue
+        own, public = (pd.Series(sheet.texts(name).unique()) for sheet in (training, holdout))
+        comma = bool(training.delimiter) and holdout.marks(public) == {","}
+        if depend_on_mark(own).any() and (training.marks(own) == {","}) != comma:
+            raise training.error(
+                f"column '{name}' holds numbers such as 1,234 or 1.234, and its other cells suggest another "
+                "decimal mark than the holdout's; write the numbers of both files in one way"
+            )
+
+
 def _persons(sheet: Sheet, column: str | None) -> NDArray[np.intp]:
-    """Return a number for each row's person. A row that names nobody is a person of its own."""
-    own = np.arange(len(sheet.cells))
-    if column is None:
-        return own
-    names = sheet.texts(column)
-    return np.where(names == "", own, len(own) + pd.factorize(names.map(spelling))[0])
+    """Return a number for each row's person. Without a column, each row is a person."""
+    return pd.factorize(sheet.texts(column).map(spelling))[0] if column else np.arange(len(sheet.cells))
 
 
 def _numeric(holdout: Sheet, name: str) -> Feature:

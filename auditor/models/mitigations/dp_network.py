@@ -1,5 +1,7 @@
 """Train the differentially private network on a target's rows, and write it as ONNX."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,12 +10,22 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
-from auditor.models.load import with_onnx
-from auditor.models.mitigations.dp_data import CLIP, EncodedRows, PublicSchema, public_schema
+from auditor.core.errors import InputError, Problem
+from auditor.core.kinds import Settings
+from auditor.models.load import load, with_onnx
+from auditor.models.mitigations.dp_data import (
+    CLIP,
+    EncodedRows,
+    PublicSchema,
+    public_schema,
+    require_same_marks,
+)
 from auditor.models.mitigations.dp_sgd import Seeds, train
+from auditor.models.mitigations.dp_training import why_not_private
 from auditor.models.mitigations.graphs.blank import finish_graph, new_graph
 from auditor.models.model import Model
-from auditor.models.target import ModelOutput
+from auditor.models.remote.target import RemoteLimits
+from auditor.models.target import ModelOutput, ModelTarget
 from auditor.tables.sheets import positions, read_sheet
 
 Weights = tuple[NDArray[np.float32], ...]
@@ -51,6 +63,24 @@ class PrivateNetwork:
         return with_onnx(model, content, inputs=self.schema.inputs, output=self.output, recipe=None)
 
 
+@contextmanager
+def load_without_training_rows(target: ModelTarget, settings: Settings) -> Iterator[Model]:
+    """Check the whole target, then yield the model as it loads without its training file.
+
+    Loading infers from the rows which features are codes, whether the model classifies, and its classes'
+    order. A single training row could tip any of those, and they shape the files that are released.
+    """
+    if isinstance(target.model, RemoteLimits):  # the two loads share the cap
+        halved = target.model.model_copy(update={"max_rows": target.model.max_rows // 2})
+        target = target.model_copy(update={"model": halved})
+    with load(target, settings) as whole:
+        if reason := why_not_private(whole):
+            raise InputError(Problem(reason, key=("holdout" if whole.training else "training",)))
+    with load(target.model_copy(update={"training": None}), settings) as model:
+        assert model.target
+        yield replace(model, target=model.target.model_copy(update={"training": target.training}))
+
+
 def train_network(model: Model, epsilon: float, seeds: Seeds) -> PrivateNetwork:
     """Train on the rows of the training file.
 
@@ -62,12 +92,11 @@ def train_network(model: Model, epsilon: float, seeds: Seeds) -> PrivateNetwork:
     assert target.holdout is not None
     assert target.training is not None
     columns = [feature.name for feature in model.statistics.features]
-    sheet = read_sheet(target.holdout, ("holdout",), columns)
-    schema = public_schema(model, sheet)
-    holdout, training = (
-        schema.encode(sheet),
-        schema.encode(read_sheet(target.training, ("training",), columns)),
-    )
+    public = read_sheet(target.holdout, ("holdout",), columns)
+    private = read_sheet(target.training, ("training",), columns)
+    schema = public_schema(model, public)
+    require_same_marks(private, public, schema)
+    holdout, training = schema.encode(public), schema.encode(private)
     classes = len(schema.label.categories)
     trained = train(training, class_rates=_class_rates(holdout, classes), epsilon=epsilon, seeds=seeds)
     weights = _calibrated(trained.weights, holdout) if classes else trained.weights

@@ -3,18 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import onnx
 
 from auditor.core.documents import to_yaml
 from auditor.core.files import path_from
 from auditor.models.data.rows import probe_rows
-from auditor.models.mitigations.dp_network import PrivateNetwork
 from auditor.models.mitigations.graphs.limits import with_limit, without_metadata
 from auditor.models.model import Model
 from auditor.models.sources.decoder import OutputDecoder
 from auditor.models.target import ModelOutput, ModelTarget, OutputKind
+
+if TYPE_CHECKING:  # a refit need not wait for torch
+    from auditor.models.mitigations.dp_network import PrivateNetwork
 
 TABLES = ("statistics", "holdout", "training")
 
@@ -41,7 +43,7 @@ class Release:
         return cls(model.graph.stored, model.decoder, width, model.target.model_copy(update=keys))
 
     @classmethod
-    def of_network(cls, network: PrivateNetwork, model: Model) -> Self:
+    def of_network(cls, network: "PrivateNetwork", model: Model) -> Self:
         """Return the release of a private network, with no key that the training rows may have shaped."""
         assert model.target
         classes, output = network.schema.label.categories, network.output

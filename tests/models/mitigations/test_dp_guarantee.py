@@ -1,8 +1,13 @@
 """Nothing that `harden --epsilon` writes may depend on the training rows, but for the noisy weights."""
 
+import json
+from datetime import datetime
+
 import numpy as np
 import onnx
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from sklearn.compose import ColumnTransformer
 from sklearn.linear_model import LinearRegression, LogisticRegression
@@ -12,8 +17,10 @@ from typer.testing import CliRunner
 
 import auditor
 from auditor.cli import app
+from auditor.hardening import harden
 from auditor.models.mitigations import dp_network, dp_sgd
 from auditor.models.mitigations.dp_data import EncodedRows
+from auditor.tables.sheets import read_sheet
 from tests.models.builders import NUMBERS, export, people
 
 TRAINING, HOLDOUT = people(1000), people(400, seed=1)
@@ -93,6 +100,63 @@ def test_one_training_row_changes_nothing_but_the_weights(hardened, first, secon
     assert len(rows) == 1000
     assert len(rows - other_rows) == 1
     assert len(other_rows - rows) <= 1
+
+
+@pytest.mark.usefixtures("hardened")
+def test_one_cell_cannot_turn_the_other_rows_thousands_into_decimals(tmp_path):
+    folder = write_target(tmp_path / "target", TRAINING)
+    training, holdout = (
+        rows.assign(income=rows.income.abs().map("{:,.0f}".format)) for rows in (TRAINING, HOLDOUT)
+    )
+    holdout.to_csv(folder / "holdout.csv", index=False)
+    training.to_csv(folder / "training.csv", index=False)
+    assert harden(folder, epsilon=2, out=folder).files
+    changed(training, income="1,5").to_csv(folder / "training.csv", index=False)
+    assert read_sheet(folder / "training.csv").numbers("income").max() < 1000
+    result = CliRunner().invoke(app, ["harden", str(folder), "--epsilon", "2", "--out", f"{folder}/other"])
+    assert (result.exit_code, (folder / "other").exists()) == (2, False)
+    assert "decimal mark" in result.output
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "jsonl"])
+@pytest.mark.parametrize(
+    "values",
+    [
+        pytest.param([2**60 + 1, None], id="a gap among long codes"),
+        pytest.param([datetime(2024, 3, 1), datetime(2024, 3, 1, 9)], id="a time among dates"),
+    ],
+)
+def test_one_cell_does_not_change_how_the_others_are_spelt(tmp_path, suffix, values):
+    def first_text(cells):
+        path = tmp_path / f"rows.{suffix}"
+        if suffix == "parquet":
+            pq.write_table(pa.table({"code": cells}), path)
+        else:
+            path.write_text("".join(json.dumps({"code": cell}, default=str) + "\n" for cell in cells))
+        return read_sheet(path).texts("code").iloc[0]
+
+    assert first_text(values) == first_text(values[:1])
+
+
+@pytest.mark.usefixtures("hardened")
+def test_one_row_does_not_decide_whether_a_feature_holds_categories(tmp_path):
+    """The graph treats `age` as a code, which a fraction in any real row overrules."""
+    training, holdout = (rows.assign(age=rows.age.round() % 4) for rows in (TRAINING, HOLDOUT))
+    encoder = ColumnTransformer(
+        [("age", OneHotEncoder(handle_unknown="ignore"), ["age"])], remainder="passthrough"
+    )
+    features = training[NUMBERS].astype("f")
+    written = []
+    for name, rows in (("whole", training), ("fraction", changed(training, age=1.5))):
+        folder = write_target(tmp_path / name, training, holdout)
+        export(
+            folder / "model.onnx",
+            make_pipeline(encoder, LogisticRegression()).fit(features, training.y),
+            features,
+        )
+        rows.to_csv(folder / "training.csv", index=False)
+        written.append(harden(folder, epsilon=2, out=folder).files[folder / "target.yaml"])
+    assert written[0] == written[1]
 
 
 def test_one_label_does_not_rescale_a_regressor(hardened):
