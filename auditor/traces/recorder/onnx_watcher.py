@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 import onnx
 import onnxruntime
-from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
-from onnx import external_data_helper, inliner
 
 from auditor.core.errors import InputError, Problem
 from auditor.core.files import accessing
+from auditor.core.onnx_files import inline_functions, parse_proto
 from auditor.core.onnx_lookups import GraphLookup, find_lookups
 from auditor.traces.recorder.batches import Batches
 from auditor.traces.recorder.lookups import (
@@ -38,7 +37,8 @@ class OnnxWatcher:
     """Reports the lookups of an ONNX file."""
 
     def __init__(self, path: Path, batches: Batches, tables: Collection[str] | None) -> None:
-        model = _load(path)
+        model, files = parse_proto(path)  # external tables may exceed what one message holds
+        model = inline_functions(model, path)
         found = find_lookups(model.graph)
         if not found:
             raise InputError(
@@ -55,7 +55,7 @@ class OnnxWatcher:
         ]
         self._tables: dict[str, EmbeddingTable] = {}
         self._session = _session(model, path)
-        self.sha256 = _sha256(model, path)
+        self.sha256 = _sha256(files)
 
     def watching(self) -> AbstractContextManager[object]:
         """Return a context that does nothing, since only `run` runs the model."""
@@ -97,20 +97,6 @@ def _table_name(lookup: GraphLookup) -> str:
     return lookup.name.removesuffix("_quantized").removesuffix(".weight")
 
 
-def _load(path: Path) -> onnx.ModelProto:
-    with accessing(path):
-        try:
-            model = onnx.load(path, format="protobuf", load_external_data=False)
-        except DecodeError:
-            model = onnx.ModelProto()
-    if not model.graph.output:
-        raise InputError(Problem("not an ONNX file", path))
-    try:
-        return inliner.inline_local_functions(model) if model.functions else model
-    except (onnx.checker.ValidationError, RuntimeError) as error:
-        raise InputError(Problem(f"its functions cannot be inlined: {error}", path)) from None
-
-
 def _session(model: onnx.ModelProto, path: Path) -> Any:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
@@ -121,12 +107,9 @@ def _session(model: onnx.ModelProto, path: Path) -> Any:
         raise InputError(Problem(f"onnxruntime cannot load it: {error}", path)) from None
 
 
-def _sha256(model: onnx.ModelProto, path: Path) -> str:
-    """Hash the file, followed by the files of its external weights, which the runtime has vetted."""
-    external = filter(external_data_helper.uses_external_data, model.graph.initializer)
-    locations = sorted({external_data_helper.ExternalDataInfo(tensor).location for tensor in external})
+def _sha256(files: Collection[Path]) -> str:
     digest = hashlib.sha256()
-    for part in (path, *(path.parent / location for location in locations)):
+    for part in files:
         with accessing(part), part.open("rb") as file:
             hashlib.file_digest(file, lambda: digest)
     return digest.hexdigest()

@@ -11,8 +11,8 @@ import onnx
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
+from auditor.core.onnx_lookups import names_read
 from auditor.models.data.identifiers import contacts_in, is_street_address
-from auditor.models.sources.onnx.files import subgraphs
 from auditor.models.sources.onnx.graph import attribute
 
 IMPUTING = {"IsNaN", "dist_nan_euclidean"}
@@ -85,7 +85,7 @@ def _in_body(
 ) -> Iterator[Constant]:
     readers: dict[str, list[onnx.NodeProto]] = defaultdict(list)
     for number, node in enumerate(nodes, start=1):
-        for name in _names_read(node):
+        for name in names_read(node):
             readers[name].append(node)
         label, results = f"node {number} ({node.op_type}){scope.where}", _results([node], scope)
         for each in node.attribute:
@@ -113,11 +113,6 @@ def _reading_operators(
         yield node.op_type
         if node.op_type in RESCALING and all(each == name or each in constants for each in node.input):
             yield from _reading_operators(node.output[0], readers, constants)
-
-
-def _names_read(node: onnx.NodeProto) -> set[str]:
-    """Return a node's inputs, and what its subgraphs read."""
-    return set(node.input).union(*(_names_read(each) for body in subgraphs(node) for each in body.node))
 
 
 def _describes_trees(node: onnx.NodeProto, name: str) -> bool:

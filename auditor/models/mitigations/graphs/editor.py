@@ -9,7 +9,8 @@ from google.protobuf.message import Message  # type: ignore[import-untyped]
 from numpy.typing import NDArray
 from onnx import helper, inliner, numpy_helper
 
-from auditor.models.sources.onnx.graph import ancestors, reads
+from auditor.core.onnx_lookups import names_read
+from auditor.models.sources.onnx.graph import ancestors
 
 ML_DOMAIN = "ai.onnx.ml"
 DEFAULT_OPSETS = {"": 13, ML_DOMAIN: 1}
@@ -85,7 +86,7 @@ class GraphEditor:
     def finish(self, outputs: list[onnx.ValueInfoProto]) -> onnx.ModelProto:
         """Return the model with these outputs, and without metadata or anything that they do not need."""
         nodes = ancestors(self.graph, [output.name for output in outputs])
-        needed = {name for node in nodes for name in reads(node)}
+        needed = {name for node in nodes for name in names_read(node)}
         weights = {each.name for each in self.graph.initializer}
         graph = helper.make_graph(
             nodes,

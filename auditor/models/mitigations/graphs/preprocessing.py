@@ -8,10 +8,11 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
+from auditor.core.onnx_lookups import names_read
 from auditor.models.data.features import Rows
 from auditor.models.mitigations.graphs.editor import GraphEditor
 from auditor.models.model import Model
-from auditor.models.sources.onnx.graph import PREPARING, Graph, reads
+from auditor.models.sources.onnx.graph import PREPARING, Graph
 from auditor.models.sources.onnx.runtime import OnnxSource
 
 PREDICTOR = re.compile("Classifier|Regressor|TreeEnsemble")
@@ -57,7 +58,7 @@ def _preprocessed(graph: Graph) -> list[str]:
             return [features]
     encoded, learned, last = {tensor.name for tensor in graph.inputs}, set[str](), []
     for node in nodes:
-        read = reads(node)
+        read = names_read(node)
         # Gathering from a constant table is an embedding, which is learned.
         embeds = node.op_type == "Gather" and node.input[0] not in encoded
         if node.op_type in ENCODING and read & encoded and not (embeds or read & learned):

@@ -12,7 +12,9 @@ from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
 from auditor.core.errors import InputError, Problem
-from auditor.models.sources.onnx.files import inline_functions, read_proto, subgraphs
+from auditor.core.onnx_files import inline_functions
+from auditor.core.onnx_lookups import names_read
+from auditor.models.sources.onnx.files import read_proto
 from auditor.models.sources.protocol import Tensor
 
 # Operators that move values about and change none.
@@ -118,7 +120,7 @@ def read_graph(origin: Path | bytes) -> Graph:
     given = [each for each in graph.input if each.name not in weights]
     required = [each for each in given if not each.type.HasField("optional_type")] or given
     tensors = [_tensor(each, keys.get(each.name, ()), files) for each in required]
-    used = {name for node in ancestors(graph, answers) for name in reads(node)}
+    used = {name for node in ancestors(graph, answers) for name in names_read(node)}
     inputs = tuple(tensor for tensor in tensors if tensor.name in used)
     if not inputs:
         raise _error("the model's answer depends on no input", files)
@@ -138,11 +140,6 @@ def _error(message: str, files: tuple[Path, ...]) -> InputError:
     return InputError(Problem(message, files[0] if files else None))
 
 
-def reads(node: onnx.NodeProto) -> set[str]:
-    """Return the values that a node reads, also from within the body of a loop or branch."""
-    return set(node.input).union(*(reads(each) for inner in subgraphs(node) for each in inner.node))
-
-
 def ancestors(graph: onnx.GraphProto, names: Iterable[str]) -> list[onnx.NodeProto]:
     """Return the nodes that these values depend on, in the graph's order."""
     makers = {name: place for place, node in enumerate(graph.node) for name in node.output if name}
@@ -150,7 +147,7 @@ def ancestors(graph: onnx.GraphProto, names: Iterable[str]) -> list[onnx.NodePro
     while waiting:
         if (place := makers.get(waiting.pop())) is not None and place not in found:
             found.add(place)
-            waiting.extend(reads(graph.node[place]))
+            waiting.extend(names_read(graph.node[place]))
     return [graph.node[place] for place in sorted(found)]
 
 
