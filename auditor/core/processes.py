@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Generic, TypeVar
 
+from auditor.core.errors import InputError, Problem
 from auditor.core.memory import collect_garbage_rarely, total_memory
 from auditor.core.threads import let_idle_threads_sleep
 
@@ -20,6 +21,7 @@ BYTES_PER_PROCESS = 4_000_000_000
 """About the peak of a model's audit with 200,000 rows."""
 IDLE_SECONDS = 10
 """A worker ends after this long without a task, even if its parent was killed."""
+WORKER_LOST = "a process that audited a target was ended, perhaps for lack of memory; try --jobs 1"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +53,7 @@ def run_tasks(
         return list(map(run_here, tasks))
 
     # Unlike multiprocessing, loky does not run the caller's script again.
-    from joblib.externals.loky import ProcessPoolExecutor
+    from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
     pool = ProcessPoolExecutor(workers, timeout=IDLE_SECONDS, initializer=_prepare_worker)
     waiting = deque(sorted(portable, key=lambda at: -(tasks[at].size or 0)))
@@ -62,6 +64,8 @@ def run_tasks(
             pool.submit(_without_result, warm_up).result()
             for at in _taken_from(waiting):
                 results[at] = pool.submit(tasks[at].run, lambda _step: None).result()
+        except BrokenProcessPool as error:
+            raise InputError(Problem(WORKER_LOST)) from error
         finally:
             waiting.clear()  # after an error, no further task starts
 

@@ -70,6 +70,16 @@ def test_bad_input_in_a_worker_keeps_its_file_and_line(tmp_path):
     assert raised.value.problems == (problem,)
 
 
+def test_a_killed_worker_is_reported_with_the_way_forward(tmp_path):
+    def die(_progress):
+        (tmp_path / "pid").write_text(str(os.getpid()))
+        psutil.Process().kill()
+
+    tasks = [Task(name="away", run=die, size=1), local_task(lambda _progress: wait_for(tmp_path / "pid"))]
+    with pytest.raises(InputError, match="lack of memory; try --jobs 1"):
+        run_tasks(tasks, 2, print, warm_up=int)
+
+
 @pytest.mark.skipif(not hasattr(psutil.Process, "memory_maps"), reason="watches what the worker loads")
 def test_a_model_audited_in_a_worker_gets_the_same_report():
     samples = resources.files("auditor.sample_targets")
