@@ -1,6 +1,4 @@
-"""Models to compare the victim with: shadows, stand-ins as the control for drift, and an attacker's prior."""
-
-from typing import Any
+"""Models to compare the victim with: shadows, and stand-ins as the control for drift."""
 
 import numpy as np
 
@@ -18,13 +16,9 @@ from auditor.models.recipes.fitting import (
     RawAnswers,
     as_answers,
     fit_models,
-    fitted,
-    on_all_cores,
 )
 from auditor.models.recipes.imitation import recipe_of
-from auditor.models.recipes.inputs import matrix_encoder
-from auditor.models.recipes.recipe import Recipe, linear_recipe, new_estimator, recipe_for
-from auditor.stats.intervals import Floats
+from auditor.models.recipes.recipe import Recipe
 
 SHADOWS = 24
 """In trials, 32 found about 2% more members than 20."""
@@ -34,12 +28,6 @@ MAX_ANSWERS = 30_000_000
 """Of all shadows together, counting each class. With those for altered copies, they fill up to 1 GB."""
 MAX_ROUND_SIZE = 4
 STAND_INS = 4
-PRIOR_FOLDS = 3
-PRIOR_RECIPES = (
-    recipe_for("lightgbm.LGBM", True, n_estimators=40, num_leaves=12, min_child_samples=40, reg_lambda=5),
-    linear_recipe(True),
-)
-MAX_TAUGHT = 10_000
 
 
 def shadow_models(model: Model, settings: Settings) -> FittedModels:
@@ -80,34 +68,6 @@ def exposed_answers(
     victims = settings.cache.call(answers_of, model.bare, candidates_of(model, settings))
     answers = as_answers(raw, own, victims)
     return expose(Victim(model.bare.api, lambda _rows: answers), model.exposure).answer(rows)
-
-
-def out_of_sample_predictions(people: Candidates, truth: Codes, hidden: int) -> Floats:
-    """Predict each row's `truth` from its label and all features but `hidden`, learning from other people.
-
-    Returns the mean probabilities of boosted trees and a linear model. A `truth` of -1 teaches nothing.
-    """
-    labels = people.labels[:, None]
-    label = (
-        labels == np.arange(people.classes)
-        if people.classes
-        else (labels - labels.mean()) / (labels.std() or 1)
-    )
-    inputs = np.column_stack([matrix_encoder(people, without=hidden)(people.rows), label.astype(np.float32)])
-    folds, count = people.folds(PRIOR_FOLDS, "prior", hidden, strata=truth), int(truth.max()) + 1
-    predictions = np.zeros((len(people), count))
-
-    def predict(job: tuple[int, Any]) -> RawAnswers:
-        fold, estimator = job
-        others = np.flatnonzero((folds != fold) & (truth >= 0))[:MAX_TAUGHT]
-        return fitted(estimator, inputs[others], truth[others], count)(inputs[folds == fold])
-
-    jobs = [
-        (fold, new_estimator(recipe, people.seed)) for fold in range(PRIOR_FOLDS) for recipe in PRIOR_RECIPES
-    ]
-    for (fold, _), own in zip(jobs, on_all_cores(predict, jobs), strict=True):
-        predictions[folds == fold] += own / len(PRIOR_RECIPES)
-    return predictions
 
 
 def _shadows(people: Candidates, recipe: Recipe) -> FittedModels:

@@ -1,6 +1,6 @@
 """Raw rows as the inputs of a recipe's estimator, encoded as a training script commonly would."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import numpy as np
 import pandas as pd
@@ -34,15 +34,15 @@ def encoder_for(recipe: Recipe, people: Candidates) -> Callable[[Rows], Inputs]:
 
 
 def matrix_encoder(
-    people: Candidates, *, without: int | None = None
+    people: Candidates, *, without: Collection[int] = ()
 ) -> Callable[[Rows], NDArray[np.float32]]:
-    """Return what standardises numbers, flags gaps and one-hot encodes categories; `without` is left out.
+    """Return what standardises numbers, flags gaps and one-hot encodes categories; `without` are left out.
 
     The figures come from the candidates and not from the published statistics, which may be poor.
     """
     categorical = sum(bool(feature.categories) for feature in people.features)
     most = min(MAX_CATEGORIES, MAX_ONE_HOT_CELLS // (len(people) * max(categorical, 1)))
-    known, kept = people.rows[:MAX_MEASURED], [at for at in range(len(people.features)) if at != without]
+    known, kept = people.rows[:MAX_MEASURED], [at for at in range(len(people.features)) if at not in without]
     numbers, owners, categories = [], [], []
     for at in kept:
         seen, counts = np.unique(

@@ -177,6 +177,13 @@ def model_of(members, others, **keys):
     return loaded(statistics=others[FEATURES].describe(), **files, **keys)
 
 
+def test_a_column_that_repeats_the_sensitive_one_does_not_hide_its_leak():
+    members, others = (f.assign(c=1 - f.group) for f in (people(400, 0), people(400, 1)))
+    (found,) = ATTRIBUTE_INFERENCE.run(model_of(members, others, **memoriser(members)), Settings())
+    assert found.metrics["advantage"].low > 0.2
+    assert "'c'" in found.notes[-1]
+
+
 def test_a_rerun_behind_another_api_trains_nothing_and_stops_at_a_breach(monkeypatch):
     members, settings = people(300, 0), Settings()
     model = model_of(members, people(300, 1), **logistic(members))

@@ -4,7 +4,8 @@ import numpy as np
 
 from auditor.core.kinds import Attack, MetricSpec, Settings
 from auditor.core.measurements import Measurement
-from auditor.models.attacks.attribute_inference.guessing import question_about, right_guesses
+from auditor.models.attacks.attribute_inference.guessing import right_guesses
+from auditor.models.attacks.attribute_inference.question import Question, question_about
 from auditor.models.attacks.membership.file_checks import memorised_holdout
 from auditor.models.candidates.persons import Codes
 from auditor.models.candidates.pool import candidates_of, missing_input
@@ -64,10 +65,17 @@ def _measure_one(name: str, model: Model, settings: Settings) -> Measurement:
             "balanced_accuracy": interval(members[0], members[1:]),
         },
         baseline={"balanced_accuracy": interval(others[0], others[1:])},
-        notes=notes_on(people),
+        notes=(*notes_on(people), *_repeats_note(question)),
         facts=size_facts(people) | {"groups": len(question.tries)} | group_facts(people, group),
         doubt=model.doubt,
         incomplete=people.incomplete or unmatched_group(people) or memorised_holdout(model, settings),
+    )
+
+
+def _repeats_note(question: Question) -> list[str]:
+    names = ", ".join(f"'{question.people.features[at].name}'" for at in question.hidden[1:])
+    return [f"Features that all but repeat this one were hidden from the attacker too: {names}."] * bool(
+        names
     )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from auditor.core.kinds import Settings
 from auditor.models.attacks.membership.scoring import GroupRoc
 from auditor.models.attacks.membership.surroundings import altered_copies, find_neighbours
-from auditor.models.attacks.reference_models import MAX_TAUGHT, shadow_models
+from auditor.models.attacks.reference_models import shadow_models
 from auditor.models.candidates.margins import likelihood, margins
 from auditor.models.candidates.persons import clumped
 from auditor.models.candidates.pool import answers_of, candidates_of
@@ -27,6 +27,7 @@ MIN_LEAD = 0.1
 MIN_LEAD_LOST = 0.2
 """The share of that lead which it must lose on slightly altered rows."""
 SIGNIFICANT = 4
+MAX_TAUGHT = 10_000
 
 
 def memorised_holdout(model: Model, settings: Settings) -> str | None:
