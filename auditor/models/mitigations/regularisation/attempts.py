@@ -11,6 +11,11 @@ USUAL_LIMITS = {"auc": 0.6, "worst_group_auc": 0.65}
 """The default policy's. They are aimed at where no rule on membership says otherwise."""
 AIMS = (0.75, 0.4, 0.1)
 """The leak that each attempt aims at, as a share of what would pass. They are few: each costs an attack."""
+MARGIN_WORTH = 0.02
+"""The quality that is given for a leak of nothing in place of one at the limit: what `default` lets go.
+
+A pass then has a margin wherever one is cheap, for other seeds and for groups that the search does not see.
+"""
 MAX_TOO_COSTLY = 5
 """A rung that loses too much costs a fit and no attack. This is enough to try each family, and one again."""
 INTERVAL_ERRORS = 2.5
@@ -80,7 +85,8 @@ def order_of_attempts(
         if not pool:
             break
         bound = max(AIMS[len(failed)], min(map(leak, pool)))
-        chosen = max((rung for rung in pool if leak(rung) <= bound), key=lambda rung: rung.quality)
+        within = (rung for rung in pool if leak(rung) <= bound)
+        chosen = max(within, key=lambda rung: rung.quality - MARGIN_WORTH * max(leak(rung), 0))
         lowest_quality[chosen.recipe.estimator] = chosen.quality - spare_quality(chosen)
         if spare_quality(chosen) < 0:
             too_costly.append(chosen)
