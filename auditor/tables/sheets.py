@@ -40,6 +40,7 @@ class Sheet:
     """The place of a DataFrame in the target."""
     delimiter: str | None = None
     """Set where all cells are text, to be typed by what they hold."""
+    encoding: str = "utf-8"
 
     @cached_property
     def columns(self) -> Header:
@@ -158,16 +159,20 @@ def read_sheet(
 
 
 def _read_file(path: Path, expected: Collection[str], *, totals: bool) -> Sheet:
-    if (kind := format_of(path)) in ("parquet", "json"):
-        cells = _parquet_cells(path) if kind == "parquet" else _json_cells(path)
-        return Sheet(cells, FileRead(path, len(cells)))
+    if (kind := format_of(path)) == "parquet":
+        return Sheet(cells := _parquet_cells(path), FileRead(path, len(cells)))
+    if kind == "json":
+        cells = _json_cells(text := Text(path))
+        return Sheet(cells, FileRead(path, len(cells)), encoding=text.encoding)
     text, layout, other_sheets = open_text(path, expected)
     _check_text_size(text, layout.delimiter)
     table = pa.concat_tables([row_schema(layout).empty_table(), *read_rows(text, layout, totals=totals)])
     if totals:
         refuse_subtotals(table, path)
     cells = table.to_pandas().set_index(LINE).set_axis(list(layout.columns), axis=1)
-    return Sheet(cells, FileRead(path, len(cells), other_sheets), delimiter=layout.delimiter)
+    return Sheet(
+        cells, FileRead(path, len(cells), other_sheets), delimiter=layout.delimiter, encoding=text.encoding
+    )
 
 
 def _parquet_cells(path: Path) -> pd.DataFrame:
@@ -181,10 +186,10 @@ def _parquet_cells(path: Path) -> pd.DataFrame:
     return cells.reset_index([name for name in cells.index.names if name and name not in cells])
 
 
-def _json_cells(path: Path) -> pd.DataFrame:
-    _check_text_size(text := Text(path), ",")
+def _json_cells(text: Text) -> pd.DataFrame:
+    _check_text_size(text, ",")
     rows = dict(json_objects(text))
-    _check_size(path, 0, len(rows) * len(set().union(*rows.values())))
+    _check_size(text.path, 0, len(rows) * len(set().union(*rows.values())))
     # One gap or fraction makes floats of a column, which would round integers of more than 53 bits.
     exact = [
         {

@@ -16,7 +16,16 @@ MAX_LINE = 5_000_000
 BLOCK_BYTES = 1 << 18
 ENCODING_BYTES = 50_000_000
 """A file that starts with this much ASCII is taken for UTF-8."""
-ENCODINGS = ("utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-le", "utf-16-be")
+SAMPLE_BYTES = 4096
+WESTERN = "cp1252"
+ENCODINGS = (
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"),
+    *(f"cp{page}" for page in (932, 949, *range(1250, 1258))),
+    *("gb18030", "big5hkscs"),
+)
+"""Unicode, and the code pages in which Windows saves text. 932 is Shift-JIS."""
+CLEAR_LEAD, MIN_CONFIDENCE = 1.5, 0.015
+"""chardet gives a table's few words about 0.02 to 0.1 in the right code page, and less in a wrong one."""
 
 
 @dataclass(frozen=True)
@@ -42,11 +51,11 @@ class Text:
     def blocks(self) -> Iterator[Block]:
         """Yield the text in blocks of whole lines, and refuse a line that is damaged or past the limit."""
         line = 1
-        with self._open() as raw, TextIOWrapper(raw, self._encoding, "surrogateescape") as file:
+        with self._open() as raw, TextIOWrapper(raw, self.encoding, "surrogateescape") as file:
             try:
                 while text := file.read(BLOCK_BYTES) + file.readline(MAX_LINE + 1):
                     self._check(text, line)
-                    verbatim = self._encoding.startswith("utf-8") and file.newlines in (None, "\n", "\r\n")
+                    verbatim = self.encoding.startswith("utf-8") and file.newlines in (None, "\n", "\r\n")
                     yield (block := Block(text, line, text.count("\n"), verbatim))
                     line += block.breaks
             except UnicodeError:
@@ -54,7 +63,7 @@ class Text:
 
     def _check(self, text: str, line: int) -> None:
         # A bad byte has become a surrogate, and a letter of UTF-8 within Windows-1252 a pair such as "Ã¶".
-        damage = "[\ud800-\udfff]" + ("" if self._encoding.startswith("utf") else "|Ã[\xa0-\xbf]")
+        damage = "[\ud800-\udfff]" + ("" if self.encoding.startswith("utf") else "|[ÃĂ][\xa0-\xbf]")
         if not text.isascii() and (bad := re.search(damage, text)):
             cause = "this line is damaged, or in another encoding than the others; save the file as UTF-8"
             raise InputError(Problem(cause, self.path, line + text.count("\n", 0, bad.start())))
@@ -66,17 +75,34 @@ class Text:
         return open_bytes(self.path) if self.content is None else nullcontext(BytesIO(self.content))
 
     @cached_property
-    def _encoding(self) -> str:
+    def encoding(self) -> str:
         """The encoding of the first bytes that are not ASCII."""
         with self._open() as file:
             while (raw := file.read(BLOCK_BYTES)).isascii() and b"\0" not in raw:
                 if not raw or file.tell() > ENCODING_BYTES:
                     return "utf-8"
             raw += file.read(4096)
-        import chardet
+        return _detected(raw, self.path)
 
-        start = len(raw) - len(raw.lstrip(bytes(range(1, 128))))
-        found = chardet.detect(raw[start - start % 64 :][:4096], include_encodings=ENCODINGS)["encoding"]
-        if found is None:
-            raise InputError(Problem("this is neither text, Parquet nor a workbook", self.path))
-        return found.lower()
+
+def _detected(raw: bytes, path: Path) -> str:
+    """Return chardet's choice. Another code page must clearly beat Windows-1252, and then all its rivals."""
+    import chardet
+
+    if b"\0" not in raw:  # digits and English headers would drown the few letters that tell code pages apart
+        raw = b" ".join(word for word in dict.fromkeys(re.findall(rb"[@-\xff]+", raw)) if not word.isascii())
+    raw = raw[:SAMPLE_BYTES]
+    found = chardet.detect_all(raw, ignore_threshold=True, include_encodings=ENCODINGS, compat_names=False)
+    best, score = found[0]["encoding"], found[0]["confidence"]
+    if best is None:
+        raise InputError(Problem("this is neither text, Parquet nor a workbook", path))
+    if best.startswith("utf"):
+        return best
+    close = [each["encoding"] or best for each in found if each["confidence"] * CLEAR_LEAD >= score]
+    readings = {raw.decode(name, "replace") for name in close}
+    if raw.decode(WESTERN, "replace") in readings:
+        return WESTERN
+    if len(readings) > 1 or score < MIN_CONFIDENCE:
+        cause = f"the text is not UTF-8, and too few letters show its encoding (perhaps {best})"
+        raise InputError(Problem(f"{cause}; save the file as UTF-8", path))
+    return best

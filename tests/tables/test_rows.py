@@ -147,6 +147,31 @@ def test_the_encoding_may_show_late(tmp_path, encoding, padding):
     assert read_sheet(tmp_path / "t.csv").texts("b").iloc[-1] == late
 
 
+@pytest.mark.parametrize(
+    ("encoding", "places"),
+    [
+        ("cp1250", "Łódź Kraków Gdańsk Wrocław"),
+        ("cp1250", "Plzeň Přerov Děčín"),
+        ("cp1251", "Москва Казань Пермь"),
+        ("shift_jis", "東京 大阪 名古屋 札幌"),
+        ("cp1253", "Αθήνα Πάτρα"),
+        ("cp1252", "España Genève Tromsø"),
+        ("cp1252", "£5 €12"),
+    ],
+)
+def test_code_pages_are_told_apart_among_many_numbers(tmp_path, encoding, places):
+    cells = places.split() * 100
+    lines = (f"{at},{at * 37},approved,{cell}\n" for at, cell in enumerate(cells))
+    (tmp_path / "t.csv").write_text("id,income,outcome,place\n" + "".join(lines), encoding=encoding)
+    assert read_sheet(tmp_path / "t.csv").texts("place").tolist() == cells
+
+
+def test_too_few_letters_to_tell_the_code_page_are_an_error(tmp_path):
+    (tmp_path / "t.csv").write_text("id,sex\n1,男\n2,女\n", encoding="shift_jis")
+    with pytest.raises(InputError, match="too few letters show its encoding"):
+        read_sheet(tmp_path / "t.csv")
+
+
 def test_exports_in_two_encodings_do_not_give_two_values(tmp_path):
     (tmp_path / "t.csv").write_bytes("a,b\n1,Köln\n".encode("cp1252") + "2,Köln\n".encode())
     with pytest.raises(InputError, match=r":3: .* another encoding"):

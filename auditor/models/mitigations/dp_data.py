@@ -21,6 +21,7 @@ from auditor.models.model import Model
 from auditor.models.target import Input
 from auditor.tables.numbers import depend_on_mark
 from auditor.tables.sheets import Sheet, positions, spelling
+from auditor.tables.text import WESTERN
 
 MIN_HOLDERS = 5
 """A category or class is named only if this many holdout people have it. DP-SGD learns none rarer."""
@@ -100,11 +101,14 @@ def public_schema(model: Model, holdout: Sheet) -> PublicSchema:
     )
 
 
-def require_same_marks(training: Sheet, holdout: Sheet, schema: PublicSchema) -> None:
-    """Raise if the training file reads a number such as 1,234 with another decimal mark than the holdout.
+def require_same_reading(training: Sheet, holdout: Sheet, schema: PublicSchema) -> None:
+    """Raise if the training file is read with another code page or decimal mark than the holdout.
 
-    A file's mark is inferred from its cells, so one person's 1,5 would rescale everybody else's number.
+    Both are inferred from a file's cells, so one person's 1,5 would rescale everybody else's 1,234.
     """
+    expected = WESTERN if holdout.encoding.startswith("utf") else holdout.encoding
+    if not training.encoding.startswith(("utf", expected)):
+        raise training.error("its encoding seems to differ from the holdout's; save both files as UTF-8")
     for name in (each.name for each in (*schema.features, schema.label) if not each.categories):
         if training.column(name).dtype.kind in "iufb":
             continue

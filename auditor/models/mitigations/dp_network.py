@@ -18,7 +18,7 @@ from auditor.models.mitigations.dp_data import (
     EncodedRows,
     PublicSchema,
     public_schema,
-    require_same_marks,
+    require_same_reading,
 )
 from auditor.models.mitigations.dp_sgd import Seeds, train
 from auditor.models.mitigations.dp_training import why_not_private
@@ -95,7 +95,7 @@ def train_network(model: Model, epsilon: float, seeds: Seeds) -> PrivateNetwork:
     public = read_sheet(target.holdout, ("holdout",), columns)
     private = read_sheet(target.training, ("training",), columns)
     schema = public_schema(model, public)
-    require_same_marks(private, public, schema)
+    require_same_reading(private, public, schema)
     holdout, training = schema.encode(public), schema.encode(private)
     classes = len(schema.label.categories)
     trained = train(training, class_rates=_class_rates(holdout, classes), epsilon=epsilon, seeds=seeds)

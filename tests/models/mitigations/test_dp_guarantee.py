@@ -17,6 +17,7 @@ from typer.testing import CliRunner
 
 import auditor
 from auditor.cli import app
+from auditor.core.errors import InputError
 from auditor.hardening import harden
 from auditor.models.mitigations import dp_network, dp_sgd
 from auditor.models.mitigations.dp_data import EncodedRows
@@ -116,6 +117,18 @@ def test_one_cell_cannot_turn_the_other_rows_thousands_into_decimals(tmp_path):
     result = CliRunner().invoke(app, ["harden", str(folder), "--epsilon", "2", "--out", f"{folder}/other"])
     assert (result.exit_code, (folder / "other").exists()) == (2, False)
     assert "decimal mark" in result.output
+
+
+@pytest.mark.usefixtures("hardened")
+def test_one_cell_cannot_change_the_code_page_of_the_other_rows(tmp_path):
+    folder = write_target(tmp_path / "target", TRAINING)
+    training = changed(
+        TRAINING.assign(note="Genève"),
+        note="mężczyzna żonaty Łódź Gdańsk Wrocław".encode("cp1250").decode("cp1252"),
+    )
+    training.to_csv(folder / "training.csv", index=False, encoding="cp1252")
+    with pytest.raises(InputError, match="encoding"):
+        harden(folder, epsilon=2, out=folder)
 
 
 @pytest.mark.parametrize("suffix", ["parquet", "jsonl"])
