@@ -42,6 +42,15 @@ def ladder(stem, *merits):
     return [Rung(recipe_for(stem, True, max_depth=at), q, auc, 0.5) for at, (q, auc) in enumerate(merits)]
 
 
+def test_a_margin_is_taken_where_it_is_cheap_and_only_there():
+    def first(*merits):
+        own = ladder("xgboost.XGB", *merits)
+        return own.index(next(order_of_attempts(own, list, {"auc": 0.1}, lambda _rung: 0.01)))
+
+    assert first((0.9, 0.57), (0.897, 0.53), (0.894, 0.5)) == 1
+    assert first((0.9, 0.57), (0.885, 0.53)) == 0
+
+
 def test_attempts_grow_safer_and_leave_the_family_only_where_it_costs_too_much():
     own = ladder("xgboost.XGB", (0.9, 0.7), (0.89, 0.57), (0.885, 0.55), (0.8, 0.51))
     others = ladder("lightgbm.LGBM", (0.95, 0.56))

@@ -15,6 +15,7 @@ MARGIN_WORTH = 0.02
 """The quality that is given for a leak of nothing in place of one at the limit: what `default` lets go.
 
 A pass then has a margin wherever one is cheap, for other seeds and for groups that the search does not see.
+The leak is squared, as a margin is worth most near the limit.
 """
 MAX_TOO_COSTLY = 5
 """A rung that loses too much costs a fit and no attack. This is enough to try each family, and one again."""
@@ -86,7 +87,7 @@ def order_of_attempts(
             break
         bound = max(AIMS[len(failed)], min(map(leak, pool)))
         within = (rung for rung in pool if leak(rung) <= bound)
-        chosen = max(within, key=lambda rung: rung.quality - MARGIN_WORTH * max(leak(rung), 0))
+        chosen = max(within, key=lambda rung: rung.quality - MARGIN_WORTH * max(leak(rung), 0) ** 2)
         lowest_quality[chosen.recipe.estimator] = chosen.quality - spare_quality(chosen)
         if spare_quality(chosen) < 0:
             too_costly.append(chosen)
