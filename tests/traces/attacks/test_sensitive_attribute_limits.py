@@ -27,8 +27,8 @@ def status_of(finding, metric):
 
 @pytest.fixture
 def long_histories(monkeypatch):
-    """800 users with 100 reads each, of which a twentieth fit the sample."""
-    monkeypatch.setattr(sampler, "MAX_ACCESSES", 2000)
+    """800 users with 100 reads each, of which a tenth fit the sample."""
+    monkeypatch.setattr(sampler, "MAX_ACCESSES", 4000)
     user, rng = np.arange(800).repeat(100), np.random.default_rng(0)
     item, other = rng.integers(1, 50, (2, len(user)))
     time = MONDAY + rng.integers(10**6, size=len(user))
@@ -48,15 +48,60 @@ def test_one_telling_size_or_hour_survives_thinning(long_histories):
     assert (advantage(found, "read_counts"), advantage(found, "timing")) == pytest.approx((1, 1), abs=0.02)
 
 
-def test_thinned_pairs_of_tables_do_not_pass(long_histories):
-    found = inferred(long_histories, {"item": OPEN, "other": OPEN})
-    assert (found.status, "pairs of rows" in found.incomplete) == ("inconclusive", True)
+def one_pair(columns):
+    """Everyone reads row 0 of both tables once, and only group 1 in one query."""
+    columns["item"][50::100] = columns["other"][60::200] = columns["other"][150::200] = 0
 
 
-def test_rows_that_are_too_many_to_count_do_not_pass(long_histories, monkeypatch):
+def one_order(columns):
+    """Everyone reads rows 0 and 50 in a row, and the groups in opposite orders."""
+    columns["time"] = np.sort(columns["time"].reshape(-1, 100)).ravel()
+    columns["item"][50::200] = columns["item"][151::200] = 0
+    columns["item"][51::200] = columns["item"][150::200] = 50
+
+
+def one_gap(columns):
+    """Queries are about an hour apart, and one pair of them in group 1 a few seconds."""
+    gaps = np.random.default_rng(1).integers(1800, 5400, (800, 100))
+    gaps[1::2, 50] = 5
+    columns["time"] = (columns["time"][::100, None] + gaps.cumsum(axis=1)).ravel()
+
+
+@pytest.mark.parametrize(
+    ("plant", "item", "other"), [(one_pair, OPEN, OPEN), (one_order, OPEN, ORAM), (one_gap, ORAM, ORAM)]
+)
+def test_one_telling_pair_order_or_gap_survives_thinning(plant, item, other, long_histories):
+    plant(long_histories)
+    found = inferred(long_histories, {"item": item, "other": other})
+    assert (found.status, advantage(found)) == ("fail", pytest.approx(1, abs=0.05))
+
+
+@pytest.mark.parametrize(("leaks", "status"), [(False, "pass"), (True, "fail")])
+def test_thinned_tables_with_too_many_rows_to_count_are_decided(leaks, status, long_histories, monkeypatch):
     monkeypatch.setattr(observations, "MAX_PAIRS", 10_000)
-    found = inferred(long_histories, {"item": OPEN})
-    assert (found.status, "too many distinct rows" in found.incomplete) == ("inconclusive", True)
+    long_histories["other"][100::200] *= not leaks
+    found = inferred(long_histories, {"item": OPEN, "other": OPEN})
+    assert (found.status, found.incomplete) == (status, None)
+
+
+def test_histories_that_fit_no_batch_do_not_pass(monkeypatch):
+    monkeypatch.setattr(sampler, "MAX_ACCESSES", 1000)
+    user, rng = np.append(np.arange(200), np.arange(10).repeat(2100)), np.random.default_rng(0)
+    time = MONDAY + rng.integers(10**6, size=len(user))
+    found = inferred({"user": user, "time": time, "item": time % 5, "group": user % 2}, {"item": OPEN})
+    assert (found.status, "too long" in found.incomplete) == ("inconclusive", True)
+
+
+def test_a_family_that_is_learnt_in_part_does_not_pass(monkeypatch):
+    """A user's one query names the group of a third of them, and a quarter of such pairs are learnt."""
+    monkeypatch.setattr(channels, "ENTRIES_AT_ONCE", 5001)
+    monkeypatch.setattr(channels, "MAX_LEARNT", 1)
+    monkeypatch.setattr(search, "TELLING_PER_BLOCK", 0)
+    rng = np.random.default_rng(0)
+    (a, b), group = rng.integers(20, size=(2, 20_000)), rng.integers(2, size=20_000)
+    group = np.where(rng.random(20_000) < 1 / 3, (a + b) % 2, group)
+    found = inferred({"user": np.arange(20_000), "a": a, "b": b, "group": group}, {"a": OPEN, "b": OPEN})
+    assert advantage(found) < 0.2 < found.metrics["advantage"].high
 
 
 @pytest.mark.parametrize(("share", "status"), [(0.2, "fail"), (0, "pass")])
@@ -73,8 +118,7 @@ def test_rows_that_are_too_rare_for_the_sample_are_learnt_from_the_other_users(s
 
 
 def search_quickly(monkeypatch, entries):
-    for module in (search, attack):
-        monkeypatch.setattr(module, "QUICK_ENTRIES", entries)
+    monkeypatch.setattr(attack, "QUICK_ENTRIES", entries)
 
 
 def test_a_search_on_a_share_of_the_reads_finds_the_pair_and_says_so(monkeypatch):
@@ -100,7 +144,7 @@ def baskets(*, leaks):
 @pytest.mark.parametrize(("leaks", "status"), [(True, "fail"), (False, "pass")])
 def test_the_pairs_that_the_quick_search_left_out_are_searched_too(leaks, status, monkeypatch):
     search_quickly(monkeypatch, 2000)
-    monkeypatch.setattr(channels, "PAIRS_AT_ONCE", 30_000)
+    monkeypatch.setattr(channels, "ENTRIES_AT_ONCE", 30_000)
     found = inferred(baskets(leaks=leaks), {"item": OPEN, "other": OPEN})
     assert (found.status, found.incomplete) == (status, None)
     assert advantage(found) == pytest.approx(float(leaks), abs=0.1)
@@ -116,6 +160,7 @@ def test_the_rarest_telling_features_stay_when_there_are_too_many(monkeypatch):
 def test_more_pairs_than_can_be_searched_do_not_pass(monkeypatch):
     search_quickly(monkeypatch, 2000)
     monkeypatch.setattr(attack, "MAX_ENTRIES", 10_000)
+    monkeypatch.setattr(attack, "ENTRIES_PER_READ", 1)
     found = inferred(baskets(leaks=True), {"item": OPEN, "other": OPEN})
     assert (found.status, "too many pairs" in found.incomplete) == ("inconclusive", True)
 

@@ -1,9 +1,10 @@
 """Small operations on columns of integers."""
 
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from auditor.stats.intervals import Ints
 from auditor.traces.segments import mix
@@ -17,7 +18,7 @@ def integers(column: pa.ChunkedArray | pa.Array) -> Ints:
     return np.asarray(column.cast(pa.int64()).fill_null(0))
 
 
-def compact(indices: Ints) -> Ints:
+def compact(indices: NDArray[Any]) -> Ints:
     """Store indices into a sample in 32 bits, which halves the memory that many tables take."""
     return cast(Ints, indices.astype(np.int32))
 
@@ -38,12 +39,26 @@ def dense_codes(numbers: Ints) -> Ints:
     return np.unique(numbers, return_inverse=True)[1]
 
 
+def distinct_codes(numbers: Ints) -> tuple[Ints, Ints]:
+    """Return the distinct numbers in ascending order, and each number's rank among them."""
+    codes = dense_codes(numbers)
+    distinct = np.zeros(codes.max(initial=-1) + 1, np.int64)
+    distinct[codes] = numbers
+    return distinct, codes
+
+
 def joint_codes(first: Ints, *others: Ints) -> Ints:
     """Return each line's rank among the distinct tuples of several columns."""
     codes = dense_codes(first)
     for other in map(dense_codes, others):
         codes = dense_codes(codes * (other.max(initial=0) + 1) + other)
     return codes
+
+
+def common_cap(sizes: Ints, total: int) -> float:
+    """Return the size to which the largest must be cut for all to fit the total; none is cut if they fit."""
+    ascending = np.sort(sizes)
+    return float(np.max((total - (np.cumsum(ascending) - ascending)) / np.arange(len(sizes), 0, -1)))
 
 
 def scrambled(numbers: Ints) -> Ints:

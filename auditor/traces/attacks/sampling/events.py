@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from auditor.stats.intervals import Floats, Ints
-from auditor.traces.attacks.sampling.arrays import compact, dense_codes, integers, scrambled
+from auditor.stats.intervals import Ints
+from auditor.traces.attacks.sampling.arrays import common_cap, compact, dense_codes, integers, scrambled
 from auditor.traces.attacks.sampling.cohort import Cohort
 from auditor.traces.segments import Flags, run_starts
 
@@ -53,6 +53,8 @@ class EventSample:
     columns: Mapping[str, SampledColumn]
     thinned: Flags
     """For each unit, whether some of its events were left out."""
+    reads: Ints
+    """For each unit, its accesses to its busiest table. Counted only where the trace exceeds the budget."""
     complete: bool
 
 
@@ -61,10 +63,13 @@ def sample_users(
 ) -> EventSample:
     """Return the cohort's events, with the longest histories thinned to fit the budget."""
     lines, users = recorded.lines, cohort.users
+    reads = np.zeros(len(users), np.int64)
     kept = np.ones(len(users))
     with engine.scope():
         if busiest_table(recorded, tables) > SLACK * budget:
-            users, kept = _with_thinning(engine, recorded, tables, users, SLACK * budget)
+            users = _with_thinning(engine, recorded, tables, users, SLACK * budget)
+            unit = integers(users["unit"])
+            reads[unit], kept[unit] = users["reads"], users["kept"]
         lines = lines.join(engine.from_arrow(users), on="user")
         if np.any(kept < 1):
             stretch = f"(coalesce(div(`time`, `stretch`), `query`, 0) % {_PRIME} + `unit` * 69621)"
@@ -75,8 +80,29 @@ def sample_users(
         sample,
         unit=compact(sample.unit),
         thinned=kept < 1,
+        reads=reads,
         complete=cohort.rate == 1 and bool(np.all(kept == 1)),
     )
+
+
+def in_batches(
+    engine: Engine, recorded: Recorded, users: pa.Table, reads: Ints, budget: int
+) -> Iterator[Recorded]:
+    """Yield the trace cut to one run of units after another, each of which `sample_users` leaves whole.
+
+    Only a user who exceeds the limit alone is still thinned.
+    """
+    first, ends = 0, np.cumsum(reads)
+    with engine.scope():
+        lines = engine.cache(
+            recorded.lines.join(engine.from_arrow(users), on="user").sort("unit"), large=True
+        )
+        while first < len(reads):
+            room = ends[first] - reads[first] + SLACK * budget
+            end = max(int(np.searchsorted(ends, room, side="right")), first + 1)
+            part = lines.filter(nw.col("unit").is_between(first, end, closed="left"))
+            yield replace(recorded, lines=part.drop("unit"))
+            first = end
 
 
 def sample_queries(
@@ -109,8 +135,8 @@ def uniform_draw_sql(number: str, seed: int) -> str:
 
 def _with_thinning(
     engine: Engine, recorded: Recorded, tables: Sequence[str], users: pa.Table, limit: int
-) -> tuple[pa.Table, Floats]:
-    """Add to each user the share of their history that is `kept`, and the length of a `stretch` of it."""
+) -> pa.Table:
+    """Add each user's `reads`, the share of them that is `kept`, and the length of a `stretch` of time."""
     schema = recorded.lines.collect_schema()
     lists = [column for name in tables if schema[column := recorded.columns[name]] == nw.List]
     longest = ", ".join(["0", "count(*)", *(f"sum(array_size(`{column}`))" for column in lists)])
@@ -118,21 +144,10 @@ def _with_thinning(
     lines = recorded.lines.join(engine.from_arrow(users), on="user")
     found = engine.collect(engine.aggregate(lines, ["user", "unit"], figures)).sort_by("unit")
     reads, span = integers(found["reads"]), np.asarray(found["span"].fill_null(-1))
-    shares = _kept_shares(reads, limit)
+    shares = np.minimum(common_cap(reads, limit) / reads, 1) if len(reads) else np.ones(0)
     shares[(span == 0) & (reads > limit)] = 0  # one query that would fill the sample alone
-    kept = np.ones(len(users))
-    kept[integers(found["unit"])] = shares
-    columns = {"user": found["user"], "unit": found["unit"], "kept": shares}
-    return pa.table(columns | {"stretch": np.maximum(span // STRETCHES, 1)}), kept
-
-
-def _kept_shares(reads: Ints, limit: int) -> Floats:
-    """Return the share of each history to keep, so that the longest are cut to one length and all fit."""
-    if reads.sum() <= limit:
-        return np.ones(len(reads))
-    ascending = np.sort(reads)
-    shorter, others = np.cumsum(ascending) - ascending, np.arange(len(ascending), 0, -1)
-    return np.minimum(1, np.max((limit - shorter) / others) / reads)
+    columns = {"user": found["user"], "unit": found["unit"], "reads": reads, "kept": shares}
+    return pa.table(columns | {"stretch": np.maximum(span // STRETCHES, 1)})
 
 
 def _collect(engine: Engine, lines: Frame, tables: Mapping[str, str]) -> EventSample:
@@ -151,7 +166,7 @@ def _collect(engine: Engine, lines: Frame, tables: Mapping[str, str]) -> EventSa
         order = np.argsort((np.cumsum(starts) << 31) + content, kind="stable")
     place = np.argsort(order, kind="stable")
     columns = {name: _reordered(column, place) for name, column in columns.items()}
-    return EventSample(unit, query, time, columns, thinned=np.zeros(0, bool), complete=True)
+    return EventSample(unit, query, time, columns, thinned=np.zeros(0, bool), reads=unit[:0], complete=True)
 
 
 def _entries(cells: pa.Array) -> SampledColumn:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -18,6 +19,7 @@ from auditor.traces.attacks.sampling.events import (
     EventSample,
     SampledColumn,
     busiest_table,
+    in_batches,
     sample_queries,
     sample_users,
     some_queries,
@@ -91,6 +93,20 @@ class Sampler:
         """Return the sampled accesses to one table."""
         return self.cache.call(_accesses, self, name, table)
 
+    def batches(
+        self, tables: Mapping[str, TableAccesses]
+    ) -> Iterator[tuple[EventSample, dict[str, AccessSample]]]:
+        """Yield batches of the sampled users' whole histories, with their accesses to these tables."""
+        engine, cohort = self.engine, self.cohort()
+        for part in in_batches(engine, self.recorded, cohort.users, self.events().reads, self.budget):
+            events, samples = sample_users(engine, part, self.tables, cohort, self.budget, self.seed), {}
+            for name, table in tables.items():
+                column = events.columns[name]
+                with engine.scope():
+                    vocabulary = engine.collect(_of_values(engine, table.vocabulary, column.values))
+                samples[name] = _with_rows(self, table, events, events.unit[column.event], column, vocabulary)
+            yield events, samples
+
     def of_cohort(self, frame: Frame) -> Frame:
         """Keep the sampled users' lines, and add their `unit`. Call it within a scope of the engine."""
         return frame.join(self.engine.from_arrow(self.cohort().users), on="user")
@@ -113,7 +129,18 @@ def _accesses(sampler: Sampler, name: str, table: TableAccesses) -> AccessSample
         listing = table.vocabulary
         if sampler.cache.call(count_totals, sampler.engine, table).values * table.periods > MAX_VALUES:
             listing = _common_values(sampler.engine, listing, column.values)
-        vocabulary = sampler.engine.collect(listing)
+        return _with_rows(sampler, table, events, unit, column, sampler.engine.collect(listing))
+
+
+def _with_rows(
+    sampler: Sampler,
+    table: TableAccesses,
+    events: EventSample,
+    unit: Ints,
+    column: SampledColumn,
+    vocabulary: pa.Table,
+) -> AccessSample:
+    """Look up the row of each access in a part of the vocabulary that has all of their values."""
     values = vocabulary["value"].combine_chunks().unique().sort()
     listed = integers(pc.index_in(vocabulary["value"], value_set=values))
     value = compact(integers(pc.index_in(column.values, value_set=values)))[column.code]
@@ -154,6 +181,9 @@ def _common_values(engine: Engine, vocabulary: Frame, sampled: pa.Array) -> Fram
     too_rare = integers(by_count["count"])[np.cumsum(integers(by_count["values"])) > MAX_VALUES]
     if not len(too_rare):
         return vocabulary
-    wanted = engine.from_arrow(pa.table({"value": sampled}))
     rare = nw.col("count") <= int(too_rare[0])
-    return nw.concat([vocabulary.filter(~rare), vocabulary.filter(rare).join(wanted, on="value", how="semi")])
+    return nw.concat([vocabulary.filter(~rare), _of_values(engine, vocabulary.filter(rare), sampled)])
+
+
+def _of_values(engine: Engine, vocabulary: Frame, values: pa.Array) -> Frame:
+    return vocabulary.join(engine.from_arrow(pa.table({"value": values})), on="value", how="semi")

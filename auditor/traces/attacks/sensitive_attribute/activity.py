@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from auditor.traces.trace import Trace
 
 MINUTE, HOUR = 60 * SECOND, 3600 * SECOND
-TIME_BANDS = (8, 64)
-"""The trace's span is cut into this many bands of equally many queries: coarse ones and fine ones."""
+TIME_BANDS, BANDS_IN_ONE = 64, 8
+"""The trace's span is cut into fine bands of equally many queries, and so many of those make a coarse one."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,8 @@ class Activity:
     users: int
     queries: Floats
     """For each user."""
+    reads: float
+    """Of all users and dynamic tables."""
     totals: list[Floats]
     """Each user's reads of each dynamic table. Tables that agree are listed once."""
     sizes: dict[str, Histogram]
@@ -77,7 +79,8 @@ def observe_activity(trace: Trace, sampler: Sampler, user_of: Ints) -> Activity:
     )
     distinct = {(h.value.tobytes(), h.queries.tobytes()): name for name, h in reversed(sizes.items())}
     sizes = {name: sizes[name] for name in sizes if name in distinct.values()}
-    return Activity(users, queries, list({total.tobytes(): total for total in reads}.values()), sizes, hours)
+    different = list({total.tobytes(): total for total in reads}.values())
+    return Activity(users, queries, float(np.sum(reads)), different, sizes, hours)
 
 
 def count_tallies(activity: Activity) -> list[Matrix]:
@@ -102,14 +105,18 @@ def time_tallies(activity: Activity, user: Ints, time: Ints) -> list[Matrix]:
     day = hours.value // 24
     periods = hours.value % 24, day % 7, hours.value % (7 * 24), day
     found = [tally(hours.user, period, hours.queries, activity.users) for period in periods]
-    if not len(time):
-        return found
-    edges = (np.quantile(time, np.arange(1, bands) / bands) for bands in TIME_BANDS)
-    codes = [time // MINUTE % 60, *(np.searchsorted(edge, time) for edge in edges)]
-    follows = user[1:] == user[:-1]
-    gaps = np.floor(2 * np.log2(np.maximum(np.diff(time)[follows], 1))).astype(np.int64)  # half octaves
-    return [
-        *found,
-        *(tally(user, code, None, activity.users) for code in codes),
-        tally(user[1:][follows], gaps, None, activity.users),
-    ]
+    codes = time_codes(user, time, time).values()
+    return [*found, *(tally(user[query], code, None, activity.users) for query, code in codes)]
+
+
+def time_codes(user: Ints, time: Ints, sampled: Ints) -> dict[str, tuple[Ints, Ints]]:
+    """Return the queries that have each finer feature of time, and its code. `sampled` sets the bands."""
+    every, has_next = np.arange(len(time)), np.flatnonzero(user[1:] == user[:-1])
+    edges = np.sort(sampled)[np.arange(TIME_BANDS) * len(sampled) // TIME_BANDS] if len(sampled) else sampled
+    band = np.searchsorted(edges[1:], time)
+    gaps = np.floor(2 * np.log2(np.maximum(np.diff(time)[has_next], 1))).astype(np.int64)  # half octaves
+    return {
+        "minute": (every, time // MINUTE % 60),
+        "period": (every.repeat(2), np.column_stack([band, TIME_BANDS + band // BANDS_IN_ONE]).ravel()),
+        "gap": (has_next, gaps),
+    }

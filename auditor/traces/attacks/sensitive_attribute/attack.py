@@ -1,6 +1,7 @@
 """Observe the sampled users once, and attack each sensitive attribute."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,14 +10,21 @@ from scipy import sparse
 from auditor.core.kinds import Settings
 from auditor.core.measurements import Measurement, Metrics
 from auditor.core.threads import one_thread
-from auditor.stats.intervals import MIN_SCORED, Ints
+from auditor.stats.intervals import MIN_SCORED
 from auditor.traces.attacks.sampling.arrays import integers
 from auditor.traces.attacks.sampling.sampler import Sampler, sampler_of
 from auditor.traces.attacks.sensitive_attribute.ambiguity import with_ambiguity
+from auditor.traces.attacks.sensitive_attribute.channels import ENTRIES_AT_ONCE, FeatureFamily
 from auditor.traces.attacks.sensitive_attribute.events_seen import by_events_seen
-from auditor.traces.attacks.sensitive_attribute.families import feature_families
-from auditor.traces.attacks.sensitive_attribute.features import Matrix
+from auditor.traces.attacks.sensitive_attribute.families import (
+    Batches,
+    basic_families,
+    channels_of,
+    further_families,
+)
+from auditor.traces.attacks.sensitive_attribute.features import FeatureSet, Matrix
 from auditor.traces.attacks.sensitive_attribute.grouping import (
+    Coverage,
     GroupingResult,
     attack_grouping,
     is_given_away,
@@ -33,17 +41,12 @@ from auditor.traces.attacks.sensitive_attribute.result import (
     with_notes,
 )
 from auditor.traces.attacks.sensitive_attribute.scoring import FEWER_REPEATS, cross_validate
-from auditor.traces.attacks.sensitive_attribute.search import (
-    MAX_ENTRIES,
-    QUICK_ENTRIES,
-    Patterns,
-    exposed_rare_groups,
-    find_patterns,
-    telling_features,
-)
+from auditor.traces.attacks.sensitive_attribute.search import Patterns, find_patterns
+from auditor.traces.attacks.sensitive_attribute.significance import exposed_rare_groups, telling_features
 from auditor.traces.attacks.sensitive_attribute.sources import all_present, feature_sets, sources_of
 from auditor.traces.attacks.sensitive_attribute.strategies import Sources
 from auditor.traces.attacks.sensitive_attribute.unsampled import tallies_of_rare_rows
+from auditor.traces.attacks.sensitive_attribute.whole_histories import whole_histories
 from auditor.traces.attacks.sensitive_attribute.worst_off import GroupExposure, exposures
 from auditor.traces.trace import Trace, basis_of
 
@@ -51,6 +54,12 @@ NEEDS_ATTRIBUTES = "The target names no sensitive attribute. List their columns 
 NEEDS_USERS = "No event has a user, so guesses cannot be scored. Name the column of user ids under `user`."
 CLEAR_LEAK = 0.3
 """Past this advantage, which breaches every built-in policy, the costly searches are spared."""
+QUICK_ENTRIES = 30_000_000
+"""What the first search takes from all families together: a few seconds."""
+MAX_ENTRIES, ENTRIES_PER_READ = 1_000_000_000, 25
+"""The full search takes on the greater of these: a minute's work, or all pairs of 40 tables."""
+FURTHER_ENTRIES, FURTHER_CHOSEN = 200_000_000, 3
+"""What the wider patterns share between them, and how many of them are learnt."""
 
 
 @dataclass(frozen=True)
@@ -59,12 +68,14 @@ class _Evidence:
 
     trace: Trace
     sampler: Sampler
-    units: Ints
+    seen: ObservedUsers
     counts: Matrix | None
     """Each user's reads of each row of the open dynamic tables."""
     sources: Sources
     patterns: Mapping[GroupLabels, Patterns]
     """What the search found, for each grouping that the static rows do not give away."""
+    in_full: bool = False
+    """The families found are learnt from all of their entries, and not from a share of the queries."""
 
 
 @one_thread()
@@ -85,7 +96,7 @@ def measure(trace: Trace, settings: Settings) -> list[Measurement]:
     if not len(units):
         return [too_few_users(name, each.groupings[-1]) for name, each in attributes.items()]
     seen = observe(trace, sampler, units)
-    counts = sparse.hstack(list(seen.rows.values()), format="csr") if seen.rows else None
+    counts = sparse.hstack([rows.counts for rows in seen.rows.values()], format="csr") if seen.rows else None
     sources = sources_of(seen, settings.rng(NAME, "features"))
     unsolved = [
         truth
@@ -93,8 +104,8 @@ def measure(trace: Trace, settings: Settings) -> list[Measurement]:
         for truth in attribute.groupings
         if len(truth.names) > 1 and not is_given_away(sources, truth, settings.rng(NAME, name, "profile"))
     ]
-    evidence = _Evidence(trace, sampler, units, counts, sources, dict.fromkeys(unsolved, Patterns()))
-    found, truths = _search_and_attack(attributes, seen, evidence, settings)
+    evidence = _Evidence(trace, sampler, seen, counts, sources, dict.fromkeys(unsolved, Patterns()))
+    found, truths = _search_and_attack(attributes, evidence, settings)
     if settings.brief:
         return list(found.values())
     for name, curve in by_events_seen(seen, truths, settings).items():
@@ -105,40 +116,63 @@ def measure(trace: Trace, settings: Settings) -> list[Measurement]:
 
 
 def _search_and_attack(
-    attributes: Mapping[str, Attribute], seen: ObservedUsers, evidence: _Evidence, settings: Settings
+    attributes: Mapping[str, Attribute], evidence: _Evidence, settings: Settings
 ) -> tuple[dict[str, Measurement], dict[str, GroupLabels]]:
     """Attack each attribute after a quick search and, short of a clear leak, again after a full one."""
-    families = feature_families(seen) if evidence.patterns else []
-    entries, rate = sum(family.size for family in families), evidence.sampler.cohort().rate
+    seen, rate = evidence.seen, evidence.sampler.cohort().rate
     searched = {
         name: [truth for truth in attribute.groupings if truth in evidence.patterns]
         for name, attribute in attributes.items()
     }
+    sample: Batches = [channels_of(seen, seen.queries, seen.rows) if evidence.patterns else {}]
+    basic, thinned = basic_families(seen, sample), bool(seen.thinned.any())
+    room = QUICK_ENTRIES - _entries(basic)
+    is_small = not thinned and room >= 0 and _entries(further_families(seen, sample)) <= room
     settings.progress("Searching for telling pairs of rows")
-    patterns = find_patterns(families, list(evidence.patterns), settings.rng(NAME, "search"), quick=True)
-    results = {
-        name: _attack(name, attribute, replace(evidence, patterns=patterns), settings)
-        for name, attribute in attributes.items()
-    }
+    truths, rng = list(evidence.patterns), settings.rng(NAME, "search")
+    if is_small:
+        first = _fully_searched(evidence, basic, further_families(seen, sample), truths, rng)
+    else:
+        first = replace(evidence, patterns=find_patterns(basic, truths, rng, QUICK_ENTRIES))
+    results = {name: _attack(name, attribute, first, settings) for name, attribute in attributes.items()}
     undecided = [name for name in attributes if searched[name] and not _is_clear(results[name][0].metrics)]
-    if undecided and QUICK_ENTRIES < entries <= MAX_ENTRIES:
+    unsearched = {name: STOPPED_EARLY for name in attributes if searched[name] and (rate < 1 or not is_small)}
+    unsearched = {name: reason for name, reason in unsearched.items() if name not in undecided}
+    if undecided and not is_small:
         settings.progress("Searching all remaining pairs of rows")
-        truths = [truth for name in undecided for truth in searched[name]]
-        patterns = find_patterns(families, truths, settings.rng(NAME, "search"), quick=False)
-        for name in undecided:
-            if any(patterns[truth].families for truth in searched[name]):
-                results[name] = _attack(
-                    name, attributes[name], replace(evidence, patterns=patterns), settings
-                )
-    found = {}
-    for name, (measurement, truth) in results.items():
-        unsearched = None
-        if name in undecided and entries > MAX_ENTRIES:
-            unsearched = TOO_MANY_PAIRS
-        elif searched[name] and name not in undecided and (entries > QUICK_ENTRIES or rate < 1):
-            unsearched = STOPPED_EARLY
-        found[name] = with_notes(measurement, truth, seen, rate, unsearched)
+        with (
+            whole_histories(evidence.trace, evidence.sampler, seen)
+            if thinned
+            else nullcontext(sample) as whole
+        ):
+            basic, reads = basic_families(seen, whole), int(seen.activity.reads)
+            if _entries(basic) > max(MAX_ENTRIES, ENTRIES_PER_READ * reads):
+                unsearched |= dict.fromkeys(undecided, TOO_MANY_PAIRS)
+            else:
+                truths = [truth for name in undecided for truth in searched[name]]
+                full = _fully_searched(evidence, basic, further_families(seen, whole), truths, rng)
+                for name in undecided:
+                    if any(full.patterns[truth].families for truth in searched[name]):
+                        results[name] = _attack(name, attributes[name], full, settings)
+    found = {name: with_notes(*result, seen, rate, unsearched.get(name)) for name, result in results.items()}
     return found, {name: truth for name, (_, truth) in results.items()}
+
+
+def _entries(families: Sequence[FeatureFamily]) -> int:
+    return sum(family.size for family in families)
+
+
+def _fully_searched(
+    evidence: _Evidence,
+    basic: Sequence[FeatureFamily],
+    further: Sequence[FeatureFamily],
+    truths: Sequence[GroupLabels],
+    rng: np.random.Generator,
+) -> _Evidence:
+    """Search all entries of the basic families, and as many of the further ones as there is room for."""
+    found = find_patterns(basic, truths, rng, _entries(basic))
+    wider = find_patterns(further, truths, rng, FURTHER_ENTRIES, FURTHER_CHOSEN)
+    return replace(evidence, patterns={truth: found[truth] + wider[truth] for truth in truths}, in_full=True)
 
 
 def _is_clear(metrics: Metrics) -> bool:
@@ -162,7 +196,7 @@ def _attack(
     rare = [] if present is None else _rare_groups(attribute, present, evidence.sources, rng)
     truth, rate = results[0].truth, evidence.sampler.cohort().rate
     families = evidence.patterns.get(truth, Patterns()).families
-    pairs = [family.description for family in families if len(family.channels) > 1]
+    pairs = [" with ".join(family.names) for family in families if len(family.names) > 1]
     return measurement_of(name, results, rare, pairs, rate, rng, brief=settings.brief), truth
 
 
@@ -178,26 +212,28 @@ def _attack_in_depth(
     trace, rate = evidence.trace, evidence.sampler.cohort().rate
     found = evidence.patterns.get(truth, Patterns())
     telling = [*([] if present is None else [telling_features(present, truth)]), *found.features]
-    patterns = feature_sets(rng, *([family.for_learning()] for family in found.families), telling)
-    result = attack_grouping(
-        evidence.counts, {**evidence.sources, "patterns": patterns}, truth, rate, choices, rng
-    )
+    patterns, learnt = feature_sets(rng, telling), 1.0
+    for family in found.families:
+        counts, share = family.for_learning() if evidence.in_full else (family.sample(ENTRIES_AT_ONCE), 1)
+        patterns, learnt = [*patterns, *feature_sets(rng, [counts])], min(learnt, share)
+
+    def attacked(patterns: Sequence[FeatureSet]) -> GroupingResult | None:
+        sources: Sources = {**evidence.sources, "patterns": patterns}
+        return attack_grouping(evidence.counts, sources, truth, Coverage(rate, learnt), choices, rng)
+
+    result = attacked(patterns)
     if rate == 1 or evidence.counts is None or (result and (result.advantage.low or 0) > CLEAR_LEAK):
         return result
     groups = truth.grouping(trace.engine, trace.groups[name])
-    if not (
-        taught := feature_sets(rng, tallies_of_rare_rows(trace, evidence.sampler, groups, evidence.units))
-    ):
-        return result
-    everything: Sources = {**evidence.sources, "patterns": [*patterns, *taught]}
-    return attack_grouping(evidence.counts, everything, truth, rate, choices, rng)
+    taught = feature_sets(rng, tallies_of_rare_rows(trace, evidence.sampler, groups, evidence.seen))
+    return attacked([*patterns, *taught]) if taught else result
 
 
 def _rare_groups(
     attribute: Attribute, present: Matrix, sources: Sources, rng: np.random.Generator
 ) -> list[GroupExposure]:
     """Attack the pooled groups that some feature gives away, each on its own, lest the pool hide them."""
-    if (truth := exposed_rare_groups(present, attribute)) is None:
+    if attribute.rare is None or (truth := exposed_rare_groups(present, attribute.rare)) is None:
         return []
     everything: Sources = {**sources, "patterns": feature_sets(rng, [telling_features(present, truth)])}
     *_, fullest = cross_validate(None, everything, truth, rng, repeats=FEWER_REPEATS).values()

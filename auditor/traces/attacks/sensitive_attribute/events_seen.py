@@ -28,9 +28,9 @@ def by_events_seen(
 ) -> dict[str, tuple[Point, ...]]:
     """Return a curve of balanced accuracy for each attribute that has two groups or more."""
     truths = {name: truth for name, truth in truths.items() if len(truth.names) > 1}
-    if not truths or not seen.accesses:
+    if not truths or not seen.queries.accesses:
         return {}
-    tables = [(t, place_in_run(run_starts(t.user))) for t in seen.accesses.values()]
+    tables = [(t, place_in_run(run_starts(t.user))) for t in seen.queries.accesses.values()]
 
     def points(first: int) -> list[Point]:
         rows = [tally(t.user[place < first], t.row[place < first], None, seen.users) for t, place in tables]

@@ -1,109 +1,206 @@
-"""Features that are too many to learn from all at once: pairs across tables, order, and kinds of rows."""
+"""Features that are too many to learn from all at once: tuples across tables, order, and kinds of rows."""
 
-from collections.abc import Iterator
-from itertools import combinations, product
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from itertools import combinations, permutations, product
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from auditor.stats.intervals import Ints
-from auditor.traces.attacks.sampling.arrays import dense_codes, joint_codes, scrambled
-from auditor.traces.attacks.sensitive_attribute.activity import HOUR
-from auditor.traces.attacks.sensitive_attribute.channels import Channel, FeatureFamily
+from auditor.traces.attacks.sampling.arrays import index_in_sorted, joint_codes, scrambled
+from auditor.traces.attacks.sensitive_attribute.activity import HOUR, time_codes
+from auditor.traces.attacks.sensitive_attribute.channels import Channel, FeatureFamily, as_sets, channel_of
 from auditor.traces.attacks.sensitive_attribute.features import users_of
-from auditor.traces.attacks.sensitive_attribute.observations import ObservedUsers, UserAccesses
-from auditor.traces.segments import run_starts
+from auditor.traces.attacks.sensitive_attribute.observations import ObservedUsers
+from auditor.traces.attacks.sensitive_attribute.queries import Queries, RowCounts
+from auditor.traces.segments import offsets_of, run_starts
+from auditor.traces.trace import DAY, SECOND
 
 MAX_PAIRED = 40
-"""The tables of each role, and the read counts, that are tried in pairs."""
+"""The tables of each role, and the read counts, that are tried together."""
 ROW_RANGES = 32
 MAX_REREADS = 8
 HOURS_IN_BAND = 4
 
 
-def feature_families(seen: ObservedUsers) -> list[FeatureFamily]:
-    """List the families of features that may reveal a group: each channel of reads alone, then pairs."""
-    users = np.arange(seen.users)
-    static = [Channel(f"“{name}”", seen.profile_user, row) for name, row in seen.profile_rows.items()]
-    dynamic = [Channel(f"“{name}”", users_of(rows), rows.indices) for name, rows in seen.rows.items()]
-    kinds = (kind for rows in dynamic for kind in _kinds_of_rows(rows))
-    rereads = (
-        Channel(
-            f"rereads of {channel.name}", channel.owner, np.minimum(rows.data, MAX_REREADS).astype(np.int8)
-        )
-        for channel, rows in zip(dynamic, seen.rows.values(), strict=True)
-    )
-    singles = [*dynamic, *kinds, *rereads, *map(_ranges, static)]
-    found = [
-        *(FeatureFamily((one,), users, seen.users) for one in singles),
-        *(FeatureFamily(both, users, seen.users) for both in _user_pairs(seen, static, dynamic)),
-        *(FeatureFamily(both, seen.query_user, seen.users) for both in _query_pairs(seen)),
-    ]
-    return [family for family in found if family.size]
+class Key(NamedTuple):
+    """Names a channel. A slot is one place in the lists of one line of the trace."""
+
+    owner: Literal["user", "query", "slot"]
+    kind: str
+    table: str = ""
+    lag: int = 0
+    """How many of the user's queries earlier the channel is read."""
+
+    def earlier(self, lag: int = 1) -> "Key":
+        """Return the same channel, so many queries before."""
+        return self._replace(lag=lag)
+
+    @property
+    def description(self) -> str:
+        """The channel's name in the report."""
+        return DESCRIPTIONS[self.kind].format(self.table) + LAGS[self.lag]
 
 
-def _user_pairs(
-    seen: ObservedUsers, static: list[Channel], dynamic: list[Channel]
-) -> list[tuple[Channel, Channel]]:
-    """Pair each static table, and the whole bucket, with all else that a user shows."""
-    sizes = list(seen.activity.sizes.items())[:MAX_PAIRED]
-    others = [
-        *dynamic[:MAX_PAIRED],
-        *(Channel(f"the reads of “{n}”", h.user, dense_codes(h.value)) for n, h in sizes),
+DESCRIPTIONS = {
+    "static": "“{}”",
+    "rows": "“{}”",
+    "bucket": "the static tables",
+    "ranges": "ranges of rows of “{}”",
+    "popularity": "the popularity of rows of “{}”",
+    "rereads": "rereads of “{}”",
+    "reads": "the reads of “{}”",
+    "previous": "the read of “{}” before it",
+    "place": "its place in the list",
+    "others": "all other dynamic tables",
+    "hour": "the time of day",
+    "weekday": "the weekday",
+    "minute": "the minute",
+    "second": "the second",
+    "period": "the period",
+    "gap": "the time to the next query",
+    "exact gap": "the seconds to the next query",
+}
+LAGS = ("", " in the query before", " two queries before")
+Batches = Sequence[Mapping[Key, Channel]]
+"""All channels, for each batch of users."""
+
+
+def channels_of(seen: ObservedUsers, queries: Queries, rows: Mapping[str, RowCounts]) -> dict[Key, Channel]:
+    """Return all channels of the users who made these queries and read these rows."""
+    of_slots = _slot_channels(queries) if seen.queries.has_lists else ()
+    return dict([*_user_channels(seen, rows), *_query_channels(seen, queries), *of_slots])
+
+
+def basic_families(seen: ObservedUsers, batches: Batches) -> list[FeatureFamily]:
+    """List the channels that are tried alone, and the pairs that one user, query or slot shows."""
+    of = partial(_keys, batches)
+    static, rows = of("user", "static"), of("query", "rows")
+    alone = of("user", "rows", "ranges", "popularity", "rereads", most=None)
+    tuples = [
+        *zip([*alone, *of("query", "gap", "exact gap", "minute", "second", "period")]),
+        *combinations(static, 2),
+        *product([*static, *of("user", "bucket")], of("user", "rows", "reads", "hour")),
+        *combinations(of("query", "rows", "reads", "hour"), 2),
+        *combinations(of("slot", "rows"), 2),
+        *product(rows[:1], of("query", "others")),
+        *((key, key.earlier()) for key in of("query", "rows", "reads", "gap") if seen.activity.hours),
+        *zip(of("slot", "rows"), of("slot", "previous"), strict=True),
     ]
+    return _families(tuples, batches, seen.users)
+
+
+def further_families(seen: ObservedUsers, batches: Batches) -> list[FeatureFamily]:
+    """List the wider patterns: three tables, longer orders, and rows beside their place or date."""
+    of = partial(_keys, batches)
+    static, rows, slots = of("user", "static"), of("query", "rows"), of("slot", "rows")
+    ordered = rows if seen.activity.hours else []
+    tuples = [
+        *combinations([*static, *rows], 3),
+        *combinations(slots, 3),
+        *((key, key) for key in rows if slots),
+        *product(slots, of("slot", "place")),
+        *product(of("query", "rows", "reads"), of("query", "gap", "weekday", "period")),
+        *((one, other.earlier()) for one, other in permutations(ordered, 2)),
+        *((key, key.earlier(2)) for key in ordered),
+        *((key, key.earlier(), key.earlier(2)) for key in ordered),
+    ]
+    return _families(tuples, batches, seen.users)
+
+
+def _keys(batches: Batches, owner: str, *kinds: str, most: int | None = MAX_PAIRED) -> list[Key]:
+    """Return the first `most` channels of each of these kinds."""
+    return [key for kind in kinds for key in [k for k in batches[0] if k[:2] == (owner, kind)][:most]]
+
+
+def _families(tuples: Sequence[tuple[Key, ...]], batches: Batches, users: int) -> list[FeatureFamily]:
+    def channels(keys: tuple[Key, ...]) -> Iterator[list[Channel]]:
+        for batch in batches:
+            found = [batch[key.earlier(0)] for key in keys]
+            for number, key in enumerate(keys):
+                for _ in range(key.lag):
+                    found[number] = _handed_on(found[number], found[number].user)
+                if key.owner != keys[-1].owner:
+                    found[number] = _beside_queries(found[number], found[-1].user)
+            yield found
+
+    return [
+        FeatureFamily(tuple(key.description for key in keys), partial(channels, keys), users)
+        for keys in tuples
+    ]
+
+
+def _user_channels(seen: ObservedUsers, rows: Mapping[str, RowCounts]) -> Iterator[tuple[Key, Channel]]:
+    of_users = partial(channel_of, np.arange(seen.users))
+    for name, row in seen.profile_rows.items():
+        yield Key("user", "static", name), of_users(seen.profile_user, row)
+        yield Key("user", "ranges", name), of_users(seen.profile_user, row // (row.max() // ROW_RANGES + 1))
+    if len(seen.profile_rows) > 1:
+        yield Key("user", "bucket"), of_users(seen.profile_user, joint_codes(*seen.profile_rows.values()))
+    for name, table in rows.items():
+        # Ranges and popularity carry over between users who have no row in common.
+        user, column, known = users_of(table.counts), table.counts.indices, seen.rows[name]
+        ranges = np.searchsorted(known.ids, table.ids) // (len(known.ids) // ROW_RANGES + 1)
+        readers = np.append(known.readers, 1)[index_in_sorted(known.ids, table.ids)]
+        yield Key("user", "rows", name), of_users(user, scrambled(table.ids)[column])
+        yield Key("user", "ranges", name), of_users(user, ranges[column])
+        yield Key("user", "popularity", name), of_users(user, np.log2(readers).astype(np.int64)[column])
+        yield Key("user", "rereads", name), of_users(user, np.minimum(table.counts.data, MAX_REREADS))
+    for name, sizes in seen.activity.sizes.items():
+        yield Key("user", "reads", name), of_users(sizes.user, sizes.value)
     if hours := seen.activity.hours:
-        others.append(Channel("the time of day", hours.user, hours.value % 24 // HOURS_IN_BAND))
-    pairs = [*combinations(static[:MAX_PAIRED], 2), *product(static[:MAX_PAIRED], others)]
-    if len(static) > 1:
-        bucket = Channel("the static tables", seen.profile_user, joint_codes(*seen.profile_rows.values()))
-        pairs += product([bucket], others)
-    return pairs
+        yield Key("user", "hour"), as_sets(of_users(hours.user, hours.value % 24 // HOURS_IN_BAND))
 
 
-def _query_pairs(seen: ObservedUsers) -> list[tuple[Channel, Channel]]:
-    """Pair all that one query shows, and each table with its reads in the query before."""
-    queries = np.arange(len(seen.query_user))
-    tables = [_in_order(name, accesses) for name, accesses in seen.accesses.items()]
-    sizes = list(seen.query_sizes.items())[:MAX_PAIRED]
-    channels = [*tables[:MAX_PAIRED], *(Channel(f"the reads of “{name}”", queries, n) for name, n in sizes)]
-    pairs = [(tables[0], _all_together(tables[1:], len(queries)))] if len(tables) > 2 else []
+def _query_channels(seen: ObservedUsers, queries: Queries) -> Iterator[tuple[Key, Channel]]:
+    of_queries, every = partial(channel_of, queries.user), np.arange(len(queries.user))
+    others = np.zeros(len(every), np.int64)
+    for number, (name, table) in enumerate(queries.accesses.items()):
+        code = scrambled(table.ids)[table.row]
+        yield Key("query", "rows", name), as_sets(of_queries(table.query, code))
+        if number and len(queries.accesses) > 2:
+            others = scrambled(others + np.bincount(table.query, code, len(every)).astype(np.int64))
+    if len(queries.accesses) > 2:
+        yield Key("query", "others"), of_queries(every, others)
+    for name, sizes in queries.sizes.items():
+        yield Key("query", "reads", name), of_queries(every, sizes)
     if seen.activity.hours:
-        channels.append(Channel("the time of day", queries, seen.query_time // HOUR % 24 // HOURS_IN_BAND))
-        pairs += [(table, _previous(table, seen.query_user)) for table in tables]
-    return [*combinations(channels, 2), *pairs]
+        time = queries.time
+        codes = time_codes(queries.user, time, seen.queries.time)
+        has_next = codes["gap"][0]
+        codes |= {
+            "hour": (every, time // HOUR % 24 // HOURS_IN_BAND),
+            "weekday": (every, time // DAY % 7),
+            "second": (every, time // SECOND % 60),
+            "exact gap": (has_next, (np.diff(time)[has_next] + SECOND // 2) // SECOND % 2**31),
+        }
+        yield from ((Key("query", kind), of_queries(*entries)) for kind, entries in codes.items())
 
 
-def _kinds_of_rows(rows: Channel) -> Iterator[Channel]:
-    """Describe rows in ways that carry over between users who have no row in common."""
-    yield _ranges(rows)
-    popularity = np.log2(np.maximum(np.bincount(rows.code), 1)).astype(np.int8)
-    yield Channel(f"the popularity of rows of {rows.name}", rows.owner, popularity[rows.code])
+def _slot_channels(queries: Queries) -> Iterator[tuple[Key, Channel]]:
+    """Yield the place of each slot, the row in it, and the row before it in its list."""
+    lengths = np.zeros(len(queries.event_user), np.int64)
+    for table in queries.accesses.values():
+        lengths = np.maximum(lengths, np.bincount(table.event, minlength=len(lengths)))
+    ends, event = offsets_of(lengths)[1:], np.arange(len(lengths)).repeat(lengths)
+    user, every = queries.event_user[event], np.arange(len(event))
+    yield Key("slot", "place"), channel_of(user, every, ends[event] - every)
+    for name, table in queries.accesses.items():
+        slot = ends[table.event] - 1 - table.age
+        order = np.argsort(slot, kind="stable")
+        rows = channel_of(user, slot[order], scrambled(table.ids)[table.row[order]])
+        yield Key("slot", "rows", name), rows
+        yield Key("slot", "previous", name), _handed_on(rows, event)
 
 
-def _ranges(channel: Channel) -> Channel:
-    width = channel.code.max(initial=0) // ROW_RANGES + 1
-    return Channel(
-        f"ranges of rows of {channel.name}", channel.owner, (channel.code // width).astype(np.int8)
-    )
+def _handed_on(channel: Channel, run: Ints) -> Channel:
+    """Hand each owner's codes on to the next owner, where that is in the same run."""
+    kept = channel.where(np.roll(~run_starts(run), -1).repeat(channel.counts))
+    return Channel(kept.user, np.roll(kept.counts, 1), kept.code, kept.is_new)
 
 
-def _in_order(name: str, accesses: UserAccesses) -> Channel:
-    """Order a query's reads as the trace lists them, so that those of one place in two tables meet first."""
-    order = np.lexsort((accesses.age, accesses.event)) if accesses.age.any() else slice(None)
-    return Channel(f"“{name}”", accesses.query[order], accesses.row[order])
-
-
-def _all_together(tables: list[Channel], queries: int) -> Channel:
-    """Return one code for all that each query read from these tables."""
-    content = np.zeros(queries, np.int64)
-    for table in tables:
-        content = scrambled(
-            content
-            + np.bincount(table.owner, scrambled(table.code.astype(np.int64)), queries).astype(np.int64)
-        )
-    return Channel("all other dynamic tables", np.arange(queries), dense_codes(content))
-
-
-def _previous(table: Channel, query_user: Ints) -> Channel:
-    """Hand each query's reads on to the same user's next query."""
-    handed_on = np.append(~run_starts(query_user)[1:], False)[table.owner]
-    return Channel("the query before", table.owner[handed_on] + 1, table.code[handed_on])
+def _beside_queries(static: Channel, user: Ints) -> Channel:
+    """Give each query the row of one of its user's profiles."""
+    counts = static.counts[user].clip(max=1)
+    return Channel(user, counts, static.code[static.offsets[user[counts > 0]]])

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import get_args
+from typing import NamedTuple, get_args
 
 import numpy as np
 
@@ -24,6 +24,14 @@ MAIN_SHARE = 0.75
 """The report names one source of a leak if it gives this share of the advantage alone."""
 GIVEN_AWAY = 0.9
 """From this advantage on, no further search or extrapolation can change what a reader concludes."""
+
+
+class Coverage(NamedTuple):
+    """The shares of the trace that the attacker learnt from."""
+
+    users: float
+    features: float
+    """Of the family of patterns that was cut most."""
 
 
 @dataclass(frozen=True)
@@ -67,13 +75,13 @@ def attack_grouping(
     counts: Matrix | None,
     sources: Sources,
     truth: GroupLabels,
-    rate: float,
+    coverage: Coverage,
     choices: int,
     rng: np.random.Generator,
 ) -> GroupingResult | None:
     """Return the strategies' figures, or None if they have nothing to go on.
 
-    `rate` is the sampled share of users, and `choices` counts the groupings of which the worst is reported.
+    `choices` counts the groupings of which the worst is reported.
     """
     if not (found := cross_validate(counts, sources, truth, rng)):
         return None
@@ -84,13 +92,16 @@ def attack_grouping(
     strongest = max(best.values(), key=lambda each: found[each].balanced_accuracy)
     # An attacker may learn from as many users as the trace has, and ours from half of the sample. Each
     # doubling on the way is taken to gain as much as the last two did on average.
-    fewer, extrapolation = found, math.log2(2 / rate) / 2
+    fewer, extrapolation = found, math.log2(2 / coverage.users) / 2
+    # Features that were left out may each tell as much as those learnt. Only a sure gain is multiplied.
+    unlearnt = 1 / coverage.features - 1
     if not _is_certain(found[strongest], truth):
         fewer = cross_validate(counts, sources, truth, rng, training_share=0.25, repeats=FEWER_REPEATS)
     strategies = {}
     for name, variant in best.items():
         balanced = mean_recall(found[variant].recalls, truth.sizes, rng).metric(choices=len(found) * choices)
         gain = max(found[variant].balanced_accuracy - fewer[variant].balanced_accuracy, 0) * extrapolation
+        gain += max((balanced.low or 0) - 1 / len(truth.names), 0) * unlearnt
         facts = {} if variant.by_rate is None else {"by_rate": variant.by_rate}
         strategies[name] = Strategy(metrics=metrics_of(balanced, len(truth.names), gain), facts={**facts})
     beats_chance = (strategies[strongest.strategy].metrics["advantage"].low or 0) > 0
@@ -104,9 +115,10 @@ def attack_grouping(
     gains = dict.fromkeys(NO_LEAK, 0.0)
     if fullest.strategy in exposed and fewer is not found:
         both = exposed[fullest.strategy], exposures(fewer[fullest], truth, rng, is_significant=is_significant)
-        for metric in NO_LEAK:
-            now, before = (worst(each, metric, 0)[0].value or 0 for each in both)
-            gains[metric] = max(now - before, 0) * extrapolation
+        for metric, chance in NO_LEAK.items():
+            now, before = (worst(each, metric, 0)[0] for each in both)
+            gains[metric] = max((now.value or 0) - (before.value or 0), 0) * extrapolation
+            gains[metric] += max((now.low or 0) - chance, 0) * unlearnt
     return GroupingResult(truth, strategies, strongest.strategy, found[strongest], exposed, gains)
 
 

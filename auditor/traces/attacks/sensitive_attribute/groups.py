@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -19,6 +20,8 @@ MAX_GROUPS = 24
 """The rest are pooled: the average over more groups would say little, and cost much."""
 MIN_GROUP = 10
 """Half of a smaller group is too few to learn from."""
+MIN_RARE_GROUP = 4
+"""The fewest users from whom a half can learn a feature that gives them away."""
 MANY_VALUES = 10
 """A number with more distinct values is also cut into bands."""
 BANDS = 5
@@ -49,6 +52,12 @@ class GroupLabels:
         """The number of users who are not in the largest group."""
         return int(len(self.labels) - self.sizes.max(initial=0))
 
+    def only(self, kept: Sequence[int]) -> GroupLabels:
+        """Return these groups, with all other users as a last one."""
+        label_of = np.full(len(self.names), len(kept))
+        label_of[list(kept)] = np.arange(len(kept))
+        return GroupLabels(self.users, label_of[self.labels], (*(self.names[label] for label in kept), None))
+
     def grouping(self, engine: Engine, values: Frame) -> Frame:
         """Return user, group for all users, in bands where there are any."""
         band = " + ".join(f"if(try_cast(`group` AS double) > {edge:.17e}, 1, 0)" for edge in self.edges)
@@ -59,10 +68,10 @@ class GroupLabels:
 class Attribute:
     """One sensitive attribute of the sampled users."""
 
-    values: GroupLabels
-    """With every value as a group of its own."""
     groupings: list[GroupLabels]
     """The ways in which it is guessed. The first has the values, with the rare ones pooled."""
+    rare: GroupLabels | None
+    """The pooled values that could be learnt on their own, with all other users as a last group."""
 
 
 def attribute_of(known: pa.Table, units: Ints) -> Attribute:
@@ -85,7 +94,9 @@ def attribute_of(known: pa.Table, units: Ints) -> Attribute:
                 _pooled(_labelled(names.take(np.searchsorted(edges, numbers)), users)), edges=tuple(edges)
             )
         )
-    return Attribute(unpooled, found)
+    kept, learnable = set(found[0].names), np.flatnonzero(unpooled.sizes >= MIN_RARE_GROUP)
+    rare = [int(label) for label in learnable if unpooled.names[label] not in kept]
+    return Attribute(found, unpooled.only(rare) if rare else None)
 
 
 def _labelled(values: pa.Array, users: Ints) -> GroupLabels:
@@ -95,12 +106,9 @@ def _labelled(values: pa.Array, users: Ints) -> GroupLabels:
 
 def _pooled(truth: GroupLabels) -> GroupLabels:
     """Pool the rare groups. A pool that is still too small is left out, as it would only blur the rest."""
-    users, codes, names, sizes = truth.users, truth.labels, truth.names, truth.sizes
-    common = [code for code in np.argsort(-sizes, kind="stable")[:MAX_GROUPS] if sizes[code] >= MIN_GROUP]
-    label_of = np.full(len(names), len(common))
-    label_of[common] = np.arange(len(common))
-    labels, kept = label_of[codes], tuple(names[code] for code in common)
-    rare = labels == len(common)
-    if rare.sum() >= MIN_GROUP:
-        return GroupLabels(users, labels, (*kept, None), pooled_groups=len(names) - len(common))
-    return GroupLabels(users[~rare], labels[~rare], kept, left_out=int(rare.sum()))
+    largest = np.argsort(-truth.sizes, kind="stable")[:MAX_GROUPS]
+    pooled = truth.only(largest[truth.sizes[largest] >= MIN_GROUP].tolist())
+    common = pooled.names[:-1]
+    if (rare := pooled.labels == len(common)).sum() >= MIN_GROUP:
+        return replace(pooled, pooled_groups=len(truth.names) - len(common))
+    return GroupLabels(truth.users[~rare], pooled.labels[~rare], common, left_out=int(rare.sum()))

@@ -11,11 +11,13 @@ import numpy as np
 import pyarrow as pa
 
 from auditor.stats.intervals import Ints
-from auditor.traces.attacks.sampling.arrays import compact, dense_codes, integers
+from auditor.traces.attacks.sampling.arrays import compact, dense_codes, distinct_codes, integers
+from auditor.traces.attacks.sampling.events import SLACK
 from auditor.traces.attacks.sampling.sampler import Sampler
 from auditor.traces.attacks.sensitive_attribute.activity import Activity, observe_activity
 from auditor.traces.attacks.sensitive_attribute.features import Matrix, tally
-from auditor.traces.segments import Flags, run_starts
+from auditor.traces.attacks.sensitive_attribute.queries import Queries, RowCounts, queries_of
+from auditor.traces.segments import Flags
 
 if TYPE_CHECKING:
     from auditor.traces.engines import Frame
@@ -27,31 +29,17 @@ MAX_PAIRS = 20_000_000
 """Pairs of a user and a row that are counted in the engine, in all tables: about 1 GB at the peak."""
 
 
-@dataclass(frozen=True)
-class UserAccesses:
-    """The sampled accesses to one table, sorted by user and query, and shuffled within a query."""
-
-    user: Ints
-    query: Ints
-    """An index into `ObservedUsers.query_user`."""
-    event: Ints
-    age: Ints
-    row: Ints
-    """Renumbered from 0."""
-
-
 @dataclass(frozen=True, kw_only=True)
 class ObservedUsers:
     """All that the observer saw of the users whose groups are known."""
 
     users: int
-    rows: Mapping[str, Matrix]
-    """For each open dynamic table, how often each user read each row, before any thinning."""
-    accesses: Mapping[str, UserAccesses]
-    query_user: Ints
-    query_time: Ints
-    query_sizes: Mapping[str, Ints]
-    """The reads of each sampled query, for the tables in which they vary."""
+    user_of: Ints
+    """For each unit of the cohort, its user or -1."""
+    rows: Mapping[str, RowCounts]
+    """For each open dynamic table. Counted before any thinning, but for those in `uncounted`."""
+    queries: Queries
+    """The sampled ones."""
     activity: Activity
     profile_user: Ints
     profile_rows: Mapping[str, Ints]
@@ -61,9 +49,11 @@ class ObservedUsers:
     static_entries: Sequence[Matrix]
     """The single rows of the static tables that hold lists or change, of which `profile_rows` misses some."""
     thinned: Flags
-    """The users of whom `accesses` holds only a part."""
+    """The users of whom `queries` holds only a part."""
+    oversized: Flags
+    """Those of them who are too large even for a batch of their own."""
     uncounted: Sequence[str]
-    """The tables that have too many pairs of a user and a row to count."""
+    """The tables that have too many pairs of a user and a row to count at once."""
     has_hidden_rows: bool
 
 
@@ -72,30 +62,20 @@ def observe(trace: Trace, sampler: Sampler, units: Ints) -> ObservedUsers:
     events, users = sampler.events(), len(units)
     user_of = compact(np.full(len(events.thinned), -1))
     user_of[units] = np.arange(users)
-    starts = run_starts(events.unit, events.query) & (user_of[events.unit] >= 0)
-    query, accesses = compact(np.cumsum(starts) - 1), {}
-    for name in sampler.tables:
-        if name in trace.dynamic and not trace.dynamic[name].spec.hides_rows:
-            sample = sampler.accesses(name, trace.dynamic[name])
-            known = user_of[sample.unit] >= 0
-            event, row = sample.event[known], compact(dense_codes(sample.row[known]))
-            accesses[name] = UserAccesses(
-                user_of[sample.unit[known]], query[event], event, sample.age[known], row
-            )
+    samples = {
+        name: sampler.accesses(name, table)
+        for name, table in trace.dynamic.items()
+        if name in sampler.tables and not table.spec.hides_rows
+    }
     rows, uncounted = _row_counts(trace, sampler, user_of)
     most_profiles = max(MAX_PROFILES // len(user_of), 2)
     profile_user, profile_rows = _profiles(trace, sampler, user_of, most_profiles)
-    activity, sizes = observe_activity(trace, sampler, user_of), {}
-    for name in filter(events.columns.__contains__, activity.sizes):
-        event = events.columns[name].event
-        sizes[name] = np.bincount(query[event[user_of[events.unit[event]] >= 0]], minlength=starts.sum())
+    activity = observe_activity(trace, sampler, user_of)
     return ObservedUsers(
         users=users,
+        user_of=user_of,
         rows=rows,
-        accesses=accesses,
-        query_user=user_of[events.unit[starts]],
-        query_time=events.time[starts],
-        query_sizes=sizes,
+        queries=queries_of(events, samples, activity.sizes, user_of),
         activity=activity,
         profile_user=profile_user,
         profile_rows=profile_rows,
@@ -103,6 +83,7 @@ def observe(trace: Trace, sampler: Sampler, units: Ints) -> ObservedUsers:
         & (not trace.recorded.people.unchanging),
         static_entries=_static_entries(trace, sampler, user_of),
         thinned=events.thinned[units],
+        oversized=events.reads[units] > SLACK * sampler.budget,
         uncounted=uncounted,
         has_hidden_rows=any(table.spec.hides_rows or table.verified for table in trace.dynamic.values()),
     )
@@ -120,7 +101,7 @@ def commonest_profiles(trace: Trace, profiles: Frame, columns: Sequence[str], mo
     )
 
 
-def _row_counts(trace: Trace, sampler: Sampler, user_of: Ints) -> tuple[dict[str, Matrix], list[str]]:
+def _row_counts(trace: Trace, sampler: Sampler, user_of: Ints) -> tuple[dict[str, RowCounts], list[str]]:
     """Count each user's reads of each row: in the sample where it holds them all, and else in the engine."""
     found, uncounted, room = {}, [], MAX_PAIRS
     visible = {name: table for name, table in trace.dynamic.items() if not table.spec.hides_rows}
@@ -139,7 +120,8 @@ def _row_counts(trace: Trace, sampler: Sampler, user_of: Ints) -> tuple[dict[str
             parts.append([sample.unit[whole], sample.row[whole], np.ones(whole.sum(), np.int64)])
         if parts:
             unit, row, count = map(np.concatenate, zip(*parts, strict=True))
-            found[name] = tally(user_of[unit], row, count, user_of.max() + 1)
+            ids, column = distinct_codes(row)
+            found[name] = RowCounts(tally(user_of[unit], column, count, user_of.max() + 1), ids)
     return {name: found[name] for name in visible if name in found}, uncounted
 
 

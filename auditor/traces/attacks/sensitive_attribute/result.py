@@ -117,12 +117,13 @@ def with_notes(
 
 
 def _incomplete(truth: GroupLabels, seen: ObservedUsers) -> str | None:
-    if seen.uncounted:
+    # The full search reads the whole histories of every other table.
+    if uncounted := [name for name in seen.uncounted if name not in seen.queries.accesses]:
         return (
-            f"Users read too many distinct rows of “{seen.uncounted[0]}” to count them all, so a single "
+            f"Users read too many distinct rows of “{uncounted[0]}” to count them all, so a single "
             "telling read could have been missed. A trace of a shorter period would decide it."
         )
-    if max(len(seen.accesses), len(seen.profile_rows), len(seen.activity.sizes)) > MAX_PAIRED:
+    if max(len(seen.queries.accesses), len(seen.profile_rows), len(seen.activity.sizes)) > MAX_PAIRED:
         return (
             f"Only the first {MAX_PAIRED} open tables of each role, and as many that vary in their reads, "
             "were tried in pairs. Protecting and padding the others would decide it."
@@ -132,10 +133,10 @@ def _incomplete(truth: GroupLabels, seen: ObservedUsers) -> str | None:
             "Users' static rows change too often to try all their combinations. Giving the tables that "
             "change the role `dynamic` would decide it."
         )
-    if len(seen.accesses) > 1 and _affects_a_group(seen.thinned, truth):
+    if _affects_a_group(seen.oversized, truth):
         return (
-            "Histories were too long to try every query for pairs of rows from two tables. A trace of a "
-            "shorter period would decide it."
+            "Some users' histories are too long to hold even one of them in memory. A trace of a shorter "
+            "period would decide it."
         )
     return None
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from auditor.traces.attacks.sensitive_attribute.features import FeatureSet
+from auditor.traces.segments import Flags
 
 Scores = NDArray[np.float32]
 
@@ -15,6 +16,8 @@ PRIOR_READERS = 4
 FOLDS = 5
 SHORTLIST = 200
 """Features that enter the significant contrast. A leak that is spread over more is left to the other two."""
+PRESELECTED = 20 * SHORTLIST
+"""Each fold makes its own shortlist from so many. One made with its own users' groups would flatter it."""
 
 
 def centroid_contrast(features: FeatureSet, members: Scores) -> Scores:
@@ -60,7 +63,7 @@ def significant_contrast(features: FeatureSet, members: Scores, folds: NDArray[n
     totals, group_sizes = matrix.T @ members, members.sum(axis=0)
     variance = features.logged_variance[:, None]
     strongest = _differences(totals, group_sizes, variance)[1].max(axis=1)
-    kept = np.flatnonzero(strongest >= np.sort(strongest)[-SHORTLIST:][0])[: 2 * SHORTLIST]
+    kept = np.flatnonzero(_among_top(strongest, PRESELECTED))
     matrix, totals, variance = matrix[:, kept], totals[kept], variance[kept]
     scores, mean_weights, mean_offset = (
         np.zeros_like(members),
@@ -74,11 +77,18 @@ def significant_contrast(features: FeatureSet, members: Scores, folds: NDArray[n
         sizes = np.maximum(group_sizes - members[held_out].sum(axis=0), 1)
         weights, z_squared = _differences(sums, sizes, variance)
         weights *= (1 + np.tanh((z_squared - threshold) / 4)) / variance
+        weights *= _among_top(z_squared.max(axis=1), SHORTLIST)[:, None]
         offset = sums.sum(axis=1) / sizes.sum() @ weights
         scores[held_out] = part @ weights - offset
         mean_weights += weights / FOLDS
         mean_offset += offset / FOLDS
     return np.where((folds < 0)[:, None], matrix @ mean_weights - mean_offset, scores)
+
+
+def _among_top(figures: Scores, count: int) -> Flags:
+    """Mark the `count` highest figures, and their ties."""
+    place = max(len(figures) - count, 0)
+    return np.asarray(figures >= np.partition(figures, place)[place])
 
 
 def _differences(sums: Scores, sizes: Scores, variance: Scores) -> tuple[Scores, Scores]:

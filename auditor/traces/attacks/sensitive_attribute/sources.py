@@ -25,10 +25,12 @@ def sources_of(seen: ObservedUsers, rng: np.random.Generator) -> Sources:
     buckets = combinations_of(user, rows, seen.users) if len(rows) > 1 else []
     totals = feature_sets(rng, list(map(banded, seen.activity.totals)))
     return {
-        "history": [*feature_sets(rng, list(seen.rows.values())), *totals] if seen.rows else [],
+        "history": [*feature_sets(rng, [rows.counts for rows in seen.rows.values()]), *totals]
+        if seen.rows
+        else [],
         "profile": feature_sets(rng, static, buckets),
         "read_counts": [*feature_sets(rng, count_tallies(seen.activity)), *totals],
-        "timing": feature_sets(rng, time_tallies(seen.activity, seen.query_user, seen.query_time)),
+        "timing": feature_sets(rng, time_tallies(seen.activity, seen.queries.user, seen.queries.time)),
     }
 
 
