@@ -5,6 +5,7 @@ from collections import Counter
 from pathlib import Path
 from statistics import mean
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +17,7 @@ from auditor.policy.policy import load_policy
 from auditor.policy.rules import judge
 from auditor.targets import known_names
 from auditor.traces.attacks.hash_inversion import HASH_INVERSION
+from auditor.traces.attacks.sampling import sampler
 from auditor.traces.attacks.sensitive_attribute import SENSITIVE_ATTRIBUTE
 from auditor.traces.load import load
 from auditor.traces.target import TraceTarget
@@ -34,10 +36,20 @@ SCENARIOS, EVASIONS = (
 
 def finding(attack: Attack[Trace], scenario: Scenario, seed: int) -> Finding:
     columns, settings = scenario.columns(np.random.default_rng(seed)), Settings(seed=seed, brief=True)
-    with TemporaryDirectory() as folder:
-        pq.write_table(pa.table(columns), Path(folder, "trace.parquet"))
-        target = {"kind": "trace", "trace": Path(folder), "values": "raw", "sensitive": "group"}
-        target |= {"tables": scenario.tables} | {name: name for name in ("user", "time") if name in columns}
+    budget = len(columns["user"]) // 10 if scenario.thinned else sampler.MAX_ACCESSES
+    with TemporaryDirectory() as folder, patch.object(sampler, "MAX_ACCESSES", budget):
+        trace_file, tables = Path(folder, "trace.parquet"), dict(scenario.tables)
+        if scenario.as_rows:
+            values, counts = np.unique(columns["item"], return_counts=True)
+            pq.write_table(
+                pa.table({"value": values, "count": counts}), prior := Path(folder, "prior.parquet")
+            )
+            columns["item"] %= tables["item"]["hash"]["size"]
+            tables["item"] = tables["item"] | {"prior": prior}
+        pq.write_table(pa.table(columns), trace_file)
+        target = {"kind": "trace", "trace": trace_file, "sensitive": "group", "tables": tables}
+        target |= {"values": "rows" if scenario.as_rows else "raw"}
+        target |= {name: name for name in ("user", "time") if name in columns}
         with load(TraceTarget.model_validate(target), settings) as trace:
             return judge(attack.run(trace, settings)[0], RULES)
 

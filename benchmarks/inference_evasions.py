@@ -7,7 +7,9 @@ import numpy as np
 from benchmarks.inference_traces import (
     DAY,
     EVENTS,
+    HOUR,
     ITEMS,
+    LEAK,
     MONDAY,
     OPEN,
     ORAM,
@@ -16,6 +18,7 @@ from benchmarks.inference_traces import (
     Ints,
     Rng,
     Scenario,
+    avoided,
     each,
     hashed,
     many_values,
@@ -113,6 +116,95 @@ def static_list(groups: Ints, rng: Rng) -> Columns:
     return {"user": np.arange(len(groups)), "item": lists.tolist()}
 
 
+def in_order(groups: Ints, rng: Rng, items: int = ITEMS) -> Columns:
+    columns = plain(groups, rng, items)
+    return columns | {"time": np.sort(columns["time"].reshape(-1, EVENTS)).ravel()}
+
+
+def once_each(column: Ints, first: Ints | int, second: Ints | int, rows: tuple[int, int]) -> None:
+    """Make each user read two rows, at these places among their events."""
+    for place, row in zip((first, second), rows, strict=True):
+        column[np.arange(0, len(column), EVENTS) + place] = row
+
+
+def one_swap(groups: Ints, rng: Rng) -> Columns:
+    """Everyone reads two rows one after the other, and some of the second group in the opposite order."""
+    columns, swapped = in_order(groups, rng), shown(groups, rng)
+    once_each(columns["item"], 9 + swapped, 10 - swapped, (ITEMS, ITEMS + 1))
+    return columns
+
+
+def one_pause(groups: Ints, rng: Rng) -> Columns:
+    """Queries are minutes apart, but for one pair of some of the second group."""
+    columns, gaps = plain(groups, rng), rng.integers(60, 3600, (len(groups), EVENTS))
+    gaps[:, 9] = np.where(shown(groups, rng), 5, gaps[:, 9])
+    return columns | {"time": (columns["time"][::EVENTS, None] + gaps.cumsum(axis=1)).ravel()}
+
+
+def three_of_five(groups: Ints, rng: Rng) -> Columns:
+    """For some users the parity of three tables' rows is their group. Two more tables hold noise."""
+    user, tells = each(groups), rng.random(len(groups)) < LEAK
+    a, b, noise0, noise1 = rng.integers([[6], [6], [1000], [1000]], size=(4, len(user)))
+    parity = np.where(tells, groups, rng.integers(2, size=len(groups)))[user]
+    return timed(user, rng) | {
+        "item": (a + b + parity) % 2,
+        "a": a,
+        "b": b,
+        "noise0": noise0,
+        "noise1": noise1,
+    }
+
+
+def next_in_another_table(groups: Ints, rng: Rng) -> Columns:
+    """For some of the second group, a row of one table decides the next query's row of another."""
+    columns = in_order(groups, rng, 10)
+    follows = shown(groups, rng)[columns["user"]]
+    return columns | {
+        "other": np.where(follows, np.roll(columns["item"], 1), rng.integers(10, size=len(follows)))
+    }
+
+
+def two_queries_later(groups: Ints, rng: Rng) -> Columns:
+    """Everyone reads two rows three queries apart, and some of the second group two apart."""
+    columns, first = in_order(groups, rng), rng.integers(EVENTS - 3, size=len(groups))
+    once_each(columns["item"], first, first + 3 - shown(groups, rng), (ITEMS, ITEMS + 1))
+    return columns
+
+
+def same_basket(groups: Ints, rng: Rng) -> Columns:
+    """Everyone reads two rows of one table in two queries, and some of the second group in one."""
+    item, first = rng.integers(ITEMS, size=len(groups) * EVENTS), 5 * rng.integers(2, size=len(groups))
+    once_each(item, first, first + 3 + 5 * (1 - shown(groups, rng)), (ITEMS, ITEMS + 1))
+    return {"user": each(groups)[::5], "item": item.reshape(-1, 5).tolist()}
+
+
+def place_in_list(groups: Ints, rng: Rng) -> Columns:
+    """Everyone's list holds one row, and some of the second group have it in the middle."""
+    item = rng.integers(ITEMS, size=(len(groups), 9))
+    item[np.arange(len(groups)), np.where(shown(groups, rng), 4, 2)] = ITEMS
+    return {"user": np.arange(len(groups)), "item": item.tolist()}
+
+
+def on_the_minute(groups: Ints, rng: Rng) -> Columns:
+    """The app of some of the second group sends its queries on the minute."""
+    columns = plain(groups, rng)
+    return columns | {"time": columns["time"] - columns["time"] % 60 * shown(groups, rng)[columns["user"]]}
+
+
+def row_on_a_date(groups: Ints, rng: Rng) -> Columns:
+    """Everyone reads one row once: late in the month or, some of the second group, early."""
+    columns = in_order(groups, rng)
+    columns["item"][np.arange(0, len(groups) * EVENTS, EVENTS) + (EVENTS - 1) * (1 - shown(groups, rng))] = (
+        ITEMS
+    )
+    return columns
+
+
+def beside_sparse_rows(groups: Ints, rng: Rng) -> Columns:
+    """Some of the second group come at other hours, and the rows of a large table are noise."""
+    return avoided(DAY, 8 * HOUR, groups, rng) | {"item": rng.integers(8000, size=len(groups) * EVENTS)}
+
+
 def ten_columns(groups: Ints, rng: Rng) -> Columns:
     """Ten features, each with its own 100 ids, are fused into one table of 100 rows."""
     user = np.arange(len(groups)).repeat(4)
@@ -155,6 +247,13 @@ def by_region(groups: Ints, rng: Rng) -> Columns:
     return {"user": np.arange(len(item)) % len(groups), "item": item, "other": region}
 
 
+def favourites(groups: Ints, rng: Rng) -> Columns:
+    """Each user keeps reading one of 300 values. Its rows under twelve secrets in turn are its alone."""
+    user, appeal = each(groups), 1 / np.arange(20, 320)
+    item = rng.choice(300, len(groups), p=appeal / appeal.sum())[user]
+    return timed(user, rng) | {"item": item}
+
+
 case = partial(Scenario, users=USERS)
 TEN_COLUMNS = {"columns": [f"c{n}" for n in range(10)]}
 NOISE = {f"noise{n}": OPEN for n in range(NOISE_TABLES)}
@@ -172,6 +271,16 @@ ATTRIBUTES = {
         last_group, shares=(*[0.99 / 59] * 59, 0.01), metric="worst_group_advantage"
     ),
     "an entry of a static list": case(static_list, {"item": STATIC}),
+    "one swap, thinned": case(one_swap, thinned=True),
+    "one short gap, thinned": case(one_pause, {"item": ORAM}, thinned=True),
+    "three tables of five": case(three_of_five, dict.fromkeys(("noise0", "noise1", "item", "a", "b"), OPEN)),
+    "the next read of another table": case(next_in_another_table, {"item": OPEN, "other": OPEN}),
+    "two queries later": case(two_queries_later),
+    "two rows in one basket": case(same_basket),
+    "a row's place in a list": case(place_in_list),
+    "queries on the minute": case(on_the_minute, {"item": ORAM}),
+    "a row on a date": case(row_on_a_date),
+    "hours beside sparse rows": case(beside_sparse_rows),
 }
 HASHES = {
     "ten features fused": case(ten_columns, {"item": hashed("modulo", 100) | TEN_COLUMNS}),
@@ -179,6 +288,9 @@ HASHES = {
         ten_skewed_columns, {"item": hashed("siphash", 12) | TEN_COLUMNS}
     ),
     "a user's other reads": case(tastes, {"item": hashed("farmhash", 100)}),
+    "other reads, recorded as rows": case(tastes, {"item": hashed("modulo", 100)}, as_rows=True),
+    "other reads, behind a secret hash": case(tastes, {"item": hashed("siphash", 100)}),
+    "one value under rotating secrets": case(favourites, {"item": hashed("siphash", 8, rotate_days=2.4)}),
     "a few busy accounts": case(busy_accounts, {"item": hashed("modulo", 1000)}),
     "a twin under another name": case(
         renamed_twin, {"item": hashed("modulo", 31), "other": hashed("modulo", 37)}

@@ -36,6 +36,10 @@ class Scenario:
     metric: str = "advantage"
     users: tuple[int, int] = (300, 1500)
     shuffled: bool = False
+    as_rows: bool = False
+    """The trace holds the rows of `item`, under its `modulo` hash, and a prior in place of its values."""
+    thinned: bool = False
+    """The audit's sample is shrunk to a fifth of the trace, as a far longer trace would have it."""
 
     def columns(self, rng: Rng) -> Columns:
         groups = rng.choice(len(self.shares), rng.integers(*self.users), p=self.shares)
@@ -191,6 +195,23 @@ def with_category(groups: Ints, rng: Rng) -> Columns:
     return columns | {"other": columns["item"] // 100 % 4}
 
 
+def own_row(groups: Ints, rng: Rng) -> Columns:
+    """1,000 values share 100 rows, and six people read one more value, which has a row to itself."""
+    columns = many_values(groups, rng)
+    columns["item"] = columns["item"] // 100 * 101 + columns["item"] % 100
+    columns["item"][: 6 * EVENTS : EVENTS] = 100
+    return columns
+
+
+def sparse_values(groups: Ints, rng: Rng) -> Columns:
+    """Hardly any value is read twice, so that many rows show only one."""
+    return {"user": each(groups), "item": rng.integers(10**6, size=len(groups) * EVENTS)}
+
+
+def many_values_in_time(groups: Ints, rng: Rng) -> Columns:
+    return many_values(groups, rng) | timed(each(groups), rng)
+
+
 def on_item(table: dict[str, Any]) -> dict[str, Any]:
     return table | {"columns": ["item"]}
 
@@ -205,6 +226,7 @@ ATTRIBUTES = {
     "three open tables, varied users": Scenario(shoppers, SHOP, leaks=False),
     "the same, eight groups": Scenario(shoppers, SHOP, EIGHT, leaks=False, users=LARGER),
     "ORAM, varied sizes and times": Scenario(shoppers, HIDDEN_SHOP, leaks=False),
+    "three open tables, thinned": Scenario(shoppers, SHOP, leaks=False, thinned=True),
     "telling item": Scenario(of(telling_item)),
     "telling item, four groups": Scenario(of(telling_item), shares=SKEWED),
     "telling item, 5% minority": Scenario(of(telling_item), shares=MINORITY),
@@ -229,6 +251,21 @@ HASHES = {
     ),
     "ten values a row, useless clues": Scenario(
         baskets_of_many_values, {"item": hashed("modulo", 100), "other": hashed("modulo", 100)}, leaks=False
+    ),
+    "ten values a row, recorded as rows": Scenario(
+        many_values_in_time, {"item": hashed("modulo", 100)}, leaks=False, as_rows=True
+    ),
+    "twenty values a row, rotating secret": Scenario(
+        many_values_in_time, {"item": hashed("siphash", 50, rotate_days=7)}, leaks=False
+    ),
+    "rows with few readers": Scenario(
+        sparse_values, {"item": hashed("farmhash", 500)}, leaks=False, metric="exposed_users"
+    ),
+    "six people's value has its own row": Scenario(
+        own_row, {"item": hashed("modulo", 101)}, metric="exposed_users"
+    ),
+    "the same, recorded as rows": Scenario(
+        own_row, {"item": hashed("modulo", 101)}, metric="exposed_users", as_rows=True
     ),
     "2.5 values a row, modulo": Scenario(of(flat), {"item": hashed("modulo", 80)}),
     "five favourites, siphash": Scenario(of(few_favourites), {"item": hashed("siphash", 10_000)}),

@@ -133,3 +133,10 @@ rules:
     required: true
     tolerance: 0.02
     rationale: *fifth
+  - attack: hash_inversion
+    metric: exposed_users
+    max: 0
+    severity: medium
+    rationale: >-
+      An average can hide a few people whose rare value has a row to itself, and so is named with certainty.
+      No authority sets a limit; this one is the tool's own.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from auditor.traces.engines import only_line
+from auditor.traces.engines import count_lines, distinct, only_line
 
 if TYPE_CHECKING:
     from auditor.traces.engines import Engine
@@ -22,8 +22,6 @@ class TableStats:
     accesses: int
     commonest: int
     """The accesses to the commonest value."""
-    coincidence: float
-    """The chance that two accesses show the same row."""
 
 
 def table_stats(trace: Trace, table: TableAccesses) -> TableStats:
@@ -33,12 +31,9 @@ def table_stats(trace: Trace, table: TableAccesses) -> TableStats:
 
 def count_totals(engine: Engine, table: TableAccesses) -> TableStats:
     """Count the totals of a table from its vocabulary."""
-
-    def totals(by: str, *figures: str) -> list[float]:
-        counts = engine.aggregate(table.vocabulary, [by], {"n": "cast(sum(`count`) AS bigint)"})
-        named = {f"figure{number}": f"coalesce({sql}, 0)" for number, sql in enumerate(figures)}
-        return list(only_line(engine, engine.aggregate(counts, [], named)).values())
-
-    values, accesses, commonest = map(int, totals("value", "count(*)", "sum(n)", "max(n)"))
-    rows, squares = totals("row", "count(*)", "sum(cast(n AS double) * n)")
-    return TableStats(values, int(rows), accesses, commonest, squares / accesses**2 if rows > 1 else 1.0)
+    counts = engine.aggregate(table.vocabulary, ["value"], {"n": "cast(sum(`count`) AS bigint)"})
+    figures = {"values": "count(*)", "accesses": "coalesce(sum(n), 0)", "commonest": "coalesce(max(n), 0)"}
+    found = {
+        name: int(figure) for name, figure in only_line(engine, engine.aggregate(counts, [], figures)).items()
+    }
+    return TableStats(rows=count_lines(engine, distinct(engine, table.vocabulary, ["row"])), **found)

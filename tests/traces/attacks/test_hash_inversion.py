@@ -3,7 +3,7 @@ import pytest
 
 from auditor.traces.attacks.hash_inversion import HASH_INVERSION, attack
 from auditor.traces.attacks.sampling import cohort
-from benchmarks.inference_traces import flat, long_tail
+from benchmarks.inference_traces import flat, long_tail, own_row
 from tests.traces.attacks.inference import DAY, advantage, findings, reordered, shoppers
 
 SIPHASH = {"scheme": "siphash", "size": 5000, "key": [1, 2]}
@@ -198,3 +198,42 @@ def test_complete_journey_gives_its_shift_key(size, shared):
     found = inverted({"unused": [0]}, {"columns": "product_id", "hash": shift(size)}, target)
     for strategy in ("frequency", "likelihood"):
         assert found.strategies[strategy].metrics["key_recovered"].value == 1
+
+
+def with_rare_value(people):
+    columns = own_row(np.zeros(600, int), np.random.default_rng(0))
+    columns["item"][:120:20] = np.where(np.arange(6) < people, 100, 0)
+    return inverted(columns, {"hash": {"scheme": "modulo", "size": 101}})
+
+
+@pytest.mark.parametrize(("people", "exposed", "status"), [(4, 4, "fail"), (1, 0, "pass")])
+def test_a_rare_value_with_its_own_row_fails_unless_chance_explains_it(people, exposed, status):
+    found = with_rare_value(people)
+    assert (found.status, found.metrics["exposed_users"].value) == (status, exposed)
+    assert found.metrics["advantage"].high < 0.2
+
+
+def test_a_rare_value_that_the_sample_misses_does_not_pass(monkeypatch):
+    for name in ("MAX_USERS", "MIN_USERS"):
+        monkeypatch.setattr(cohort, name, 150)
+    found = with_rare_value(6)
+    assert (found.status, found.metrics["exposed_users"].high) == ("inconclusive", 6)
+
+
+def test_a_rare_value_behind_a_secret_hash_is_exposed_by_its_rarity():
+    columns = trace(flat, users=1500)
+    columns["item"][:400:20] = 200
+    found = inverted(columns, {"hash": SIPHASH})
+    assert (found.status, found.metrics["exposed_users"].value) == ("fail", 20)
+
+
+def test_an_open_table_exposes_those_whose_value_is_rare():
+    found = inverted({"user": np.arange(100), "item": np.repeat([0, 1, 2], [60, 33, 7])}, {"role": "static"})
+    assert found.metrics["exposed_users"].value == 7
+
+
+def test_independent_rows_give_no_gain_from_context_without_times():
+    columns, table = trace(flat), {"hash": {"scheme": "modulo", "size": 20}, "prior": "prior.parquet"}
+    rows = columns | {"item": columns["item"] % 20}
+    found = inverted(rows, table, {"values": "rows"}, files=prior_of(columns["item"]))
+    assert (found.status, "unseen_gain" in found.facts) == ("pass", False)

@@ -4,8 +4,9 @@ import pytest
 
 from benchmarks.inference_alarms import EVASIONS, SCENARIOS, finding
 
-UNDECIDED = {"shuffled, 5% minority", "faint tastes", "two shifts"}
-"""Too few users to decide, or a secret that the audit bounds but does not search for."""
+UNDECIDED = {"shuffled, 5% minority", "faint tastes", "two shifts", "one value under rotating secrets"}
+UNDECIDED |= {"other reads, recorded as rows", "other reads, behind a secret hash"}
+"""Too few users to decide, or a leak that the audit bounds but cannot score."""
 
 
 @pytest.mark.parametrize("name", SCENARIOS | EVASIONS)

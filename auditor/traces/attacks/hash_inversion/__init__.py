@@ -17,6 +17,7 @@ HASH_INVERSION = Attack(
     name="hash_inversion",
     metrics=(
         MetricSpec("advantage", "score", no_leak=0, brief=True),
+        MetricSpec("exposed_users", "count", no_leak=0, brief=True),
         MetricSpec("top1", "share"),
         MetricSpec("top5", "share"),
         MetricSpec("key_recovered", "flag"),

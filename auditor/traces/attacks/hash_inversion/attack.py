@@ -14,7 +14,13 @@ from auditor.traces.attacks.hash_inversion.notes import needs_raw_values
 from auditor.traces.attacks.hash_inversion.outcomes import key_effort, shift_hash_of
 from auditor.traces.attacks.hash_inversion.raw_values import LITTLE_LEFT, USEFUL_DECODING, invert
 from auditor.traces.attacks.hash_inversion.recorded_rows import invert_rows, invert_rows_jointly
-from auditor.traces.attacks.hash_inversion.result import NAME, Inversion, Subject, is_keyed, measurement_of
+from auditor.traces.attacks.hash_inversion.result import (
+    NAME,
+    Inversion,
+    Subject,
+    inversion_measurement,
+    is_keyed,
+)
 from auditor.traces.attacks.hash_inversion.shift import MIN_TRIALS, TRIALS
 from auditor.traces.attacks.hash_inversion.splits import splits_of
 from auditor.traces.attacks.hash_inversion.without_search import (
@@ -38,12 +44,12 @@ def measure(trace: Trace, settings: Settings) -> list[Measurement]:
     keyed = sum(map(is_keyed, trace.dynamic.values()))
     effort = min(1, FULLY_MATCHED_TABLES / max(keyed, 1))
     limit = round(MATCHED_ITEMS * effort**0.5)
+    sampler, call = sampler_of(trace, settings.seed), trace.cache.call
     found = {
         name: measurement
         for name in trace.target.tables
-        if (measurement := measure_without_search(trace, name))
+        if (measurement := measure_without_search(trace, sampler, name))
     }
-    sampler, call = sampler_of(trace, settings.seed), trace.cache.call
     tables = {name: table for name, table in trace.tables.items() if name not in found}
     of_rows = {name: table for name, table in tables.items() if hides_values(trace, table)}
     subjects = {name: call(_subject, sampler, name, tables[name]) for name in tables if name not in of_rows}
@@ -66,7 +72,7 @@ def measure(trace: Trace, settings: Settings) -> list[Measurement]:
                 result, accesses_to_key=_accesses_to_key(subjects[name], result, effort, settings)
             )
         rng = settings.rng(NAME, name)
-        found[name] = measurement_of(name, result, facts_of(trace, name), rng, brief=brief)
+        found[name] = inversion_measurement(name, result, facts_of(trace, name), rng, brief=brief)
     for names in _features(trace, results):
         if of_rows.keys() & set(names):
             joint = invert_rows_jointly([tables[n] for n in names], [results[n] for n in names], settings)
@@ -74,7 +80,7 @@ def measure(trace: Trace, settings: Settings) -> list[Measurement]:
             joint = invert_jointly([subjects[name] for name in names], inverted, covariates, limit, settings)
         if joint:
             facts: Facts = {"periods": max(tables[name].periods for name in names)}
-            together = measurement_of(names[0], joint, facts, settings.rng(NAME, *names), brief=brief)
+            together = inversion_measurement(names[0], joint, facts, settings.rng(NAME, *names), brief=brief)
             found |= {name: with_joint(found[name], together, names) for name in names}
             tried_with |= {name: tried_with[name] | set(names) for name in names if name in of_rows}
     decodable = [n for n, each in results.items() if each.knows_hash or each.advantage >= USEFUL_DECODING]

@@ -11,7 +11,7 @@ from auditor.traces.attacks.hash_inversion.ground_truth import UNSEEN, GroundTru
 from auditor.traces.attacks.hash_inversion.likelihoods import TIME_BANDS
 from auditor.traces.attacks.hash_inversion.splits import REPEATS, TruthSplit
 from auditor.traces.attacks.sampling.arrays import dense_codes
-from auditor.traces.segments import run_starts
+from auditor.traces.segments import Flags, run_starts
 
 MAX_CLUSTERS = 48
 """Clusters of users who read alike."""
@@ -49,6 +49,14 @@ class DecodedTable:
 
 def own_covariates(truth: GroundTruth, rng: np.random.Generator) -> Iterator[tuple[str, Ints]]:
     """Yield a description and the codes of each covariate that a table with a known hash gives to itself."""
+    yield from neighbour_covariates(truth)
+    if not (first := _basket_starts(truth)).all():
+        basket, rows = np.cumsum(first) - 1, dense_codes(truth.row[truth.value])
+        yield "the other reads of the same table", _clusters(basket, rows, rng)[basket]
+
+
+def neighbour_covariates(truth: GroundTruth) -> Iterator[tuple[str, Ints]]:
+    """Yield those of them in which a read's own row has no part."""
     if truth.has_slots:
         yield "the place of a read in its query", truth.age
     if truth.time is not None:
@@ -56,14 +64,16 @@ def own_covariates(truth: GroundTruth, rng: np.random.Generator) -> Iterator[tup
             "the time",
             np.searchsorted(np.quantile(truth.time, np.arange(1, TIME_BANDS) / TIME_BANDS), truth.time),
         )
-    first = run_starts(truth.unit if truth.units.split_by == "user" else truth.query)
-    if first.all():
-        return
-    rows = truth.row[truth.value]
-    yield "the read before", np.where(first, UNSEEN, np.roll(rows, 1))
-    yield "the read after", np.where(np.roll(first, -1), UNSEEN, np.roll(rows, -1))
-    basket = np.cumsum(first) - 1
-    yield "the other reads of the same table", _clusters(basket, dense_codes(rows), rng)[basket]
+    # Without times, a user's queries and static rows are in an order of their values, which nobody observes.
+    first = run_starts(truth.query) if truth.time is None else _basket_starts(truth)
+    if not first.all() and not truth.by_user:
+        rows = truth.row[truth.value]
+        yield "the read before", np.where(first, UNSEEN, np.roll(rows, 1))
+        yield "the read after", np.where(np.roll(first, -1), UNSEEN, np.roll(rows, -1))
+
+
+def _basket_starts(truth: GroundTruth) -> Flags:
+    return run_starts(truth.unit if truth.units.split_by == "user" else truth.query)
 
 
 def _clusters(basket: Ints, row: Ints, rng: np.random.Generator) -> Ints:

@@ -8,7 +8,13 @@ import pyarrow as pa
 
 from auditor.stats.intervals import MIN_SCORED, Floats, Ints, ratio
 from auditor.traces.attacks.hash_inversion.ground_truth import GroundTruth
-from auditor.traces.attacks.hash_inversion.guesses import TOP, AttackerKnowledge, attacker_knowledge, by_hash
+from auditor.traces.attacks.hash_inversion.guesses import (
+    TOP,
+    AttackerKnowledge,
+    attacker_knowledge,
+    believed_rows,
+    by_hash,
+)
 from auditor.traces.attacks.hash_inversion.notes import MISFIT, too_few
 from auditor.traces.attacks.hash_inversion.outcomes import (
     Outcomes,
@@ -42,6 +48,9 @@ class PriorEstimate:
     simulated: bool
     """The secret is not known, so the observed rows were drawn from the prior under a stand-in."""
     doubt: str | None
+    row: Ints
+    """Of each value of the prior, as are the counts."""
+    counts: Ints
 
 
 def estimate(table: TableAccesses, truth: GroundTruth | None, rng: np.random.Generator) -> PriorEstimate:
@@ -73,6 +82,7 @@ def estimate(table: TableAccesses, truth: GroundTruth | None, rng: np.random.Gen
             scored = held_out * np.isin(row, knowledge.rows)
             found.shares.append(_score(places, scored, knowledge.by_prior[0], rng))
             found.keys_found.extend([] if guessed_key is None else [guessed_key == key])
+            found.believed.extend([believed_rows(knowledge, guesses)] if name == "rank" else [])
     doubt = too_few("prior") if counts.sum() - counts.max() < 2 * MIN_SCORED else None
     if (
         truth
@@ -80,7 +90,9 @@ def estimate(table: TableAccesses, truth: GroundTruth | None, rng: np.random.Gen
         and not _fits(knowledge, row, shift_hash, tried.get("likelihood", (None, None))[1])
     ):
         doubt = MISFIT
-    return PriorEstimate(outcomes.pop("known_hash"), outcomes, knowledge, shift_hash, key, simulated, doubt)
+    return PriorEstimate(
+        outcomes.pop("known_hash"), outcomes, knowledge, shift_hash, key, simulated, doubt, row, counts
+    )
 
 
 def joint_estimate(tables: Sequence[TableAccesses], rng: np.random.Generator) -> Outcomes:

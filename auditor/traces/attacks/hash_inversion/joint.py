@@ -9,8 +9,9 @@ from dataclasses import replace
 import numpy as np
 
 from auditor.core.kinds import Settings
-from auditor.core.measurements import Measurement, Strategy
+from auditor.core.measurements import Measurement, Metric, Strategy
 from auditor.traces.attacks.hash_inversion.covariates import DecodedTable
+from auditor.traces.attacks.hash_inversion.exposed_users import EXPOSED_USERS
 from auditor.traces.attacks.hash_inversion.ground_truth import GroundTruth
 from auditor.traces.attacks.hash_inversion.raw_values import invert
 from auditor.traces.attacks.hash_inversion.result import Inversion, Subject
@@ -76,7 +77,12 @@ def with_joint(own: Measurement, joint: Measurement, names: Sequence[str]) -> Me
     note = TOGETHER if others else BY_SLOT
     update: dict[str, object] = {"notes": (*own.notes, note), "incomplete": joint.doubt}
     if joint.strongest:
-        update["strategies"] = {**own.strategies, "joint": Strategy(metrics=joint.metrics)}
+        shares = {name: metric for name, metric in joint.metrics.items() if name != EXPOSED_USERS}
+        counts = (each.metrics.get(EXPOSED_USERS, Metric()) for each in (own, joint))
+        metrics = own.metrics | {
+            EXPOSED_USERS: max(counts, key=lambda each: (each.value or 0, each.high or 0))
+        }
+        update |= {"metrics": metrics, "strategies": {**own.strategies, "joint": Strategy(metrics=shares)}}
         value, high = (
             [getattr(m.metrics["advantage"], end) or 0 for m in (own, joint)] for end in ("value", "high")
         )
@@ -84,7 +90,7 @@ def with_joint(own: Measurement, joint: Measurement, names: Sequence[str]) -> Me
             update["notes"] = tuple(dict.fromkeys((*own.notes, note, *joint.notes)))
         if value[1] >= value[0]:
             update |= {
-                "metrics": own.metrics | joint.metrics,
+                "metrics": metrics | shares,
                 "strongest": "joint",
                 "baseline": joint.baseline,
             }

@@ -85,6 +85,16 @@ def notes(facts: Facts) -> Iterator[str]:
 
 
 def _on_covariates(facts: Facts) -> Iterator[str]:
+    if facts.get("unseen_gain") and facts.get("estimate"):
+        yield (
+            "A user's other reads, or the time or place of a read, may tell apart the values that share a "
+            "row. The interval allows for that; the raw ids (`values: raw`) would show how far it holds."
+        )
+    elif gain := facts.get("unseen_gain"):
+        yield (
+            f"Users make {gain:.0%} of their reads again under another secret, which could tell apart the "
+            "values that share a row. The interval allows for that."
+        )
     if tables := facts.get("matched_with"):
         yield f"Rows were also matched by what the same lines, or users, read from {tables}."
     if top1 := facts.get("top1_with_clues"):

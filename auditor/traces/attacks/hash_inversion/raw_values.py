@@ -14,12 +14,14 @@ from auditor.stats.intervals import MIN_SCORED, Ints
 from auditor.traces.attacks.hash_inversion import shift
 from auditor.traces.attacks.hash_inversion.context import Covariate, context_outcomes, helpful_covariates
 from auditor.traces.attacks.hash_inversion.covariates import DecodedTable, own_covariates
+from auditor.traces.attacks.hash_inversion.exposed_users import exposed_users
 from auditor.traces.attacks.hash_inversion.ground_truth import GroundTruth
 from auditor.traces.attacks.hash_inversion.matching import match, reliable_covariates
 from auditor.traces.attacks.hash_inversion.notes import too_few
 from auditor.traces.attacks.hash_inversion.outcomes import ShiftHash, count_outcomes, known_hash_outcomes
 from auditor.traces.attacks.hash_inversion.result import NAME, Inversion, Subject, sampling_facts
 from auditor.traces.attacks.hash_inversion.splits import REPEATS, TruthSplit, splits_of
+from auditor.traces.attacks.hash_inversion.unseen_gains import gain_from_context, gain_from_periods
 
 LITTLE_LEFT = 0.8
 """Where knowing the hash gives this advantage, values that share a row are not told apart any further."""
@@ -27,6 +29,8 @@ USEFUL_DECODING = 0.2
 """A secret hash serves as a covariate to another once it is inverted with this advantage."""
 WIDER_LIMIT = 1.5
 """With such a covariate, rarer values can be matched too."""
+CROWDED = 3
+"""Values for each row."""
 
 
 def invert(
@@ -62,7 +66,9 @@ def invert(
     for subject in scorable:
         if (ceiling := found[subject].known_hash) and ceiling.advantage < LITTLE_LEFT:
             found[subject] = call(_with_context, subject, found[subject], tuple(decoded(subject)), settings)
-    return found
+    return found | {
+        subject: call(_with_worst_cases, subject, found[subject], settings) for subject in scorable
+    }
 
 
 def by_counts(subject: Subject, settings: Settings) -> Inversion:
@@ -96,6 +102,9 @@ def with_matching(
     if not (kind := truth.basket_kind()) and not covariates:
         return replace(result, reach=0.0 if cut_short else 1.0)
     matched = match(splits, shift_hash, covariates, limit, rng)
+    # The matching takes a row for its commonest value. A search that unmixed crowded rows could do better.
+    is_crowded = np.count_nonzero(splits[0].counts) >= CROWDED * len(splits[0].knowledge.rows)
+    cut_short = cut_short or (is_crowded and bool(covariates or gain_from_context(truth)))
     facts = {"cooccurrence": kind, "timed": truth.time is not None, "matched": limit}
     return replace(
         result,
@@ -141,6 +150,15 @@ def _with_context(
     splits = splits_of(truth, settings, repeats=_repeats([others[name] for name in chosen if name in others]))
     context = context_outcomes(splits, [covariates[name] for name in chosen])
     return replace(result, context=context, facts=result.facts | {"clues": ", ".join(chosen)})
+
+
+def _with_worst_cases(subject: Subject, result: Inversion, settings: Settings) -> Inversion:
+    """Add the people who are exposed, and what linking the periods of a rotating secret might gain."""
+    truth, gain = subject.truth, 0.0
+    # Under a shift, values that share a row do so in every period.
+    if subject.rotates and subject.shift_hash is None:
+        gain = gain_from_periods(truth, settings.rng(NAME, subject.name, "periods"))
+    return replace(result, exposed=exposed_users(truth, result.located(truth.row)), unseen_gain=gain)
 
 
 def _at(codes: Ints, _split: TruthSplit, accesses: Ints) -> Ints:

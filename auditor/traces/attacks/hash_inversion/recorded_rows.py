@@ -1,18 +1,29 @@
 """Attack tables of which the trace holds only hashed rows."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from auditor.core.errors import InputError, Problem
 from auditor.core.kinds import Settings
+from auditor.core.measurements import Metric
 from auditor.traces.attacks.hash_inversion.covariates import DecodedTable
-from auditor.traces.attacks.hash_inversion.estimate import estimate, joint_estimate, within_ceiling
-from auditor.traces.attacks.hash_inversion.ground_truth import ground_truth_of
+from auditor.traces.attacks.hash_inversion.estimate import (
+    PriorEstimate,
+    estimate,
+    joint_estimate,
+    within_ceiling,
+)
+from auditor.traces.attacks.hash_inversion.exposed_users import RARE, alone_in_row, readers_of_rare
+from auditor.traces.attacks.hash_inversion.ground_truth import GroundTruth, ground_truth_of
 from auditor.traces.attacks.hash_inversion.outcomes import key_effort
 from auditor.traces.attacks.hash_inversion.raw_values import matching_covariates, with_matching
 from auditor.traces.attacks.hash_inversion.result import NAME, Inversion, is_keyed, sampling_facts
 from auditor.traces.attacks.hash_inversion.splits import splits_of
+from auditor.traces.attacks.hash_inversion.unseen_gains import gain_from_context
 from auditor.traces.attacks.sampling.sampler import Sampler
 from auditor.traces.trace import TableAccesses
 
@@ -30,9 +41,9 @@ def invert_rows(
     `known` are the tables whose hashes the attacker can evaluate.
     """
     rng = partial(settings.rng, NAME, name)
-    truth = ground_truth_of(sampler, name, table, hides_values=True) if is_keyed(table) else None
+    truth = ground_truth_of(sampler, name, table, hides_values=True)
     try:
-        found = estimate(table, truth, rng("estimate"))
+        found = estimate(table, truth if is_keyed(table) else None, rng("estimate"))
     except ValueError as error:
         raise InputError(Problem(str(error), key=("tables", name, "prior"))) from None
     result = Inversion(
@@ -44,10 +55,14 @@ def invert_rows(
         facts={"prior": "file", "estimate": True, "simulated": found.simulated},
         doubt=found.doubt,
     )
+    # Rows do not show what a read's column tells of its value, nor which reads recur under another secret.
+    is_relinked = table.periods > 1 and found.shift_hash is None and truth.basket_kind() == "history"
+    gain = 1.0 if truth.has_slots or is_relinked else gain_from_context(truth)
+    result = replace(result, unseen_gain=gain, exposed=_exposed(truth, found, result))
     if found.shift_hash and found.key is not None:
         effort = key_effort(found.knowledge, found.shift_hash, found.key, found.keyless, rng("effort"))
         result = replace(result, accesses_to_key=effort)
-    if truth is None or result.knows_hash or not (splits := splits_of(truth, settings)):
+    if result.knows_hash or not (splits := splits_of(truth, settings)):
         return result
     result = replace(result, facts=result.facts | sampling_facts(truth))
     matched = with_matching(
@@ -61,6 +76,15 @@ def invert_rows(
         for s, o in matched.keyless.items()
     }
     return replace(matched, keyless=keyless, hinted=within_ceiling(matched.hinted, found.known_hash))
+
+
+def _exposed(truth: GroundTruth, found: PriorEstimate, result: Inversion) -> Metric:
+    """Count the readers of the rows that the prior gives to one rare value, or else bound them."""
+    named = result.located(found.row) & alone_in_row(found.row, found.counts.astype(float))
+    if not found.simulated:
+        return readers_of_rare(truth, np.isin(truth.row, found.row[named]))
+    shares = found.counts / found.counts.sum()
+    return Metric(value=0, low=0, high=math.ceil(shares[named & (shares <= RARE)].sum() * truth.totals.sum()))
 
 
 def invert_rows_jointly(

@@ -7,13 +7,16 @@ from functools import cached_property
 import numpy as np
 
 from auditor.core.measurements import Facts, Measurement, Metric, Metrics, Point, Strategy
+from auditor.stats.intervals import Ints
 from auditor.traces.attacks.hash_inversion.covariates import DecodedTable
+from auditor.traces.attacks.hash_inversion.exposed_users import EXPOSED_USERS
 from auditor.traces.attacks.hash_inversion.ground_truth import GroundTruth
 from auditor.traces.attacks.hash_inversion.guesses import TOP
 from auditor.traces.attacks.hash_inversion.matching import with_search_bounds
 from auditor.traces.attacks.hash_inversion.notes import notes
 from auditor.traces.attacks.hash_inversion.outcomes import Outcomes, ShiftHash
 from auditor.traces.attacks.hash_inversion.splits import BY_PERSON
+from auditor.traces.segments import Flags
 from auditor.traces.trace import TableAccesses
 
 NAME = "hash_inversion"
@@ -50,6 +53,10 @@ class Inversion:
     """The matching when it is told part of the truth, which only sets an upper bound."""
     reach: float | None = None
     """The share of the table that lay within the limits of the search, where one was needed."""
+    unseen_gain: float = 0.0
+    """The share of accesses that covariates which could not be scored might add to the ceiling."""
+    exposed: Metric = field(default_factory=Metric)
+    """The people of whom a rare value is named with near certainty."""
     rotates: bool = False
     estimated: bool = False
     """Accuracy was scored on the prior, for want of raw values."""
@@ -77,6 +84,14 @@ class Inversion:
         """That of the strongest deciding strategy."""
         return max((outcomes.advantage for outcomes in self.deciding.values()), default=0.0)
 
+    def located(self, row: Ints) -> Flags:
+        """Mark the values whose `row` the attacker knows, or finds in every repeat and so not by luck."""
+        found = np.full(len(row), self.knows_hash)
+        for outcomes in self.keyless.values():
+            if outcomes.believed:
+                found |= np.all([believed == row for believed in outcomes.believed], axis=0)
+        return found
+
 
 def is_keyed(table: TableAccesses) -> bool:
     """Tell whether the table's hash has a secret."""
@@ -89,7 +104,7 @@ def sampling_facts(truth: GroundTruth) -> Facts:
     return {"split_by": truth.units.split_by, "sampled_share": share}
 
 
-def measurement_of(
+def inversion_measurement(
     name: str, result: Inversion, facts: Facts, rng: np.random.Generator, *, brief: bool
 ) -> Measurement:
     """Turn a table's outcomes into metrics, with upper bounds that allow for a better search."""
@@ -104,31 +119,22 @@ def measurement_of(
     }
     # Of equals the later, which needs fewer accesses.
     strongest = max(reversed(list(deciding)), key=lambda s: metrics[s]["advantage"].value or 0)
-    hinted = result.hinted.metrics(rng) if result.hinted else {}
-    if hinted and (hinted["top1"].value or 0) > (metrics[strongest]["top1"].high or 0):
-        facts["hinted_top1"] = hinted["top1"].value
-    reach = 1.0 if result.reach is None else result.reach
-    if result.rotates and not result.knows_hash:
-        reach = 0  # one period alone is a lower bound, on which no table may pass
-    ceiling = metrics["known_hash"]
-    if result.context and not result.knows_hash and result.context.advantage > result.known_hash.advantage:
-        # Whoever finds a row's likeliest value gets further with covariates, as one who knows the hash does.
-        ceiling = result.context.metrics(rng)
-        hinted = _scaled(hinted, metrics[strongest], ceiling, metrics["known_hash"])
-        facts["top1_with_clues"] = ceiling["top1"].value
-    metrics[strongest] = with_search_bounds(metrics[strongest], hinted, ceiling, reach)
+    best = deciding[strongest]
+    baseline = best.share(0, rng)
+    metrics[strongest], bounds = _with_upper_bounds(
+        result, metrics[strongest], metrics["known_hash"], baseline, rng
+    )
+    facts |= bounds
     for strategy, effort in result.accesses_to_key.items():
         metrics[strategy]["accesses_to_key"] = effort
     if result.estimated:
         metrics = {s: _as_estimates(found, simulated=result.simulated) for s, found in metrics.items()}
     of_key = {k: m for s in deciding for k, m in metrics[s].items() if k in KEY_METRICS}
-    best = deciding[strongest]
-    baseline = best.share(0, rng)
     facts["top1_by_person"] = best.share(BY_PERSON + 1, rng).value
     return Measurement(
         attack=NAME,
         subject=name,
-        metrics=of_key | metrics[strongest],
+        metrics=of_key | metrics[strongest] | {EXPOSED_USERS: result.exposed},
         strategies={
             s: Strategy(metrics=m, decides=s in deciding)
             for s, m in metrics.items()
@@ -141,6 +147,32 @@ def measurement_of(
         notes=tuple(notes(facts)),
         doubt=result.doubt,
     )
+
+
+def _with_upper_bounds(
+    result: Inversion, strongest: Metrics, known_hash: Metrics, baseline: Metric, rng: np.random.Generator
+) -> tuple[Metrics, Facts]:
+    """Return the strongest strategy's metrics with upper ends for a better attacker, and what raised them."""
+    facts: Facts = {}
+    hinted = result.hinted.metrics(rng) if result.hinted else {}
+    if hinted and (hinted["top1"].value or 0) > (strongest["top1"].high or 0):
+        facts["hinted_top1"] = hinted["top1"].value
+    reach = 1.0 if result.reach is None else result.reach
+    if result.rotates and not result.knows_hash:
+        reach = 0  # one period alone is a lower bound, on which no table may pass
+    ceiling = known_hash
+    helps = result.context and result.known_hash and result.context.advantage > result.known_hash.advantage
+    if result.context and helps and not result.knows_hash:
+        ceiling = result.context.metrics(rng)
+        facts["top1_with_clues"] = ceiling["top1"].value
+    if gain := result.unseen_gain:
+        gains = {"advantage": gain / max(1 - (baseline.value or 0), gain), "top1": gain, "top5": gain}
+        ceiling = {name: Metric(high=min((ceiling[name].high or 0) + gains[name], 1)) for name in gains}
+        facts["unseen_gain"], reach = min(gain, 1), 0 if result.knows_hash else reach
+    if ceiling is not known_hash:
+        # Whoever finds a row's likeliest value gets further with covariates, as one who knows the hash does.
+        hinted = _scaled(hinted, strongest, ceiling, known_hash)
+    return with_search_bounds(strongest, hinted, ceiling, reach), facts
 
 
 def _as_estimates(metrics: Metrics, *, simulated: bool) -> Metrics:

@@ -1,8 +1,13 @@
 """Measure the tables that need no search: dropped, protected or constant ones, or one row for each value."""
 
+import numpy as np
+
 from auditor.core.measurements import Facts, Measurement, Metric, Metrics, Strategy
+from auditor.traces.attacks.hash_inversion.exposed_users import EXPOSED_USERS, readers_of_rare
+from auditor.traces.attacks.hash_inversion.ground_truth import ground_truth_of
 from auditor.traces.attacks.hash_inversion.notes import NEEDS_PRIOR, NOT_VALUES, notes
 from auditor.traces.attacks.hash_inversion.result import NAME, is_keyed
+from auditor.traces.attacks.sampling.sampler import Sampler
 from auditor.traces.table_stats import table_stats
 from auditor.traces.trace import TableAccesses, Trace
 
@@ -27,9 +32,9 @@ def facts_of(trace: Trace, name: str) -> Facts:
     }
 
 
-def measure_without_search(trace: Trace, name: str) -> Measurement | None:
+def measure_without_search(trace: Trace, sampler: Sampler, name: str) -> Measurement | None:
     """Return the table's measurement if it follows from what the table is, and None if it needs an attack."""
-    nothing = {"advantage": Metric(value=0.0)}
+    nothing = {"advantage": Metric(value=0.0), EXPOSED_USERS: Metric(value=0)}
     if (table := trace.tables.get(name)) is None:
         return Measurement(
             attack=NAME, subject=name, metrics=nothing, facts={"dropped": True}, basis="by_construction"
@@ -48,8 +53,14 @@ def measure_without_search(trace: Trace, name: str) -> Measurement | None:
         return Measurement(attack=NAME, subject=name, missing=NEEDS_PRIOR, facts=facts)
     if counted.rows == counted.values and not is_keyed(table) and not is_hidden:
         certain = dict.fromkeys(("advantage", "top1", "top5"), Metric(value=1.0))
-        return _by_construction(name, certain, commonest, facts)
+        exposed = trace.cache.call(_exposed_outright, sampler, name, table)
+        return _by_construction(name, certain | {EXPOSED_USERS: exposed}, commonest, facts)
     return None
+
+
+def _exposed_outright(sampler: Sampler, name: str, table: TableAccesses) -> Metric:
+    truth = ground_truth_of(sampler, name, table, hides_values=False)
+    return readers_of_rare(truth, np.ones(len(truth.row), bool))
 
 
 def _by_construction(name: str, metrics: Metrics, commonest: Metric, facts: Facts) -> Measurement:
