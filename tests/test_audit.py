@@ -82,7 +82,7 @@ def test_testing_nothing_exits_with_3(shop, run):
 
 def test_rules_left_out_by_only_do_not_block(shop, run):
     assert run(shop(9), "--only", "identification", extends="strict").exit_code == 0
-    assert (report().coverage.tested, report().coverage.rules) == (1, 8)
+    assert (report().coverage.tested, report().coverage.rules) == (1, 9)
 
 
 @pytest.mark.parametrize(

@@ -103,7 +103,7 @@ def with_matching(
         return replace(result, reach=0.0 if cut_short else 1.0)
     matched = match(splits, shift_hash, covariates, limit, rng)
     # The matching takes a row for its commonest value. A search that unmixed crowded rows could do better.
-    is_crowded = np.count_nonzero(splits[0].counts) >= CROWDED * len(splits[0].knowledge.rows)
+    is_crowded = int(np.count_nonzero(splits[0].counts)) >= CROWDED * len(splits[0].knowledge.rows)
     cut_short = cut_short or (is_crowded and bool(covariates or gain_from_context(truth)))
     facts = {"cooccurrence": kind, "timed": truth.time is not None, "matched": limit}
     return replace(

@@ -1,5 +1,7 @@
 """Bound what an attacker might gain in ways that the audit cannot score, so that no table passes by them."""
 
+import math
+
 import numpy as np
 from scipy import sparse
 
@@ -21,7 +23,7 @@ def gain_from_context(truth: GroundTruth) -> float:
     """
     row = truth.row[truth.value][truth.attacked]
     covariates = [truth.unit, truth.query, *(codes for _, codes in neighbour_covariates(truth))]
-    return max(_contingency(row, codes[truth.attacked]) for codes in covariates) ** 0.5
+    return math.sqrt(max(_contingency(row, codes[truth.attacked]) for codes in covariates))
 
 
 def gain_from_periods(truth: GroundTruth, rng: np.random.Generator) -> float:
