@@ -26,8 +26,6 @@ ENCODINGS = (
 """Unicode, and the code pages in which Windows saves text. 932 is Shift-JIS."""
 CLEAR_LEAD, MIN_CONFIDENCE = 1.5, 0.015
 """chardet gives a table's few words about 0.02 to 0.1 in the right code page, and less in a wrong one."""
-MIN_LETTERS = 3
-"""Different bytes beyond ASCII. Fewer, such as a lone é, fit a word of many a language."""
 
 
 @dataclass(frozen=True)
@@ -102,7 +100,9 @@ def _detected(raw: bytes, path: Path) -> str:
         return best
     close = [each["encoding"] or best for each in found if each["confidence"] * CLEAR_LEAD >= score]
     readings = {raw.decode(name, "replace") for name in close}
-    if raw.decode(WESTERN, "replace") in readings or len(set(raw).difference(range(128))) < MIN_LETTERS:
+    # A lone letter, such as é, fits a word of many a language.
+    letters = {each for each in raw.decode(best, "replace") if each.isalpha() and not each.isascii()}
+    if len(letters) < 2 or raw.decode(WESTERN, "replace") in readings:
         return WESTERN
     if len(readings) > 1 or score < MIN_CONFIDENCE:
         cause = f"the text is not UTF-8, and too few letters show its encoding (perhaps {best})"

@@ -152,6 +152,7 @@ def test_the_encoding_may_show_late(tmp_path, encoding, padding):
     [
         ("cp1250", "Łódź Kraków Gdańsk Wrocław"),
         ("cp1250", "Plzeň Přerov Děčín"),
+        ("cp1250", "mężczyzna kobieta"),
         ("cp1251", "Москва Казань Пермь"),
         ("shift_jis", "東京 大阪 名古屋 札幌"),
         ("cp1253", "Αθήνα Πάτρα"),
