@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -63,6 +64,27 @@ class Assessment:
 
         rerun = replace(settings, brief=brief, breached=breached, compare=frozenset())
         return [self._waived(finding) for finding in self._run(loaded, attacks()[attack], rerun)]
+
+    def with_controls(self, loaded: Any, changed: Any, findings: list[Finding]) -> list[Finding]:
+        """Hold back the passes of a changed target that rest on a control which nobody vouches for.
+
+        Only controls that the original has count: a plan's own steps are yet to be deployed and recorded.
+        """
+        controls, attestations = self.target.kind.controls, self.policy.attestations
+        unvouched = {
+            control.name
+            for control in controls(loaded)
+            if control.needs_attestation
+            and not in_force(attestations, control.name, self.target.name, self.today)
+        }
+        kept = [control for control in controls(changed) if control.name in unvouched] if unvouched else []
+        result = []
+        for attack, group in groupby(findings, lambda finding: finding.attack):
+            found = list(group)
+            for control in kept if found[0].missing != LEFT_OUT else ():
+                found = self._with_reliance(found, attack, control)
+            result += map(self._waived, found)
+        return result
 
     def _run(self, loaded: Any, attack: Attack[Any], settings: Settings) -> list[Finding]:
         measured = attack.run(loaded, replace(settings, decided=self._decided))

@@ -149,7 +149,15 @@ def _audit_target(
             metrics = known_names().metrics
             findings = [compare(f, target.name, baseline, metrics[f.attack]) for f in findings]
         results, plan = (
-            remediate(loaded, findings, target.kind.mitigations, assessment.rerun, settings, concern_of())
+            remediate(
+                loaded,
+                findings,
+                target.kind.mitigations,
+                assessment.rerun,
+                settings,
+                concern_of(),
+                partial(assessment.with_controls, loaded),
+            )
             if mitigations
             else ((), None)
         )

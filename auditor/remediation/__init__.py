@@ -1,6 +1,6 @@
 """Apply each mitigation, attack again, and report its effect, its cost and a plan."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import reduce
 from typing import Any
 
@@ -10,7 +10,12 @@ from auditor.core.report import OPEN, Concern, Effect, Finding, MitigationResult
 from auditor.policy.verdict import concerns
 from auditor.remediation.plan import Planner
 from auditor.remediation.search import Chain, Link, Rerun, Search
-from auditor.remediation.topics import Topic, topic_of
+from auditor.remediation.topics import Topic, lacks_rows, topic_of
+
+MORE_ROWS = (
+    "Give more training and holdout rows to decide {attack}. With so few, even a model that leaks nothing "
+    "would pass only by luck, so no mitigation was tried for it."
+)
 
 
 def remediate(
@@ -20,12 +25,19 @@ def remediate(
     rerun: Rerun[Loaded],
     settings: Settings,
     concern_of: Mapping[str, Concern],
+    with_controls: Callable[[Loaded, list[Finding]], list[Finding]] = lambda _changed, findings: findings,
 ) -> tuple[tuple[MitigationResult, ...], Plan | None]:
-    """Return the trials of each mitigation, and the plan. `mitigations` are listed in order of preference."""
+    """Return the trials of each mitigation, and the plan. `mitigations` are listed in order of preference.
+
+    `with_controls` holds back those passes of a changed target that still lack an attestation.
+    """
     settings.progress("mitigations")
-    search = Search(loaded, findings, rerun, settings)
+    # Retraining moves a figure and leaves its interval as wide. Hiding a table's reads narrows it too.
+    retrained = {attack for each in mitigations if each.retrains for attack in each.attacks}
+    unprovable = [topic_of(each) for each in findings if each.attack in retrained and lacks_rows(each)]
+    search = Search(loaded, findings, rerun, settings, unprovable)
     topics = search.curable_topics(())
-    if not topics:
+    if not topics and not unprovable:
         return (), None
     wanted = {each.name: [topic for topic in topics if topic.attack in each.attacks] for each in mitigations}
 
@@ -43,7 +55,10 @@ def remediate(
             results.append(
                 MitigationResult(name=name, attacks=mitigation.attacks, trials=trials, advice=advice)
             )
-    return tuple(results), _plan(search, chain, mitigations, concern_of)
+    after = search.findings_after(chain)
+    if chain:
+        after = with_controls(search.target(chain), after)
+    return tuple(results), _plan(search, chain, after, mitigations, concern_of)
 
 
 def _trial(search: Search[Loaded], link: Link[Loaded], wanted: Sequence[Topic]) -> Trial:
@@ -68,19 +83,28 @@ def _trial(search: Search[Loaded], link: Link[Loaded], wanted: Sequence[Topic]) 
 def _plan(
     search: Search[Loaded],
     chain: Chain[Loaded],
+    after: Sequence[Finding],
     mitigations: Sequence[Mitigation[Loaded]],
     concern_of: Mapping[str, Concern],
 ) -> Plan:
-    after, left = search.findings_after(chain), search.curable_topics(chain)
+    left, still_open = search.curable_topics(chain), [each for each in after if each.status in OPEN]
     lines = reduce(merged, (link.candidate.lines for link in chain), dict[str, Any]())
-    explanations = (_why_left_open(search, chain, mitigation, left) for mitigation in mitigations)
+    explanations = (
+        *(
+            MORE_ROWS.format(attack=each.attack.replace("_", " "))
+            for each in still_open
+            if topic_of(each) in search.unprovable
+        ),
+        *(_why_left_open(search, chain, mitigation, left) for mitigation in mitigations),
+        *(each.incomplete for each in still_open if topic_of(each) not in left),
+    )
     return Plan(
-        passes=not any(finding.status in OPEN for finding in after),
+        passes=not still_open,
         concerns=concerns(after, concern_of),
         steps=tuple(_step(link, [each.candidate for each in chain[:at]]) for at, link in enumerate(chain)),
         lines=to_yaml(lines) if lines else "",
         effects=_effects(search.findings, after),
-        left_open=tuple(filter(None, explanations)),
+        left_open=tuple(dict.fromkeys(filter(None, explanations))),
     )
 
 

@@ -40,6 +40,8 @@ class Search(Generic[Loaded]):
     findings: Sequence[Finding]
     rerun: Rerun[Loaded]
     settings: Settings
+    unprovable: Collection[Topic] = ()
+    """Undecided for want of rows. A mitigation could make them pass only by luck, so none is sought."""
     _results: dict[Hashable, list[Finding]] = field(default_factory=dict)
     _confirmed: set[Hashable] = field(default_factory=set)
     _offers: dict[Hashable, Iterator[Candidate[Loaded]]] = field(default_factory=dict)
@@ -61,8 +63,11 @@ class Search(Generic[Loaded]):
 
     def curable_topics(self, chain: Chain[Loaded], attacks: Collection[str] | None = None) -> list[Topic]:
         """Return the open topics, but for those whose input needs mending before a mitigation can help."""
-        states = self.states(chain, attacks)
-        return [topic for topic, own in states.items() if TopicState.CLOSED < own < TopicState.DOUBTFUL]
+        return [
+            topic
+            for topic, own in self.states(chain, attacks).items()
+            if own == TopicState.BREACHED or (own == TopicState.UNDECIDED and topic not in self.unprovable)
+        ]
 
     def is_deployable(self, chain: Chain[Loaded]) -> bool:
         """Tell whether a plan may hold these steps together."""

@@ -47,5 +47,15 @@ def passes_narrowly(finding: Finding) -> bool:
     return finding.status == "pass" and any(-most < most - least for least, most in margins)
 
 
+def lacks_rows(finding: Finding) -> bool:
+    """Tell whether nothing is breached, and an interval is wider than the range from no leak to its limit."""
+    return state_of(finding, ()) == TopicState.UNDECIDED and any(
+        most - least > abs(check.rule.limit - chance.value)
+        for check in finding.checks
+        for least, most in [_margins(check)]
+        if (chance := finding.baseline.get(check.rule.metric)) and chance.value is not None
+    )
+
+
 def _margins(check: Check) -> tuple[float, float]:
     return excess(check.rule, check.measured) if check.measured else (0, 0)

@@ -1,5 +1,7 @@
 """The search, on a made-up target: a dict of risks that mitigations scale."""
 
+import pytest
+
 from auditor.core.kinds import Candidate, Mitigation, Settings
 from auditor.core.measurements import Measurement, Metric
 from auditor.core.report import Rule
@@ -138,6 +140,23 @@ def test_a_command_takes_in_the_steps_before_it():
 def test_a_breach_is_ended_even_where_too_few_rows_can_prove_a_pass():
     _, plan, _ = planned({"member": 1}, mitigation("refit", {"member": 0.5}, {"member": 0.19}))
     assert (labels(plan), plan.concerns["people"]) == (["refit 1"], "inconclusive")
+
+
+@pytest.mark.parametrize(
+    ("value", "spread", "steps"),
+    [(0.15, 0.12, []), (0.19, 0.05, ["refit 0"]), (0.5, 0.12, ["refit 0"])],
+    ids=["too few rows", "near the limit", "a breach on few rows"],
+)
+def test_no_mitigation_chases_a_finding_that_only_more_rows_can_decide(value, spread, steps):
+    def rerun(target, attack, _settings):
+        risk = Metric(value=target[attack], low=target[attack] - spread, high=target[attack] + spread)
+        chance = {"risk": Metric(value=0)}
+        return [judge(Measurement(attack=attack, metrics={"risk": risk}, baseline=chance), RULES)]
+
+    risks, refit = {"member": value}, mitigation("refit", {"member": 0.1}, retrains=True)
+    results, plan = remediate(risks, rerun(risks, "member", None), [refit], rerun, Settings(), CONCERNS)
+    assert (labels(plan), bool(results), plan.passes) == (steps, bool(steps), bool(steps))
+    assert any(text.startswith("Give more") for text in plan.left_open) == (not steps)
 
 
 def test_what_the_audit_could_not_see_keeps_no_step_out_and_no_plan_passing():

@@ -21,13 +21,13 @@ STATIC, ORAM = {"role": "static"}, {"role": "dynamic", "protection": "oram"}
 
 @pytest.fixture
 def audit(tmp_path):
-    def run(columns, tables, attested=(), **target):
+    def run(columns, tables, attested=(), mitigations=False, **target):
         pq.write_table(pa.table(EVENTS | columns), tmp_path / "trace.parquet")
         target |= {"kind": "trace", "trace": str(tmp_path / "trace.parquet"), "user": "user", "time": "time"}
         vouched = ", ".join(f"{{control: {c}, confirmed_by: Ops, expires: 2099-01-01}}" for c in attested)
         (tmp_path / "policy.yaml").write_text(f"name: p\nextends: default\nattestations: [{vouched}]\n")
         target["tables"] = {"site": STATIC | {"row_bytes": 4096}, **tables}
-        return auditor.audit(target, policy=tmp_path / "policy.yaml", mitigations=False)
+        return auditor.audit(target, policy=tmp_path / "policy.yaml", mitigations=mitigations)
 
     return run
 
@@ -170,3 +170,12 @@ def test_a_baseline_does_not_excuse_a_breach_that_a_declaration_makes_look_uncha
     target["tables"] |= {"own": STATIC | {"drop": True}}
     report = auditor.audit(target, policy, baseline=baseline, **options)
     assert report.targets[0].findings[0].status == status
+
+
+@pytest.mark.parametrize("attested", [[], ["drop"]])
+def test_a_plan_does_not_pass_while_a_control_lacks_its_attestation(audit, attested):
+    tables = {"own": STATIC, "hidden": STATIC | {"drop": True}}
+    (target,) = audit({"own": USER, "hidden": USER}, tables, attested, mitigations=True).targets
+    assert target.plan.steps
+    assert target.plan.passes == bool(attested)
+    assert any("attestation for `drop`" in text for text in target.plan.left_open) == (not attested)

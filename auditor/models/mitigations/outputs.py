@@ -128,13 +128,12 @@ def _copying_goes_on(_model: Model, findings: Sequence[Finding], settings: Setti
     today = f"A copy of today's model breaches the rule within {queries:,} queries."
     return " ".join(
         [
-            "Nothing deployable stops copying, so restrict access or accept the risk.",
+            "Nothing deployable stops copying.",
             *([today] if queries < math.inf else []),
-            "For the model that this plan leaves, no limit on the answers is enough, "
-            "even with each account held to "
+            "No limit on the answers is enough, even with each account held to "
             f"{settings.constraints.min_query_limit:,} queries, the fewest that the policy allows.",
-            "Either let only your own systems query the model (`access: internal`), "
-            "or add a waiver or an advisory rule to the policy.",
+            "Either restrict access to your own systems (`access: internal`), "
+            "or accept the risk with a waiver or an advisory rule in the policy.",
         ]
     )
 

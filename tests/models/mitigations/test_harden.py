@@ -89,9 +89,7 @@ def test_a_function_gets_the_plan_that_protects_people_though_copying_goes_on():
     (report,) = auditor.audit(target, policy, only=["membership", "extraction"]).targets
     assert [step.mitigation for step in report.plan.steps] == ["regularisation"]
     assert report.plan.concerns == {"people": "pass", "model": "fail"}
-    assert report.plan.left_open[0].startswith(
-        "Nothing deployable stops copying, so restrict access or accept the risk. A copy of today's model"
-    )
+    assert report.plan.left_open[0].startswith("Nothing deployable stops copying. A copy of today's model")
     trials = {result.name: result.trials for result in report.mitigations}
     assert [trial.facts["query_limit"] for trial in trials["query_limit"]] == [20]
     assert "boundary_noise" not in trials

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
@@ -49,7 +50,8 @@ def candidates(model: Model, findings: Sequence[Finding], settings: Settings) ->
         allowed_excess_auc(findings, data, holdout_rows=len(scoring_rows(model).rows)),
         spare_quality,
     )
-    yield from map(candidate, attempts)
+    for number, each in enumerate(map(candidate, attempts), 1):
+        yield replace(each, label=f"{each.label} (recipe {number})") if number > 1 else each
 
 
 def _training_set(model: Model, host: Model) -> tuple[TrainingSet, LabelScale]:
