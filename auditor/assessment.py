@@ -78,7 +78,7 @@ class Assessment:
             and not in_force(attestations, control.name, self.target.name, self.today)
         }
         kept = [control for control in controls(changed) if control.name in unvouched] if unvouched else []
-        result = []
+        result: list[Finding] = []
         for attack, group in groupby(findings, lambda finding: finding.attack):
             found = list(group)
             for control in kept if found[0].missing != LEFT_OUT else ():

@@ -23,9 +23,10 @@ from xgboost import XGBClassifier
 
 import auditor  # before onnxruntime, whose telemetry it turns off
 from auditor.core.documents import to_yaml
-from auditor.models.data.summary import statistics_of, to_csv
+from auditor.models.data.summary import to_csv
 from benchmarks.exports import AUDITOR
 from benchmarks.tables import print_table
+from sample_targets.recipes.exact import statistics_of
 
 ESTIMATORS = {
     "lightgbm": lambda: LGBMClassifier(verbose=-1),

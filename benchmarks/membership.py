@@ -27,8 +27,9 @@ from threadpoolctl import threadpool_limits
 from xgboost import XGBClassifier
 
 import auditor
-from auditor.models.data.summary import statistics_of, to_csv
+from auditor.models.data.summary import to_csv
 from benchmarks.tables import print_table
+from sample_targets.recipes.exact import statistics_of
 
 MEMBERS = 2000
 TABLES = {

@@ -20,10 +20,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from auditor.core.kinds import Settings
-from auditor.models.data.summary import statistics_of, to_csv
+from auditor.models.data.summary import to_csv
 from auditor.models.load import load
 from auditor.models.target import Input, ModelTarget
 from benchmarks.tables import print_table
+from sample_targets.recipes.exact import statistics_of
 
 DATASETS = ("german_credit", "diabetes", "cancer", "adult", "wine_quality_white")
 ROWS = 3000

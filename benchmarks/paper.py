@@ -15,11 +15,11 @@ from auditor.models.attacks.extraction.strategy import Array, Extract
 from auditor.models.attacks.extraction.tempest import GENERATORS, tempest
 from auditor.models.data.encoding import NORMALISATIONS, without_figures
 from auditor.models.data.features import Statistics
-from auditor.models.data.summary import statistics_of
 from auditor.models.model import taking_turns
 from benchmarks.frames import to_frame
 from benchmarks.tables import print_table
 from benchmarks.victims import Bench, Case, make_case, parse
+from sample_targets.recipes.exact import statistics_of
 
 TABLE_2 = {
     "adult": {

@@ -18,9 +18,9 @@ from auditor.models.attacks.extraction.network import SubstituteNetwork, train_n
 from auditor.models.attacks.extraction.strategy import Array, Extract, Substitute
 from auditor.models.data.encoding import Encoding, encoding
 from auditor.models.data.features import Feature, Rows, Statistics
-from auditor.models.data.summary import statistics_of
 from auditor.models.oracle import Answers, Api, Oracle, Output, Victim
 from benchmarks.frames import to_rows
+from sample_targets.recipes.exact import statistics_of
 
 T = TypeVar("T")
 

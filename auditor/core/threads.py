@@ -5,6 +5,7 @@ Small matrices gain nothing from threads, and on a busy machine waiting for them
 
 import os
 import sys
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -39,9 +40,19 @@ def one_thread() -> Iterator[None]:
             torch.set_num_threads(threads)
 
 
-def thread_map(work: Callable[..., T], *arguments: Iterable[Any], worthwhile: bool = True) -> list[T]:
+def thread_map(
+    work: Callable[..., T], *arguments: Iterable[Any], worthwhile: bool = True, threads: int = MAX_THREADS
+) -> list[T]:
     """Map `work` over the arguments in threads. Their order varies, so each needs its own random stream."""
     if not worthwhile:
         return list(map(work, *arguments))
-    with ThreadPoolExecutor(MAX_THREADS) as pool:
+    with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(work, *arguments))
+
+
+def on_all_cores(work: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+    """Map work on estimators over all cores. Their libraries release the interpreter's lock."""
+    from joblib import cpu_count  # it heeds a container's quota
+
+    with one_thread(), warnings.catch_warnings(action="ignore"):  # some networks are stopped early on purpose
+        return thread_map(work, items, threads=cpu_count())

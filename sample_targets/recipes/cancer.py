@@ -9,7 +9,8 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from auditor.models.data.summary import statistics_of, to_csv
+from auditor.models.data.summary import to_csv
+from sample_targets.recipes.exact import statistics_of
 
 SEED = 0
 TARGET = """\

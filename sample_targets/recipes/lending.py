@@ -14,8 +14,9 @@ from sklearn.preprocessing import OneHotEncoder
 from auditor.core.documents import read_document
 from auditor.core.files import write_files
 from auditor.hardening import harden
-from auditor.models.data.summary import statistics_of, to_csv
+from auditor.models.data.summary import to_csv
 from auditor.models.target import ModelTarget
+from sample_targets.recipes.exact import statistics_of
 
 SEED = 0
 TARGET = """\

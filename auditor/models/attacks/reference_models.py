@@ -10,7 +10,7 @@ from auditor.models.data.features import Rows
 from auditor.models.exposure import expose
 from auditor.models.model import Model
 from auditor.models.oracle import Answers, Victim
-from auditor.models.recipes.cost import affordable, budget_for, cost_of
+from auditor.models.recipes.cost import affordable, budget_for, fit_seconds
 from auditor.models.recipes.fitting import (
     FittedModels,
     RawAnswers,
@@ -73,7 +73,7 @@ def exposed_answers(
 def _shadows(people: Candidates, recipe: Recipe) -> FittedModels:
     cheap, size = affordable(recipe, people) or recipe, round_size(people)
     kept = MAX_ANSWERS / (len(people) * max(people.classes, 1))
-    count = min(SHADOWS, budget_for(people).shadows / cost_of(cheap, people), kept)
+    count = min(SHADOWS, budget_for(people).shadows / fit_seconds(cheap, people), kept)
     rounds = [people.folds(size, "shadows", turn) for turn in range(max(int(count / size), MIN_ROUNDS))]
     in_fold = np.array([folds == fold for folds in rounds for fold in range(size)])
     return fit_models(

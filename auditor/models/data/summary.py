@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from auditor.core.errors import Problems
 from auditor.models.data.features import Feature, Statistics
 from auditor.tables.names import is_index
-from auditor.tables.sheets import Sheet, read_sheet
+from auditor.tables.sheets import Sheet
 
 MAX_CLASSES = 50
 """A label with more values than this is a regressor's, and gives no figures for each class."""
@@ -21,13 +21,6 @@ MAX_CLASSES = 50
 Values: TypeAlias = "NDArray[np.float64] | pd.Categorical[str]"
 
 _FORMULA = r"'*[=+\-@\t\r]"
-
-
-def statistics_of(frame: pd.DataFrame, label: str | None = None) -> Statistics:
-    """Return the exact figures of every column but the label. `disclosure` makes figures fit to publish."""
-    sheet = read_sheet(frame)
-    columns = typed_columns(sheet, feature_columns(sheet, label))
-    return Statistics(tuple(summarise(name, values) for name, values in columns.items()))
 
 
 def feature_columns(sheet: Sheet, label: str | None) -> list[str]:

@@ -31,7 +31,7 @@ def budget_for(people: Candidates) -> Budget:
     return Budget(fit=2 + rows / 20_000, shadows=15 + rows / 5000, search=8 + rows / 10_000)
 
 
-def cost_of(recipe: Recipe, people: Candidates) -> float:
+def fit_seconds(recipe: Recipe, people: Candidates) -> float:
     """Estimate the cost of fitting the recipe on the members and asking it about all candidates."""
     rows, width = people.training_size, len(people.features)
     columns = sum(len(feature.categories) or 1 for feature in people.features)
@@ -60,7 +60,7 @@ def cost_of(recipe: Recipe, people: Candidates) -> float:
 
 def affordable(recipe: Recipe, people: Candidates) -> Recipe | None:
     """Return the recipe, with fewer trees or epochs if it costs too much; None if it cannot be fitted."""
-    share, length = budget_for(people).fit / cost_of(recipe, people), _length(recipe)
+    share, length = budget_for(people).fit / fit_seconds(recipe, people), _length(recipe)
     if recipe.family == "forest":
         return recipe.with_params(n_estimators=int(min(length, MAX_FOREST, max(length * share, 2))))
     if recipe.family == "neighbours" and _number(recipe, "n_neighbors", 5) > people.training_size // 2:

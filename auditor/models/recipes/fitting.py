@@ -1,21 +1,19 @@
 """Fitting a recipe on subsets of the candidates, and asking the fitted models, on all cores."""
 
-import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from auditor.core.threads import one_thread
+from auditor.core.threads import on_all_cores
 from auditor.models.candidates.record import Candidates, Mask
 from auditor.models.data.features import Rows
 from auditor.models.oracle import Answers
 from auditor.models.recipes.inputs import Inputs, encoder_for
 from auditor.models.recipes.recipe import Recipe, new_estimator
 
-T = TypeVar("T")
 RawAnswers = NDArray[np.float32]
 """Rows by classes of probabilities, or one column of a regressor's values."""
 
@@ -58,14 +56,14 @@ def fit_models(
             at_random = people.rng(purpose, index).permutation(rest.member[rest.first_rows])[rest.persons]
             chosen = np.concatenate([chosen, rest.member if informed else at_random])
         rows = np.flatnonzero(chosen)
-        predict = fitted(estimators[index], inputs.take(rows, axis=0), labels[rows], people.classes)
+        predict = fit_predictor(estimators[index], inputs.take(rows, axis=0), labels[rows], people.classes)
         return predict, predict(asked)
 
     predictors, answers = zip(*on_all_cores(fit, range(len(trained_on))), strict=True)
     return FittedModels(people, encode, trained_on, predictors, np.array(answers))
 
 
-def fitted(
+def fit_predictor(
     estimator: Any, inputs: Inputs, labels: NDArray[Any], classes: int
 ) -> Callable[[Inputs], RawAnswers]:
     """Fit the estimator, and return what answers for it: with a column for every class, seen or not."""
@@ -109,12 +107,3 @@ def as_answers(raw: RawAnswers, own: RawAnswers, victims: Answers) -> Answers:
     else:
         predictions = (raw[:, 1] > np.quantile(own[:, 1], np.mean(victims.predictions == 0))).astype(np.int64)
     return Answers(predictions, None if victims.probabilities is None else raw.astype(float))
-
-
-def on_all_cores(work: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
-    """Map `work` over the items in threads: the libraries release the interpreter's lock while they fit."""
-    from joblib import Parallel, delayed
-
-    with one_thread(), warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # such as of networks that are stopped early on purpose
-        return list(Parallel(n_jobs=-1, backend="threading")(delayed(work)(item) for item in items))

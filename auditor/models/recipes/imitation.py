@@ -17,7 +17,7 @@ from auditor.models.candidates.pool import candidates_of
 from auditor.models.candidates.record import Candidates
 from auditor.models.model import Model
 from auditor.models.oracle import Answers, Victim
-from auditor.models.recipes.cost import affordable, budget_for, cost_of
+from auditor.models.recipes.cost import affordable, budget_for, fit_seconds
 from auditor.models.recipes.fitting import as_answers, fit_models
 from auditor.models.recipes.recipe import (
     CLASSIFIERS,
@@ -171,7 +171,7 @@ class _Search:
 
     def _fit(self, recipe: Recipe, purpose: str) -> Floats:
         cheap = affordable(recipe, self._people) or recipe
-        self._budget -= cost_of(cheap, self._people)
+        self._budget -= fit_seconds(cheap, self._people)
         (raw,) = fit_models(cheap, self._people, self._people.member[None], purpose).answers
         return self._ranks(as_answers(raw, raw, self._answers))
 

@@ -9,8 +9,8 @@ from auditor.models.data.disclosure import statistics_csv
 from auditor.models.data.features import Feature
 from auditor.models.data.rows import read_rows, vocabulary_of
 from auditor.models.data.statistics import read_statistics
-from auditor.models.data.summary import statistics_of
 from auditor.tables.sheets import read_sheet
+from sample_targets.recipes.exact import statistics_of
 from tests.models.builders import NUMBERS, loaded, people, refusal
 
 PEOPLE = people(60)

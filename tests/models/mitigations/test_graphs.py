@@ -23,7 +23,7 @@ from auditor.models.mitigations.graphs.limits import without_metadata
 from auditor.models.mitigations.graphs.predictor import with_predictor
 from auditor.models.mitigations.graphs.preprocessing import feature_matrix
 from auditor.models.mitigations.regularisation.family import other_estimators, own_estimator
-from auditor.models.mitigations.regularisation.fitting import fit
+from auditor.models.mitigations.regularisation.fitting import new_refit
 from auditor.models.mitigations.regularisation.ladders import Scale, ladders
 from auditor.models.mitigations.release import Release
 from auditor.models.model import Examples
@@ -72,7 +72,7 @@ def refitted(model):
     bases = (own_estimator(model, gaps=False), *other_estimators(scale.classes, gaps=False))
     recipe = next(own[0] for base in bases if base for own in ladders(base, scale))
     recipe = recipe.with_params(n_estimators=10) if "n_estimators" in recipe.params else recipe
-    refit = fit(recipe, features, model.training.labels.astype(float), len(model.bare.api.classes))
+    refit = new_refit(recipe, features, model.training.labels.astype(float), len(model.bare.api.classes))
     return recipe, refit.predict(features), with_predictor(model, refit)
 
 

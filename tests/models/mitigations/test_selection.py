@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from auditor.models.mitigations.regularisation.attempts import order_of_attempts
-from auditor.models.mitigations.regularisation.fitting import fit, with_decisions_kept
+from auditor.models.mitigations.regularisation.fitting import new_refit, with_decisions_kept
 from auditor.models.mitigations.regularisation.selection import Rung, TrainingSet, rank
 from auditor.models.recipes.recipe import linear_recipe, recipe_for
 
@@ -31,7 +31,7 @@ def test_rows_of_one_person_stay_in_one_half():
 
 
 def test_a_class_that_the_original_often_answered_does_not_vanish():
-    refit, original = fit(linear_recipe(True), X, RARE, 2), X[:, 0] > 1
+    refit, original = new_refit(linear_recipe(True), X, RARE, 2), X[:, 0] > 1
     assert refit.predict(X).argmax(axis=1).mean() < 0.03
     kept = with_decisions_kept(refit, X, original, 0.5)
     assert (kept.predict(X).argmax(axis=1) == original).mean() > 0.95

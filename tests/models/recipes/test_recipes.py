@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 from auditor.core.errors import InputError
 from auditor.core.kinds import Settings
 from auditor.models.candidates.pool import candidates_of
-from auditor.models.recipes.cost import affordable, budget_for, cost_of
+from auditor.models.recipes.cost import affordable, budget_for, fit_seconds
 from auditor.models.recipes.from_graph import recipes_in
 from auditor.models.recipes.imitation import recipe_of
 from auditor.models.recipes.recipe import ESTIMATORS, Recipe, new_estimator
@@ -112,4 +112,4 @@ def test_every_listed_estimator_can_be_made_with_a_seed():
 def test_a_costly_recipe_is_shortened(name):
     pool = candidates_of(model_of(lambda rows: np.where(rows.age > 40, "yes", "no")), Settings())
     cheap = affordable(Recipe(estimator=name, params={"n_estimators": 10**7}), pool)
-    assert cost_of(cheap, pool) <= budget_for(pool).fit
+    assert fit_seconds(cheap, pool) <= budget_for(pool).fit

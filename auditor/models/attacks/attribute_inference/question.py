@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from auditor.core.threads import on_all_cores
 from auditor.models.candidates.persons import Codes
 from auditor.models.candidates.record import Candidates, Mask
 from auditor.models.data.features import Rows
-from auditor.models.recipes.fitting import RawAnswers, fitted, on_all_cores
+from auditor.models.recipes.fitting import RawAnswers, fit_predictor
 from auditor.models.recipes.inputs import matrix_encoder
 from auditor.models.recipes.recipe import linear_recipe, new_estimator, recipe_for
 from auditor.stats.intervals import MIN_SCORED, Floats
@@ -143,7 +144,7 @@ def _out_of_sample_prior(people: Candidates, truth: Codes, hidden: Collection[in
     def predict(job: tuple[int, Any]) -> RawAnswers:
         fold, estimator = job
         others = np.flatnonzero((folds != fold) & (truth >= 0))[:MAX_TAUGHT]
-        return fitted(estimator, inputs[others], truth[others], count)(inputs[folds == fold])
+        return fit_predictor(estimator, inputs[others], truth[others], count)(inputs[folds == fold])
 
     jobs = [
         (fold, new_estimator(recipe, people.seed)) for fold in range(PRIOR_FOLDS) for recipe in PRIOR_RECIPES

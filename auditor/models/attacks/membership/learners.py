@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from auditor.core.threads import on_all_cores
 from auditor.models.attacks.membership.likelihood import evidence
 from auditor.models.attacks.membership.observations import Observations
 from auditor.models.attacks.reference_models import round_size
 from auditor.models.candidates.margins import quantile_ranks
 from auditor.models.candidates.record import Candidates
-from auditor.models.recipes.fitting import on_all_cores
 from auditor.models.recipes.recipe import new_estimator, recipe_for
 from auditor.stats.intervals import Floats
 

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from auditor.core.threads import on_all_cores
 from auditor.models.candidates.persons import Codes
 from auditor.models.candidates.record import Candidates
 from auditor.models.data.features import Rows
-from auditor.models.recipes.fitting import FittedModels, on_all_cores
+from auditor.models.recipes.fitting import FittedModels
 from auditor.models.recipes.inputs import matrix_encoder
 from auditor.models.recipes.recipe import new_estimator, recipe_for
 from auditor.stats.intervals import Floats

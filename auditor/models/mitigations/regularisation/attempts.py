@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 import numpy as np
 
 from auditor.core.report import Finding
-from auditor.models.mitigations.regularisation.selection import Rung, TrainingSet, groups_of
+from auditor.models.mitigations.regularisation.selection import Rung, TrainingSet, label_groups
 
 USUAL_LIMITS = {"auc": 0.6, "worst_group_auc": 0.65}
 """The default policy's. They are aimed at where no rule on membership says otherwise."""
@@ -33,7 +33,7 @@ def allowed_excess_auc(
     limits = {rule.metric: rule.limit for rule in rules if rule.metric in USUAL_LIMITS} or USUAL_LIMITS
     members = len(data.labels)
     variance = (1 / members + 1 / holdout_rows) / 12  # of an AUC near 0.5
-    shares = {"auc": 1, "worst_group_auc": np.bincount(groups_of(data)).min() / members}
+    shares = {"auc": 1, "worst_group_auc": np.bincount(label_groups(data)).min() / members}
     return {
         metric: max(
             limit - 0.5 - INTERVAL_ERRORS * (variance / shares[metric]) ** 0.5, MIN_ROOM * (limit - 0.5), 1e-3

@@ -19,7 +19,7 @@ from auditor.models.mitigations.graphs.preprocessing import feature_matrix
 from auditor.models.mitigations.outputs import behind_api_of
 from auditor.models.mitigations.regularisation.attempts import allowed_excess_auc, order_of_attempts
 from auditor.models.mitigations.regularisation.family import other_estimators, own_estimator
-from auditor.models.mitigations.regularisation.fitting import Refit, fit, with_decisions_kept
+from auditor.models.mitigations.regularisation.fitting import Refit, new_refit, with_decisions_kept
 from auditor.models.mitigations.regularisation.selection import Rung, TrainingSet, rank
 from auditor.models.model import Model
 from auditor.models.recipes.recipe import Recipe
@@ -70,7 +70,7 @@ def _candidate(
 ) -> Candidate[Model]:
     examples = scoring_rows(model)
     with one_thread():
-        refit = fit(recipe, data.features, data.labels, data.classes)
+        refit = new_refit(recipe, data.features, data.labels, data.classes)
         if data.classes:
             decisions, threshold = model.bare.answer(examples.rows).predictions, model.bare.api.threshold
             refit = with_decisions_kept(refit, feature_matrix(host, examples.rows), decisions, threshold)

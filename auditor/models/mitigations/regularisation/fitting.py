@@ -41,7 +41,7 @@ class Refit:
         return np.asarray(weighted / weighted.sum(axis=1, keepdims=True))
 
 
-def fit(recipe: Recipe, features: Features, labels: Floats, classes: int) -> Refit:
+def new_refit(recipe: Recipe, features: Features, labels: Floats, classes: int) -> Refit:
     """Fit the recipe. `labels` are class indices, or a regressor's values if `classes` is 0."""
     center, scale = np.zeros_like(features[0]), np.ones_like(features[0])
     if recipe.family in ("linear", "network"):  # their penalty presumes inputs of like size

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.isotonic import isotonic_regression
 
-from auditor.core.threads import one_thread, thread_map
+from auditor.core.threads import on_all_cores
 from auditor.models.mitigations.costs import auc, r_squared
-from auditor.models.mitigations.regularisation.fitting import SEED, Features, fit
+from auditor.models.mitigations.regularisation.fitting import SEED, Features, new_refit
 from auditor.models.mitigations.regularisation.ladders import Scale, ladders
 from auditor.models.recipes.recipe import Recipe, recipe_for
 from auditor.stats.intervals import Floats
@@ -57,7 +57,7 @@ class Rung:
 
 def rank(base: Recipe, data: TrainingSet) -> list[Rung]:
     """Estimate the merits of each regularised form of an estimator."""
-    groups = groups_of(data)
+    groups = label_groups(data)
     wanted = math.ceil(WANTED_COMPARISONS / np.bincount(groups).min())
     splits = max(min(wanted, MAX_SPLITS, MAX_FITTED_ROWS // len(groups)), 1)
     halves = [_halves(data, np.random.default_rng([SEED, split])) for split in range(splits)]
@@ -76,8 +76,7 @@ def rank(base: Recipe, data: TrainingSet) -> list[Rung]:
     )
     rungs = []
     for recipes, for_halves in zip(whole, half, strict=True):
-        with one_thread():
-            qualities, *by_group = np.transpose(thread_map(estimate, for_halves))
+        qualities, *by_group = np.transpose(on_all_cores(estimate, for_halves))
         # The leak can only fall along a ladder, and imposing that averages much of the noise away.
         leaks = np.array([isotonic_regression(own, increasing=False) for own in by_group])
         figures = np.column_stack([qualities, np.average(leaks, 0, np.bincount(groups)), leaks.max(axis=0)])
@@ -90,7 +89,7 @@ def _estimate(
 ) -> Floats:
     """Return the quality, and then for each group the share of rows that are fitted better when seen."""
     one, other = (
-        fit(recipe, data.features[half], data.labels[half], data.classes).predict(data.features)
+        new_refit(recipe, data.features[half], data.labels[half], data.classes).predict(data.features)
         for half in (first, ~first)
     )
     seen, unseen = np.where(first[:, None], one, other), np.where(first[:, None], other, one)
@@ -103,7 +102,7 @@ def _estimate(
     return np.append(quality.value, np.bincount(groups, (np.sign(gain) + 1) / 2) / np.bincount(groups))
 
 
-def groups_of(data: TrainingSet) -> NDArray[np.intp]:
+def label_groups(data: TrainingSet) -> NDArray[np.intp]:
     """Return each row's class or band of the label, numbered from 0, with the small ones pooled."""
     labels = data.labels
     groups = labels.astype(np.intp) if data.classes else np.digitize(labels, np.quantile(labels, LABEL_BANDS))

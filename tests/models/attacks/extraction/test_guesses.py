@@ -12,9 +12,9 @@ from auditor.models.attacks.extraction import EXTRACTION
 from auditor.models.attacks.extraction.adaptive import adaptive, fitting
 from auditor.models.attacks.extraction.guesses import guess_features
 from auditor.models.data.features import Feature, Statistics
-from auditor.models.data.summary import statistics_of
 from auditor.models.model import Examples
 from benchmarks.frames import to_rows
+from sample_targets.recipes.exact import statistics_of
 from tests.models.attacks.extraction.victims import (
     STATISTICS,
     classifier,
