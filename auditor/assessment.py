@@ -110,13 +110,15 @@ class Assessment:
     def _with_reliance(self, findings: list[Finding], attack: str, control: Control[Any]) -> list[Finding]:
         """Attack the target without a declared control, and mark the findings that pass only thanks to it."""
         may_hide = control.needs_attestation and any(rule.attack == attack for rule in self.policy.rules)
+        settled = {f.subject for f in findings if control.only_for_passes and not _may_pass(f)}
+        may_hide &= any(finding.subject not in settled for finding in findings)
         if attack not in control.attacks or not (may_hide or any(f.status == "pass" for f in findings)):
             return findings
         self.settings.progress(f"{attack.replace('_', ' ')} without {control.name}")
         attested = in_force(self.policy.attestations, control.name, self.target.name, self.today)
         by_subject = {finding.subject: finding for finding in findings}
         for bare in self.rerun(control.without, attack, self.settings):
-            if bare.status in ("pass", "not_tested"):
+            if bare.status in ("pass", "not_tested") or bare.subject in settled:
                 continue
             # A dropped table has no finding of its own.
             finding = by_subject.get(bare.subject) or self._hidden(bare, control)
@@ -127,7 +129,9 @@ class Assessment:
         return list(by_subject.values())
 
     def _hidden(self, bare: Finding, control: Control[Any]) -> Finding:
-        missing = f"With `{control.name}` in the target file, there is nothing here to attack."
+        missing = (
+            control.cause or f"With `{control.name}` in the target file, there is nothing here to attack."
+        )
         hidden = Measurement(attack=bare.attack, subject=bare.subject, missing=missing, applies=False)
         return self._judged([hidden])[0]
 
@@ -138,6 +142,10 @@ class Assessment:
         line, column, end = document.place(self.target.kind.key_of(finding))
         location = Location(file=shown_path(document.path), line=line, column=column, end_column=end)
         return finding.model_copy(update={"location": location})
+
+
+def _may_pass(finding: Finding) -> bool:
+    return finding.status in ("pass", "not_tested")
 
 
 def _with_worst_metrics(measurement: Measurement, attack: Attack[Any]) -> Measurement:

@@ -101,6 +101,10 @@ class Control(Generic[Loaded]):
     """The target as it would be if the control were not deployed."""
     needs_attestation: bool = False
     """It makes the audit disregard what the files show, so it gives no pass until someone vouches for it."""
+    only_for_passes: bool = False
+    """Most targets have it, so findings that do not pass anyway are not attacked again without it."""
+    cause: str | None = None
+    """What the audit cannot see, as a sentence, where no line of the target file is the cause."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -44,10 +44,11 @@ def unattested(finding: Finding, bare: Finding, control: Control[Any]) -> Findin
     unmet = {check.rule.metric for check in bare.checks if check.status in ("fail", "inconclusive")}
     if not control.needs_attestation or not unmet:
         return finding
-    reason = (
-        f"Because of `{control.name}` in the target file, the audit disregards reads that the trace shows. "
-        f"Record the trace as it is deployed, or add an attestation for `{control.name}` to the policy."
+    cause = control.cause or (
+        f"Because of `{control.name}` in the target file, the audit disregards reads that the trace shows."
     )
+    remedy = f"Record the trace as it is deployed, or add an attestation for `{control.name}` to the policy."
+    reason = f"{cause} {remedy}"
     checks = (
         check.model_copy(update={"status": "inconclusive", "reason": reason})
         if check.rule.metric in unmet and check.status in ("pass", "not_tested")

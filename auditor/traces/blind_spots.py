@@ -1,10 +1,11 @@
 """What the observer sees and the attacks do not. While there is any, no finding passes."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from auditor.core.kinds import Attack, Settings
 from auditor.core.measurements import Measurement
-from auditor.tables.names import column_key
+from auditor.traces.claims import listed_as_no_table
 from auditor.traces.trace import Trace
 
 MAX_NAMED = 10
@@ -14,9 +15,17 @@ def minding_blind_spots(attack: Attack[Trace]) -> Attack[Trace]:
     """Return the attack with every blind spot of the trace added to its measurements' `incomplete`."""
 
     def run(trace: Trace, settings: Settings) -> list[Measurement]:
+        if trace.unrecorded:
+            return [Measurement(attack=attack.name)]  # without figures, every rule is undecided
         return [_minding(trace, found) for found in attack.run(trace, settings)]
 
     return replace(attack, run=run)
+
+
+def named(names: Sequence[str]) -> str:
+    """Join the first few names, and count the rest."""
+    more = f" and {len(names) - MAX_NAMED} more" if len(names) > MAX_NAMED else ""
+    return ", ".join(names[:MAX_NAMED]) + more
 
 
 def _minding(trace: Trace, found: Measurement) -> Measurement:
@@ -29,13 +38,12 @@ def _minding(trace: Trace, found: Measurement) -> Measurement:
 
 def _unlisted(trace: Trace) -> str | None:
     """Return a sentence on the columns that the target omits, if there are any."""
-    listed = set(map(column_key, (*trace.target.ignore, *trace.target.sensitive)))
-    unlisted = [name for name in trace.recorded.unused if column_key(name) not in listed]
+    listed = set(listed_as_no_table(trace))
+    unlisted = [name for name in trace.recorded.unused if name not in listed]
     if not unlisted:
         return None
-    more = f" and {len(unlisted) - MAX_NAMED} more" if len(unlisted) > MAX_NAMED else ""
     return (
-        f"The trace holds what the target does not mention: {', '.join(unlisted[:MAX_NAMED])}{more}. "
+        f"The trace holds what the target does not mention: {named(unlisted)}. "
         "Add each to `tables`, or to `ignore` if it feeds no table."
     )
 
@@ -45,4 +53,4 @@ def _unverified(trace: Trace) -> str | None:
     names = [name for name, table in trace.tables.items() if table.verification and not table.verified]
     if not names:
         return None
-    return f"The protection of {', '.join(names[:MAX_NAMED])} did not pass the test of obliviousness."
+    return f"The protection of {named(names)} did not pass the test of obliviousness."

@@ -43,7 +43,7 @@ def draft(path: Path, out: Path, profiles: Path | None = None) -> dict[Path, byt
     """Return the contents of target.yaml for a trace's file, folder or glob, and a table of its users."""
     with open_engine(Settings()) as engine:
         source = _open(engine, path, [profiles] if profiles else [])
-        sample, read = _sample(source), source.request.spec
+        sample, read = sample_lines(source), source.request.spec
         user, time = column_named(USER, sample.column_names), time_column(sample)
         if read.columns and time and time != read.columns[0]:
             user = read.columns[0]
@@ -55,7 +55,7 @@ def draft(path: Path, out: Path, profiles: Path | None = None) -> dict[Path, byt
             *_reading(read, user, time),
         ]
         if profiles:
-            people = _sample(_open(engine, profiles, numbering=False))
+            people = sample_lines(_open(engine, profiles, numbering=False))
             owner = column_named(re.escape(fold(user or "")), people.column_names) or column_named(
                 USER, people.column_names
             )
@@ -97,7 +97,8 @@ def _open(engine: Engine, path: Path, others: Sequence[Path] = (), *, numbering:
         )
 
 
-def _sample(source: Source) -> pa.Table:
+def sample_lines(source: Source) -> pa.Table:
+    """Return the first lines, with the columns that have a name of their own."""
     names = [name for name, count in Counter(source.columns).items() if count == 1 and not is_index(name)]
     columns = {f"c{number}": name for number, name in enumerate(names)}
     if not columns:

@@ -25,10 +25,12 @@ MAX_PERIODS = 10_000
 def observe_dynamic(engine: Engine, recorded: Recorded, mapping: RowMapping) -> TableAccesses:
     """Return the accesses to a dynamic table, each with the row that the observer sees."""
     counts, periods = recorded.counts[mapping.name], _periods(recorded, mapping)
-    cells = _cells(engine, recorded, mapping).drop_nulls("value")
+    cells = _cells(engine, recorded, mapping, periods).drop_nulls("value")
     if periods > 1:
         counts = cells.group_by("period", "value").agg(count=nw.len().cast(nw.Int64))
-    if table_row := _table_row_sql(recorded, mapping):
+    is_number = counts.collect_schema()["value"] == nw.Int64
+    rotates = mapping.hash is not None and periods > 1
+    if table_row := mapping.table_row_sql("`value`") if is_number and not rotates else None:
         if mapping.hash is None and mapping.size:
             ends = only_line(engine, counts.select(low=nw.col("value").min(), high=nw.col("value").max()))
             mapping.check_range(*ends.values())
@@ -36,15 +38,18 @@ def observe_dynamic(engine: Engine, recorded: Recorded, mapping: RowMapping) -> 
     else:
         values = engine.collect(counts)
         vocabulary = engine.from_arrow(values.append_column("table_row", _table_rows(mapping, values)))
-    vocabulary = engine.compute(vocabulary, {"row": _row_sql(recorded, mapping, "table_row")})
+    vocabulary = engine.compute(vocabulary, {"row": _row_sql(mapping, periods, "table_row")})
     vocabulary = vocabulary.select("value", "table_row", "row", "count", *(["period"] if periods > 1 else []))
+    if expression := "`value`" if mapping.protected else table_row:  # which spares every scan a join
+        accesses = engine.compute(cells, {"row": _row_sql(mapping, periods, expression)})
+    else:
+        keys = ["value", "period"] if periods > 1 else ["value"]
+        accesses = cells.join(vocabulary.select(*keys, "row"), on=keys, how="left")
     return TableAccesses(
         spec=mapping.spec,
-        accesses=_with_row(engine, recorded, mapping, cells, vocabulary).select(
-            "user", "time", "query", "value", "row"
-        ),
+        accesses=accesses.select("user", "time", "query", "value", "row"),
         vocabulary=vocabulary,
-        prior=typed_prior(recorded, mapping, is_number=counts.collect_schema()["value"] == nw.Int64),
+        prior=typed_prior(recorded, mapping, is_number=is_number),
         rows_per_page=mapping.page_bytes / mapping.row_bytes,
         periods=periods,
         lookup=mapping.lookup,
@@ -62,25 +67,19 @@ def _periods(recorded: Recorded, mapping: RowMapping) -> int:
     return periods
 
 
-def _cells(engine: Engine, recorded: Recorded, mapping: RowMapping) -> Frame:
+def _cells(engine: Engine, recorded: Recorded, mapping: RowMapping, periods: int) -> Frame:
     """Return one line for each access, with its `period` if the secret rotates."""
     cells = accesses_of(engine, recorded.frames[mapping.name], recorded.columns[mapping.name])
-    if _periods(recorded, mapping) == 1 or not recorded.span:
+    if periods == 1 or not recorded.span:
         return cells
     return engine.compute(
         cells, {"period": f"coalesce(div(`time` - {recorded.span[0]}, {period_length(mapping.spec)}), 0)"}
     )
 
 
-def _table_row_sql(recorded: Recorded, mapping: RowMapping) -> str | None:
-    is_number = recorded.counts[mapping.name].collect_schema()["value"] == nw.Int64
-    rotates = mapping.hash is not None and _periods(recorded, mapping) > 1
-    return mapping.table_row_sql("`value`") if is_number and not rotates else None
-
-
-def _row_sql(recorded: Recorded, mapping: RowMapping, table_row: str) -> str:
+def _row_sql(mapping: RowMapping, periods: int, table_row: str) -> str:
     row = mapping.observed_sql(table_row)
-    return f"`period` * {mapping.size} + {row}" if _periods(recorded, mapping) > 1 else row
+    return f"`period` * {mapping.size} + {row}" if periods > 1 else row
 
 
 def _table_rows(mapping: RowMapping, values: pa.Table) -> pa.Array:
@@ -91,16 +90,6 @@ def _table_rows(mapping: RowMapping, values: pa.Table) -> pa.Array:
     for lines in np.split(order, np.flatnonzero(np.diff(periods[order])) + 1):
         rows[lines] = mapping.table_rows(values["value"].take(lines).combine_chunks(), int(periods[lines[0]]))
     return pa.array(rows)
-
-
-def _with_row(
-    engine: Engine, recorded: Recorded, mapping: RowMapping, cells: Frame, vocabulary: Frame
-) -> Frame:
-    """Add the observed `row`, by an expression where there is one, which spares every scan a join."""
-    if table_row := "`value`" if mapping.protected else _table_row_sql(recorded, mapping):
-        return engine.compute(cells, {"row": _row_sql(recorded, mapping, table_row)})
-    keys = ["value", "period"] if "period" in vocabulary.columns else ["value"]
-    return cells.join(vocabulary.select(*keys, "row"), on=keys, how="left")
 
 
 def typed_prior(recorded: Recorded, mapping: RowMapping, *, is_number: bool) -> pa.Table | None:

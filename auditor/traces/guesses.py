@@ -21,7 +21,10 @@ USUAL_COLUMNS = ("user", "user_id", "item", "item_id", "time", "timestamp", "tab
 CRITEO = ("label", *(f"I{n}" for n in range(1, 14)), *(f"C{n}" for n in range(1, 27)))
 FEW_VALUES = 100
 """Traits such as age or region have at most about this many values, and items have more."""
+STATIC_SHARE = 0.9
+"""A table is static if this share of the returning users keep one value."""
 LIST = "a list, oldest first"
+EMPTY = "it is empty"
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,11 @@ class TableGuess:
 def column_named(pattern: str, columns: list[str]) -> str | None:
     """Return the first column whose folded name matches the pattern."""
     return next((column for column in columns if re.fullmatch(pattern, fold(column))), None)
+
+
+def named_as_no_table(column: str) -> bool:
+    """Tell whether the name is usual for a label, an amount, an action or the id of a request."""
+    return column_named(f"{NOT_A_TABLE}|{ACTION}", [column]) is not None
 
 
 def is_sensitive(column: str) -> bool:
@@ -65,16 +73,22 @@ def time_column(sample: pa.Table) -> str | None:
 
 def guess_table(sample: pa.Table, column: str, user: str | None) -> TableGuess:
     """Guess whether a column feeds an embedding table, in which role, and how its cells are written."""
+    if named_as_no_table(column) and not pa.types.is_nested(sample[column].type):
+        return TableGuess(None, "its name suggests no embedding table")
+    return guess_from_cells(sample, column, user)
+
+
+def guess_from_cells(sample: pa.Table, column: str, user: str | None) -> TableGuess:
+    """Guess as `guess_table` does, even where the column is named as no table is."""
     cells = sample[column]
     if pa.types.is_nested(cells.type):
         entries = getattr(cells.type, "value_type", cells.type)
-        if pa.types.is_floating(entries) or pa.types.is_nested(entries) or not len(pc.list_flatten(cells)):
+        if pa.types.is_floating(entries) or pa.types.is_nested(entries):
             return TableGuess(None, "it holds no ids")
-        return TableGuess("dynamic", LIST, is_list=True)
+        filled = len(pc.list_flatten(cells))
+        return TableGuess("dynamic", LIST, is_list=True) if filled else TableGuess(None, EMPTY)
     if cells.null_count == len(cells):
-        return TableGuess(None, "it is empty")
-    if column_named(f"{NOT_A_TABLE}|{ACTION}", [column]):
-        return TableGuess(None, "its name suggests no embedding table")
+        return TableGuess(None, EMPTY)
     if (
         _matching_share(cells, r"-?[0-9]+[.,][0-9]*[1-9][0-9]*") > 0.1
         and _matching_share(cells, "[^,]*,.*,.*") == 0
@@ -94,15 +108,18 @@ def guess_table(sample: pa.Table, column: str, user: str | None) -> TableGuess:
     return TableGuess(*_role(sample, column, user), hexadecimal=hexadecimal)
 
 
+def users_keep_one_value(users: pa.ChunkedArray, cells: pa.ChunkedArray) -> bool | None:
+    """Tell whether nearly all returning users have the same value each time. None if nobody returns."""
+    pairs = pa.table({"user": users, "value": cells}).drop_null()
+    counts = pairs.group_by("user").aggregate([("value", "count"), ("value", "count_distinct")])
+    returning = counts.filter(pc.field("value_count") > 1)["value_count_distinct"].to_numpy()
+    return bool((returning == 1).mean() >= STATIC_SHARE) if len(returning) else None
+
+
 def _role(sample: pa.Table, column: str, user: str | None) -> tuple[str, str]:
     texts = pc.cast(sample[column], pa.string())
-    if user:
-        pairs = pa.table({"user": sample[user], "value": texts}).drop_null()
-        users = pairs.group_by("user").aggregate([("value", "count"), ("value", "count_distinct")])
-        returning = users.filter(pc.greater(users["value_count"], 1))["value_count_distinct"]
-        if len(returning):
-            steady = pc.mean(pc.equal(returning, 1)).as_py() > 0.9
-            return ("static", "users keep one value") if steady else ("dynamic", "it varies for one user")
+    if user and (steady := users_keep_one_value(sample[user], texts)) is not None:
+        return ("static", "users keep one value") if steady else ("dynamic", "it varies for one user")
     if is_sensitive(column) or (user and pc.count_distinct(texts).as_py() <= FEW_VALUES):
         return "static", "it looks like a trait of the user"
     return "dynamic", "nothing shows that users keep one value"

@@ -9,8 +9,8 @@ from auditor.traces.attacks.obliviousness import OBLIVIOUSNESS
 from auditor.traces.attacks.reidentification import REIDENTIFICATION
 from auditor.traces.attacks.sensitive_attribute import SENSITIVE_ATTRIBUTE
 from auditor.traces.blind_spots import minding_blind_spots
+from auditor.traces.controls import controls
 from auditor.traces.load import load
-from auditor.traces.mitigations.controls import controls
 from auditor.traces.mitigations.generalisation import GENERALISATION
 from auditor.traces.mitigations.hashing import KEY_ROTATION, KEYED_HASHING
 from auditor.traces.mitigations.oblivious import OBLIVIOUS_ACCESS
@@ -33,7 +33,7 @@ def _subjects(target: TraceTarget, attack: str) -> tuple[str, ...]:
 TRACE = Kind(
     target=TraceTarget,
     load=load,
-    files=lambda trace: trace.files,
+    files=lambda trace: trace.recorded.files,
     overview=overview,
     key_of=_key_of,
     subjects=_subjects,

@@ -9,6 +9,7 @@ from dataclasses import replace
 from auditor.core.cache import Cache
 from auditor.core.errors import InputError, Problem, Problems
 from auditor.core.kinds import Settings
+from auditor.traces.claims import Recordings, check_sizes, recordings_of
 from auditor.traces.dynamic import observe_dynamic
 from auditor.traces.engines import Engine, count_lines, open_engine
 from auditor.traces.io.recorded import Recorded, read_target
@@ -17,6 +18,9 @@ from auditor.traces.static import StaticRows, observe_profiles, observe_static
 from auditor.traces.target import TraceTarget
 from auditor.traces.trace import TableAccesses, Trace
 from auditor.traces.verification import verify
+
+Changes = Mapping[str, dict[str, object]]
+"""For each table, its new fields."""
 
 
 @contextmanager
@@ -27,7 +31,9 @@ def load(target: TraceTarget, settings: Settings) -> Iterator[Trace]:
     """
     with open_engine(settings) as engine:
         settings.progress("Reading the trace")
-        yield _observe(engine, settings.cache, read_target(engine, target), target, check_priors=True)
+        recorded, recordings = read_target(engine, target), recordings_of(target)
+        check_sizes(target, recordings)
+        yield _observe(engine, settings.cache, recorded, recordings, target, check_priors=True)
 
 
 def observe(trace: Trace, target: TraceTarget) -> Trace:
@@ -35,21 +41,25 @@ def observe(trace: Trace, target: TraceTarget) -> Trace:
 
     A table that is seen as it has been before is the same object, and so keeps what was computed from it.
     """
-    return _observe(trace.engine, trace.cache, trace.recorded, target, check_priors=False)
+    return _observe(trace.engine, trace.cache, trace.recorded, trace.recordings, target, check_priors=False)
 
 
-def reread(trace: Trace, changes: Mapping[str, dict[str, object]]) -> Trace | None:
-    """Read the files again with some fields of some tables changed.
+def changed(trace: Trace, changes: Changes, *, raw: bool = False) -> Trace:
+    """Return the trace with these tables changed. With `raw`, its values now count as a hash's input."""
+    target = trace.target.model_copy(update={"values": "raw"}) if raw else trace.target
+    return observe(trace, target.with_tables(changes))
+
+
+def reread(trace: Trace, changes: Changes) -> Trace | None:
+    """Read the files again with some tables changed or added.
 
     A table that the files cannot supply in this way stays as it is. Returns None if that holds for all.
     """
     while changes:
-        target = trace.target
-        for name, fields in changes.items():
-            target = target.with_table(name, fields)
+        target = trace.target.with_tables(changes)
         try:
             recorded = read_target(trace.engine, target)
-            return _observe(trace.engine, trace.cache, recorded, target, check_priors=False)
+            return _observe(trace.engine, trace.cache, recorded, trace.recordings, target, check_priors=False)
         except InputError as error:
             absent = {problem.key[1] for problem in error.problems if problem.key[:1] == ("tables",)}
             if absent.isdisjoint(changes):
@@ -59,7 +69,13 @@ def reread(trace: Trace, changes: Mapping[str, dict[str, object]]) -> Trace | No
 
 
 def _observe(
-    engine: Engine, cache: Cache, recorded: Recorded, target: TraceTarget, *, check_priors: bool
+    engine: Engine,
+    cache: Cache,
+    recorded: Recorded,
+    recordings: Recordings,
+    target: TraceTarget,
+    *,
+    check_priors: bool,
 ) -> Trace:
     mappings = {
         n: row_mapping(target, n, recorded.lookups.get(n))
@@ -96,13 +112,8 @@ def _observe(
         static_values={name: rows.cells for name, rows in static_rows.items()},
         static_reads={name: tables[name] for name in static},
         profiles=profiles,
-        groups=recorded.groups,
-        events=recorded.events,
-        users=recorded.people.users,
-        events_without_user=recorded.events_without_user,
-        users_without_profile=recorded.people.users_without_profile,
-        files=recorded.files,
         recorded=recorded,
+        recordings=recordings,
     )
 
 

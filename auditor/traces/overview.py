@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 from auditor.core.measurements import Facts
 from auditor.core.report import Overview
 from auditor.tables.files import file_rows, file_warnings
-from auditor.traces.recorder.provenance import read_recordings, recording_notes, recording_warnings
+from auditor.traces.claims import listed_as_no_table
+from auditor.traces.recorder.provenance import recording_notes, recording_warnings
 from auditor.traces.table_stats import table_stats
 from auditor.traces.trace import DAY, Trace
 
@@ -24,7 +25,7 @@ def overview(trace: Trace) -> Overview:
         "events": trace.events,
         "users": trace.users if trace.target.user else None,
         "events_without_user": trace.events_without_user,
-        "users_without_profile": trace.users_without_profile,
+        "users_without_profile": trace.recorded.people.users_without_profile,
         "observer": trace.target.observer.granularity,
     }
     period = None
@@ -35,7 +36,7 @@ def overview(trace: Trace) -> Overview:
             period = first.date(), last.date()
             facts |= {"first_day": first.date().isoformat(), "last_day": last.date().isoformat()}
     tables = tuple(_table(trace, name) for name in trace.target.tables)
-    recordings = read_recordings(trace.files)
+    recordings = list(filter(None, trace.recordings.values()))
     return Overview(
         period=period,
         facts=facts,
@@ -72,15 +73,15 @@ def _notes(trace: Trace) -> Iterator[str]:
         yield f"Events without a user ({trace.events_without_user:,}) count only where no user is needed."
     if trace.target.time and (untimed := trace.recorded.events_without_time):
         yield f"Events without a time ({untimed:,}) are left out of histories."
-    if trace.users_without_profile:
-        yield f"Users without a profile ({trace.users_without_profile:,}) are left out where one is needed."
+    if unprofiled := trace.recorded.people.users_without_profile:
+        yield f"Users without a profile ({unprofiled:,}) are left out where one is needed."
     if trace.target.sample:
         yield "The trace holds only some of the users."
-    if trace.target.ignore:
-        yield f"The target says that these columns feed no table: {', '.join(trace.target.ignore)}."
+    if listed := listed_as_no_table(trace):
+        yield f"The target says that these columns feed no table: {', '.join(listed)}."
 
 
 def _warnings(trace: Trace) -> Iterator[str]:
     yield from (*file_warnings(trace.recorded.reads), *trace.recorded.warnings)
-    if trace.users_without_profile * 2 > trace.users:
+    if trace.recorded.people.users_without_profile * 2 > trace.users:
         yield "Most users of the trace have no profile. Findings on profiles cover only those who have one."

@@ -137,6 +137,8 @@ class TableSpec(Record):
     protection: Literal["none", "oram", "linear_scan", "dhe"] = "none"
     recorded: Literal["logical", "physical"] = "logical"
     """logical: what the model asked for. physical: what the storage saw, beneath the protection."""
+    leaves: Size | None = None
+    """The number of leaves of a tree ORAM that was recorded physically."""
     pad_to: Size | None = None
     """Every query reads this many rows. It hides something only together with a `protection`."""
     feature: str | None = None
@@ -173,6 +175,8 @@ class TableSpec(Record):
         merged = [value for new, old in self.merge.items() for value in {new, *old}]
         if len(merged) != len(set(merged)):
             raise ValueError("`merge` names a value in two groups")
+        if self.leaves and self.protection != "oram":
+            raise ValueError("`leaves` belongs to `protection: oram`")
         if self.hash and self.size:
             raise ValueError("give the size of a hashed table in its `hash`")
         return self

@@ -1,5 +1,6 @@
 """The target file of a trace."""
 
+from collections.abc import Mapping
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, StringConstraints
@@ -130,7 +131,8 @@ class TraceTarget(Record):
         """Return the tables of one role that the model reads."""
         return {name: spec for name, spec in self.tables.items() if spec.read_as == role and not spec.drop}
 
-    def with_table(self, name: str, changes: dict[str, object]) -> "TraceTarget":
-        """Return a copy in which some fields of one table differ. They are not validated."""
-        table = self.tables[name].model_copy(update=changes)
-        return self.model_copy(update={"tables": {**self.tables, name: table}})
+    def with_tables(self, changes: Mapping[str, dict[str, object]]) -> "TraceTarget":
+        """Return a copy with some fields of some tables, or of new ones, set. They are not validated."""
+        new = TableSpec(role="dynamic")
+        tables = {name: self.tables.get(name, new).model_copy(update=each) for name, each in changes.items()}
+        return self.model_copy(update={"tables": self.tables | tables})

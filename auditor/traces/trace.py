@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from auditor.core.cache import Cache
     from auditor.traces.engines import Engine, Frame
     from auditor.traces.io.recorded import Recorded
+    from auditor.traces.recorder.provenance import Recording
     from auditor.traces.table_spec import TableSpec
     from auditor.traces.target import TraceTarget
 
@@ -98,15 +99,32 @@ class Trace:
     """
     profiles: Frame | None
     """user, events, and the observed row of each static table. One line for each distinct combination."""
-    groups: Mapping[str, Frame]
-    """For each sensitive attribute: user, group (String). One line for each user whose group is known."""
-    events: int
-    users: int
-    events_without_user: int
-    users_without_profile: int
-    files: tuple[Path, ...]
     recorded: Recorded
     """What the files hold, from which `observe` builds the view of a changed target."""
+    recordings: Mapping[Path, Recording | None]
+    """Each file of events, with what the recorder says of it."""
+    unrecorded: bool = False
+    """The observer also sees reads that the files lack, so nothing can be measured."""
+
+    @property
+    def groups(self) -> Mapping[str, Frame]:
+        """For each sensitive attribute: user, group (String). One line for each user whose group is known."""
+        return self.recorded.groups
+
+    @property
+    def events(self) -> int:
+        """The number of lines in `recorded.lines`."""
+        return self.recorded.events
+
+    @property
+    def events_without_user(self) -> int:
+        """Those of them that name no user."""
+        return self.recorded.events_without_user
+
+    @property
+    def users(self) -> int:
+        """The number of distinct users."""
+        return self.recorded.people.users
 
     @property
     def tables(self) -> dict[str, TableAccesses]:

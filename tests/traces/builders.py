@@ -52,5 +52,5 @@ def contents(trace):
         found |= {f"reads {name}": view.reads(name).rows.tolist() for name in trace.dynamic}
         found["whole histories"] = trace.recorded.whole_histories
     priors = {name: table.prior.to_pylist() for name, table in trace.dynamic.items() if table.prior}
-    counts = trace.events, trace.users, trace.events_without_user, trace.users_without_profile
+    counts = trace.events, trace.users, trace.events_without_user, trace.recorded.people.users_without_profile
     return {**found, "priors": priors, "counts": counts}

@@ -36,7 +36,14 @@ def test_an_unlisted_column_keeps_every_finding_from_passing(audit):
     report = audit({"Own Id": USER}, {})
     assert report.verdict == "inconclusive"
     assert "Own Id" in report.targets[0].findings[0].incomplete
-    assert audit({"Own Id": USER}, {}, ignore="own_id").verdict == "pass"
+    assert audit({"Own Id": USER}, {}, ["ignore"], ignore="own_id").verdict == "pass"
+
+
+def test_only_an_ignored_column_of_ids_that_would_leak_needs_an_attestation(audit):
+    ordinary = {"label": USER % 2, "request_id": np.arange(400), "dwell": USER + 0.5, "version": USER * 0}
+    assert audit(ordinary, {}, ignore=list(ordinary)).verdict == "pass"
+    report = audit(ordinary | {"own": USER}, {}, ignore=[*ordinary, "own"])
+    assert (report.verdict, report.targets[0].findings[0].relies_on) == ("inconclusive", ("ignore",))
 
 
 @pytest.mark.parametrize(
@@ -68,11 +75,17 @@ def test_no_other_line_hides_a_table_without_an_attestation(audit, table, target
     assert audit(own, tables, [control], **target).verdict == "pass"
 
 
-@pytest.mark.parametrize(("values", "status"), [("raw", "pass"), ("rows", "inconclusive")])
-def test_a_merge_is_taken_on_trust_unless_the_trace_holds_rows(audit, values, status):
-    tables = {"own": STATIC | {"merge": {"low": list(range(50)), "high": list(range(50, 100))}}}
-    found = audit({"own": USER}, tables, values=values).targets[0].findings[0]
-    assert (found.attack, found.status, found.relies_on) == ("identification", status, ("merge",))
+@pytest.mark.parametrize(
+    "line",
+    [
+        {"merge": {"low": list(range(50)), "high": list(range(50, 100))}},
+        {"hash": {"scheme": "modulo", "size": 2}},
+    ],
+)
+def test_a_line_that_gives_several_values_one_row_needs_an_attestation(audit, line):
+    for attested, status in (([], "inconclusive"), (list(line), "pass")):
+        found = audit({"own": USER}, {"own": STATIC | line}, attested, values="raw").targets[0].findings[0]
+        assert (found.attack, found.status, found.relies_on) == ("identification", status, tuple(line))
 
 
 def test_an_unlisted_column_blocks_where_the_known_leaks_are_waived(tmp_path):
@@ -82,6 +95,7 @@ def test_an_unlisted_column_blocks_where_the_known_leaks_are_waived(tmp_path):
     waiver = {"subject": "item", "reason": "Known", "approved_by": "DPO", "expires": "2099-01-01"}
     waivers = [waiver | {"attack": attack} for attack in ("reidentification", "hash_inversion")]
     policy = {"name": "p", "extends": "default", "waivers": waivers}
+    policy["attestations"] = [{"control": "ignore", "confirmed_by": "Ops", "expires": "2099-01-01"}]
     for ignore, verdict in ((["site"], "inconclusive"), (["site", "own"], "pass")):
         assert auditor.audit(target | {"ignore": ignore}, policy, mitigations=False).verdict == verdict
 

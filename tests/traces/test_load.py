@@ -51,7 +51,7 @@ def test_profiles_groups_and_counts(trace):
 
 
 def test_protection_shows_one_row_and_keeps_the_rest_as_it_was(trace):
-    safer = observe(trace, trace.target.with_table("item", {"protection": "oram"}))
+    safer = observe(trace, trace.target.with_tables({"item": {"protection": "oram"}}))
     assert lines(safer, safer.dynamic["item"].accesses, "row") == [(0,)] * 5
     assert safer.profiles is trace.profiles
     assert contents(observe(safer, trace.target)) == contents(trace)
@@ -60,25 +60,25 @@ def test_protection_shows_one_row_and_keeps_the_rest_as_it_was(trace):
 def test_a_table_is_made_once_for_each_key(trace):
     def hashed(key):
         spec = HashSpec(scheme="shift", size=1000, key=key)
-        return observe(trace, trace.target.with_table("item", {"hash": spec})).dynamic["item"]
+        return observe(trace, trace.target.with_tables({"item": {"hash": spec}})).dynamic["item"]
 
     assert hashed(1) is hashed(1)
     assert [lines(trace, hashed(key).accesses, "row")[0] for key in (1, 2)] == [(4,), (5,)]
 
 
 def test_merge_keep_and_drop(trace):
-    merged = observe(trace, trace.target.with_table("city", {"merge": {"south": ("Ulm", "Zug", "")}}))
+    merged = observe(trace, trace.target.with_tables({"city": {"merge": {"south": ("Ulm", "Zug", "")}}}))
     assert cities(merged) == [("a", 1), ("a", 0), ("b", 1), ("c", 1)]
     assert merged.dynamic["item"] is trace.dynamic["item"]
-    kept = observe(trace, trace.target.with_table("city", {"keep": ("Zug",)}))
+    kept = observe(trace, trace.target.with_tables({"city": {"keep": ("Zug",)}}))
     assert cities(kept) == [("a", 0), ("b", 2), ("c", 0)]
-    dropped = observe(trace, trace.target.with_table("city", {"drop": True}))
+    dropped = observe(trace, trace.target.with_tables({"city": {"drop": True}}))
     assert (dropped.profiles, list(dropped.groups)) == (None, ["city"])
 
 
 def test_rotation_gives_each_period_rows_of_its_own(trace):
     spec = HashSpec(scheme="siphash", size=1000, key=7, rotate_days=1)
-    table = observe(trace, trace.target.with_table("item", {"hash": spec})).dynamic["item"]
+    table = observe(trace, trace.target.with_tables({"item": {"hash": spec}})).dynamic["item"]
     first, second = (hash_values(spec, pa.array([100]), period)[0] for period in (0, 1))
     assert first != second
     assert table.periods == 3
@@ -119,7 +119,7 @@ def test_names_and_values_from_the_target_stay_text():
 
 
 def test_overview_counts_values_and_rows(trace):
-    hashed = observe(trace, trace.target.with_table("item", {"hash": HashSpec(scheme="modulo", size=10)}))
+    hashed = observe(trace, trace.target.with_tables({"item": {"hash": HashSpec(scheme="modulo", size=10)}}))
     item = overview(hashed).tables["tables"][0]
     assert (item["values"], item["observed_rows"], item["accesses"]) == (3, 2, 5)
 

@@ -79,6 +79,24 @@ def test_a_path_that_ends_at_the_wanted_block_is_broken():
     )
 
 
+@pytest.mark.parametrize(
+    ("low", "high", "table", "expected"),
+    [
+        (0, 128, {"size": 256}, "verified"),
+        (1, 129, {}, "verified"),
+        (2**20, 2**21, {}, "verified"),
+        (0, 1000, {"leaves": 1000}, "verified"),
+        (1, 128, {}, "undecided"),
+        (32, 96, {}, "undecided"),
+        (0, 64, {"size": 2048}, "undecided"),
+        (0, 64, {"leaves": 128}, "broken"),
+        (0, 128, {"leaves": 64}, "broken"),
+    ],
+)
+def test_leaf_numbers_must_reach_the_outer_leaves(low, high, table, expected):
+    assert outcome(np.random.default_rng(1).integers(low, high, size=2400), ORAM | table) == expected
+
+
 def test_a_generator_that_is_stuck_is_broken_once_that_is_no_accident():
     assert (outcome([7] * 2400), outcome([7] * 2)) == ("broken", "undecided")
 

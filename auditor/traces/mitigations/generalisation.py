@@ -17,7 +17,8 @@ from auditor.core.kinds import Candidate, Mitigation, Settings
 from auditor.core.measurements import Metric, Metrics
 from auditor.core.report import Finding
 from auditor.stats.intervals import Ints
-from auditor.traces.mitigations.changes import changed, label_of, listed
+from auditor.traces.load import changed
+from auditor.traces.mitigations.labels import label_of, listed
 from auditor.traces.mitigations.lattice import Buckets, Level, best_levels, build_hierarchy, make_level
 from auditor.traces.table_spec import TableSpec
 

@@ -11,7 +11,8 @@ from auditor.core.measurements import Metric
 from auditor.core.report import Finding
 from auditor.traces.dynamic import MAX_PERIODS
 from auditor.traces.hashes import table_size
-from auditor.traces.mitigations.changes import changed, listed
+from auditor.traces.load import changed
+from auditor.traces.mitigations.labels import listed
 from auditor.traces.table_spec import HashSpec
 from auditor.traces.table_stats import table_stats
 from auditor.traces.trace import DAY, TableAccesses, Trace

@@ -5,7 +5,7 @@ from functools import partial
 
 from auditor.core.kinds import Candidate, Mitigation, Settings
 from auditor.core.report import Finding
-from auditor.traces.mitigations.changes import changed, label_of, listed
+from auditor.traces.load import changed
 from auditor.traces.mitigations.costs import (
     cost_facts,
     fastest_method,
@@ -13,6 +13,7 @@ from auditor.traces.mitigations.costs import (
     shared_row_groups,
     stored_table,
 )
+from auditor.traces.mitigations.labels import label_of, listed
 from auditor.traces.mitigations.latency import Method
 from auditor.traces.mitigations.padding import (
     PADDING,

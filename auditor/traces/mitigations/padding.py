@@ -6,8 +6,9 @@ from functools import partial
 from auditor.core.kinds import Candidate, Mitigation, Settings
 from auditor.core.measurements import Metric, Metrics
 from auditor.core.report import Finding
-from auditor.traces.mitigations.changes import Changes, changed, label_of, listed
+from auditor.traces.load import Changes, changed
 from auditor.traces.mitigations.costs import shared_row_groups
+from auditor.traces.mitigations.labels import label_of, listed
 from auditor.traces.mitigations.reads import reads_per_query
 from auditor.traces.trace import Trace
 

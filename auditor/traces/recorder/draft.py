@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from auditor.core.documents import to_yaml
+from auditor.traces.guesses import users_keep_one_value
 from auditor.traces.recorder.batches import TableColumn
 from auditor.traces.recorder.column import column_entries
 from auditor.traces.recorder.raw_ids import observed_mapping, recognised_hash
@@ -18,8 +19,6 @@ SAMPLED_QUERIES = 20_000
 """The draft's guesses rest on this many queries from the start of the trace."""
 SMALL_TABLE = 1000
 """Where no user returns, a table of at most this many rows is taken for a trait of the user."""
-STATIC_SHARE = 0.9
-"""A table is static if this share of the returning users read the same row again."""
 
 HEADER = """\
 # Drafted by auditor.record. Check the guesses before you audit:
@@ -91,12 +90,8 @@ def _is_static(lines: pa.Table, column: TableColumn) -> bool:
     name = column.name
     if pa.types.is_list(lines[name].type):
         return False
-    if "user" in lines.column_names:
-        users = lines.group_by("user").aggregate([(name, "count_distinct"), (name, "count")])
-        rows = users.filter(pc.field(f"{name}_count") > 1)[f"{name}_count_distinct"].to_numpy()
-        if rows.size:
-            return bool((rows == 1).mean() >= STATIC_SHARE)
-    return (column.table.size or 0) <= SMALL_TABLE
+    steady = users_keep_one_value(lines["user"], lines[name]) if "user" in lines.column_names else None
+    return (column.table.size or 0) <= SMALL_TABLE if steady is None else steady
 
 
 def _add_hash(events: Path, column: TableColumn, tables: dict[str, dict[str, Any]]) -> str:

@@ -53,8 +53,10 @@ def observed_mapping(events: Path, raw: str, rows: str, padding: int | None) -> 
     with pq.ParquetFile(events) as file:
         for group in range(file.num_row_groups):
             lines = file.read_row_group(group, [raw, rows])
-            read = column_entries(lines[rows], padding)
-            pairs = pa.table({"value": column_entries(lines[raw]), "row": read.cast(pa.int64())})
+            ids, read = column_entries(lines[raw]), column_entries(lines[rows], padding)
+            if len(ids) != len(read) or not (pa.types.is_integer(read.type) or pa.types.is_null(read.type)):
+                return None
+            pairs = pa.table({"value": ids, "row": read.cast(pa.int64())})
             found.append(pairs.group_by(["value", "row"]).aggregate([]))
     mapping = pa.concat_tables(found).group_by(["value", "row"]).aggregate([]).sort_by("value")
     return mapping if 0 < len(mapping) == pc.count_distinct(mapping["value"]).as_py() else None

@@ -11,7 +11,7 @@ from auditor.core.errors import InputError, Problem
 from auditor.core.files import write_files
 from auditor.traces.recorder.batches import Batches
 from auditor.traces.recorder.draft import draft_target
-from auditor.traces.recorder.provenance import FOOTER_KEY, Recording
+from auditor.traces.recorder.provenance import FOOTER_KEY, RecordedColumn, Recording
 from auditor.traces.recorder.writer import TraceWriter
 
 if TYPE_CHECKING:
@@ -108,4 +108,10 @@ def _recording(watcher: Watcher, batches: Batches) -> Recording:
     left_out = watcher.left_out | (set(batches.constants) if batches.finished < 2 else set())
     read = {column.table.name for column in batches.columns.values()} | left_out | set(batches.constants)
     unread = [name for name in watcher.layers if not any(f"{r}.".startswith(f"{name}.") for r in read)]
-    return Recording(model_sha256=watcher.sha256, left_out=tuple(sorted(left_out)), unread=tuple(unread))
+    columns = tuple(
+        RecordedColumn(name=column.name, size=column.table.size, padding=column.padding, raw=column.raw)
+        for column in batches.columns.values()
+    )
+    return Recording(
+        model_sha256=watcher.sha256, columns=columns, left_out=tuple(sorted(left_out)), unread=tuple(unread)
+    )

@@ -43,6 +43,10 @@ SAME_USER = (
 )
 USER_SERIAL = "The leaves of a query depend on those of the same user's previous query."
 TIME_SERIAL = "The leaves of a query depend on those of the query before it."
+UNKNOWN_TREE = (
+    "The leaves that were drawn do not fill a binary tree that could hold the table, so some may never be "
+    "drawn. Give the tree's number of leaves as `leaves`."
+)
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,8 @@ class LeafRows:
     first: int
     count: int
     stride: int = 1
+    on_paths: bool = False
+    """The reads are whole paths, which show how the tree is numbered."""
 
     def select(self, rows: Ints) -> tuple[Ints, Ints]:
         """Return the places of the rows that stand for leaves, and the number of each leaf."""
@@ -73,7 +79,9 @@ def verify_tree_oram(engine: Engine, recorded: Recorded, name: str, table: Table
         counts = counts // np.gcd.reduce(counts)
     paths, faults = int(counts.sum()), []
     stuck = leaves.count == 1 and paths >= MIN_PATHS
-    if stuck or bunching(np.zeros_like(leaf), leaf, leaves.count, counts) < FALSE_ALARM:
+    stated = table.spec.leaves
+    narrow = stated and not _spans(leaves.count, stated, paths)
+    if stuck or narrow or bunching(np.zeros_like(leaf), leaf, leaves.count, counts) < FALSE_ALARM:
         faults.append(UNEVEN)
     if not recorded.people.users or recorded.span is None:
         cause = "To test that leaves are independent, name the trace's `user` and `time` in the target."
@@ -86,8 +94,11 @@ def verify_tree_oram(engine: Engine, recorded: Recorded, name: str, table: Table
         tested += len(leaf)
         p_values = _dependence(batch, query, leaf, leaves.count)
         faults += [fault for fault, p in p_values.items() if p * len(shares) < FALSE_ALARM]
+    undecided = None if stated or faults or _fills_a_tree(leaves, paths, table) else UNKNOWN_TREE
     few = f"Only {tested:,} paths have a user and a time, and {MIN_PATHS} are needed. Record a longer trace."
-    return Verification("tree_oram", paths, tuple(dict.fromkeys(faults)), few if tested < MIN_PATHS else None)
+    return Verification(
+        "tree_oram", paths, tuple(dict.fromkeys(faults)), few if tested < MIN_PATHS else undecided
+    )
 
 
 def find_leaves(rows: Ints, counts: Ints) -> LeafRows:
@@ -105,8 +116,26 @@ def find_leaves(rows: Ints, counts: Ints) -> LeafRows:
         whole_buckets = (nodes == nodes[:, :1]).all() and (reads == reads[:, :1]).all()
         if whole_buckets and _are_paths(nodes[:, 0], reads[:, 0]):
             count = 1 << (int(nodes.max()).bit_length() - 1)
-            return LeafRows(base + (count - 1) * slots, count, slots)
+            return LeafRows(base + (count - 1) * slots, count, slots, on_paths=True)
     return LeafRows(lowest, int(rows[-1]) - lowest + 1)
+
+
+def _spans(span: int, leaves: int, paths: int) -> bool:
+    """Tell whether so many uniform draws among `leaves` could all lie within `span` adjacent ones."""
+    return span <= leaves and (leaves - span + 1) * (span / leaves) ** paths >= FALSE_ALARM
+
+
+def _fills_a_tree(leaves: LeafRows, paths: int, table: TableAccesses) -> bool:
+    """Tell whether the draws reach both ends of a binary tree's leaves, and that tree can hold the table.
+
+    Leaves are numbered from 0 or 1, or as the last of the tree's buckets.
+    """
+    count, spec = 1 << (leaves.count - 1).bit_length(), table.spec
+    numbered = leaves.on_paths or any(
+        0 <= leaves.first - first <= count - leaves.count for first in (0, 1, count - 1, count)
+    )
+    rows = (spec.hash.size if spec.hash else spec.size) or 0
+    return numbered and _spans(leaves.count, count, paths) and rows <= (2 * count - 1) * MAX_SLOTS
 
 
 def _are_paths(nodes: Ints, reads: Ints) -> bool:

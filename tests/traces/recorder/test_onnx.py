@@ -9,7 +9,7 @@ from onnxruntime.quantization import quantize_dynamic
 from torch import nn
 
 from auditor import InputError, check, protect, record
-from auditor.traces.recorder.provenance import read_recordings
+from auditor.traces.recorder.provenance import read_recording
 from tests.traces.recorder.builders import LOOKUPS, PASSES, Calling, Eager, drafted, ids, inputs, reads
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -44,7 +44,7 @@ def test_the_trace_equals_the_lookups_of_an_exported_model(tmp_path, dynamo):
     assert shapes == {"age": (6, 32), "item": (50, 32)}
     np.testing.assert_array_equal(outputs, onnxruntime.InferenceSession(path).run(None, feed(*inputs(batch))))
     files = b"".join(file.read_bytes() for file in sorted(tmp_path.glob("model.onnx*")))
-    assert read_recordings([tmp_path / "events.parquet"])[0].model_sha256 == hashlib.sha256(files).hexdigest()
+    assert read_recording(tmp_path / "events.parquet").model_sha256 == hashlib.sha256(files).hexdigest()
 
     quantize_dynamic(path, tmp_path / "small.onnx", ["Gather"], extra_options={"EnableSubgraph": True})
     with record(tmp_path / "small.onnx", tmp_path / "small") as recorder:

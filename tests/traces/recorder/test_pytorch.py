@@ -7,7 +7,7 @@ from torch.ao import quantization
 from torch.nn import functional
 
 from auditor import InputError, record
-from auditor.traces.recorder.provenance import read_recordings
+from auditor.traces.recorder.provenance import read_recording
 from tests.traces.recorder.builders import (
     LOOKUPS,
     PASSES,
@@ -154,7 +154,7 @@ def test_reads_that_do_not_depend_on_the_input_are_no_part_of_the_trace(tmp_path
     layers = {"item": nn.Embedding(9, 2), "position": nn.Embedding(3, 2)}
     model = Calling(forward, **layers, mix=nn.Parameter(torch.ones(2, 2)), order=ids(2, 0, 1))
     assert list(serve(tmp_path, model, ids([1, 2, 3], [4, 5, 6]), ids([3, 2, 1], [0, 0, 0]))) == ["item"]
-    (recording,) = read_recordings([tmp_path / "events.parquet"])
+    recording = read_recording(tmp_path / "events.parquet")
     assert recording.left_out == recording.unread == ()
 
 
@@ -205,7 +205,7 @@ def test_what_cannot_be_recorded_is_refused_by_name_or_left_out_in_the_open(tmp_
     with pytest.raises(InputError, match="cannot record 'hidden'"):
         serve(tmp_path / "all", model, ids(1, 2), ids(3, 4))
     assert serve(tmp_path, model, ids(1, 2), tables=["item"]) == {"item": [1, 2]}
-    (recording,) = read_recordings([tmp_path / "events.parquet"])
+    recording = read_recording(tmp_path / "events.parquet")
     assert (recording.left_out, recording.unread) == (("hidden",), ("idle",))
 
 
@@ -213,7 +213,7 @@ def test_the_hash_names_the_weights_in_any_wrapper(tmp_path):
     def model_hash(name, model):
         with record(model, tmp_path / name):
             model(*inputs(PASSES[0]))
-        return read_recordings([tmp_path / name / "events.parquet"])[0].model_sha256
+        return read_recording(tmp_path / name / "events.parquet").model_sha256
 
     model = Eager()
     first = model_hash("eager", model)

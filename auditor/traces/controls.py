@@ -1,10 +1,12 @@
 """Protections that a target declares and the audit cannot see, each with the trace as it is without it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from auditor.core.kinds import Control
-from auditor.traces.load import observe, reread
-from auditor.traces.mitigations.changes import Changes, changed
+from auditor.traces.blind_spots import named
+from auditor.traces.claims import disregarded_tables, hash_is_recorded, holds_rows, unrecorded_tables
+from auditor.traces.load import Changes, changed, observe, reread
 from auditor.traces.queries import count_ranges, padded_count
 from auditor.traces.table_spec import TableSpec
 from auditor.traces.table_stats import table_stats
@@ -22,6 +24,10 @@ UNHASHED: dict[str, object] = {"hash": None, "size": None, "prior": None}
 def controls(trace: Trace) -> Iterator[Control[Trace]]:
     """Yield the declared controls. Those that make the audit disregard recorded reads need an attestation."""
     yield from _on_rows(trace)
+    if unrecorded := unrecorded_tables(trace):
+        cause = f"The recording does not show how the model reads {named(unrecorded)}."
+        bare = replace(trace, unrecorded=True)
+        yield Control("unrecorded", ON_ROWS, bare, needs_attestation=True, cause=cause)
     specs = {name: table.spec for name, table in trace.tables.items()}
     if unpadded := [name for name in specs if _contradicts_padding(trace, name)]:
         # Only the counts that the trace shows need vouching for, and not those of an assumed history.
@@ -50,17 +56,19 @@ def _on_rows(trace: Trace) -> Iterator[Control[Trace]]:
         name for name, spec in shown.items() if (spec.merge or spec.keep is not None) and not spec.physical
     ]:
         bare = changed(bare, dict.fromkeys(merged, UNMERGED))
-        # Like a hash, a merge says how raw values become rows. Recorded rows contradict it, and one row
-        # for all values is a `drop` by another name.
-        hides = trace.target.values == "rows" or any(_collapses(trace, bare, name) for name in merged)
-        yield Control("merge", ON_ROWS, bare, needs_attestation=hides)
+        # Recorded rows contradict a merge, and one row for all values is a `drop` by another name.
+        plausible = not any(holds_rows(trace, name) or _collapses(trace, bare, name) for name in merged)
+        yield Control("merge", ON_ROWS, bare, needs_attestation=True, only_for_passes=plausible)
     if trace.target.observer.granularity == "page":
         bare = observe(bare, bare.target.model_copy(update={"observer": Observer()}))
         if any(trace.tables[name].rows_per_page > 1 for name in shown):
             yield Control("observer", ON_ROWS, bare, needs_attestation=True)
-    if hashed := [name for name, spec in shown.items() if spec.hash and _in_one_row(bare, name)]:
+    confirmed = {name: hash_is_recorded(trace, name) for name, spec in shown.items() if spec.hash}
+    if hashed := [name for name, known in confirmed.items() if not known and not shown[name].physical]:
+        plausible = not any(confirmed[name] is False or _in_one_row(bare, name) for name in hashed)
         bare = changed(bare, dict.fromkeys(hashed, UNHASHED))
-        yield Control("hash", ON_ROWS, bare, needs_attestation=True)
+        attacks = ON_ROWS if trace.target.raw else ("hash_inversion",)
+        yield Control("hash", attacks, bare, needs_attestation=True, only_for_passes=plausible)
     # One padding value shows in the counts. Several could stand for anything.
     padded = {name: _plain(spec) for name, spec in shown.items() if len(spec.padding) > 1}
     if unfiltered := reread(bare, padded):
@@ -70,12 +78,15 @@ def _on_rows(trace: Trace) -> Iterator[Control[Trace]]:
     if undropped := reread(bare, dropped):
         bare = undropped
         yield Control("drop", ON_ROWS, bare, needs_attestation=True)
+    if unignored := reread(bare, disregarded_tables(trace)):
+        bare = unignored
+        yield Control("ignore", ON_ROWS, bare, needs_attestation=True)
     if hidden := {name: table.spec for name, table in trace.tables.items() if table.spec.hides_rows}:
         filtered = {name: _plain(spec) for name, spec in hidden.items() if len(spec.padding) > 1}
         bare = reread(bare, filtered) or bare
         bare = changed(bare, dict.fromkeys(hidden, OPEN))
         bare = changed(
-            bare, {n: UNHASHED for n, spec in hidden.items() if spec.hash and _in_one_row(bare, n)}
+            bare, {n: UNHASHED for n in hidden if hidden[n].hash and not hash_is_recorded(trace, n)}
         )
         yield Control("protection", ON_ROWS, bare, needs_attestation=True)
 
