@@ -34,6 +34,20 @@ def find_lookups(graph: GraphProto) -> list[GraphLookup]:
     return list(_walk(graph, {}, {value.name for value in graph.input}, ()))
 
 
+def indexes_activations(graph: GraphProto) -> bool:
+    """Tell whether the main graph reads or writes computed values at places that depend on the input."""
+    varying = {value.name for value in graph.input} - {tensor.name for tensor in graph.initializer}
+    for node in running_order(graph):
+        gathers = node.op_type in (*GATHERS, "Compress") and node.input[0] in varying
+        if (gathers or node.op_type.startswith("Scatter")) and node.input[1] in varying:
+            return True
+        if node.op_type == "OneHot" and node.input[0] in varying:
+            return True
+        if names_read(node) & varying and node.op_type not in ("Shape", "Size"):
+            varying.update(node.output)
+    return False
+
+
 def subgraphs(node: NodeProto) -> list[GraphProto]:
     """Return the body of a loop, or the branches of a condition."""
     return [attribute.g for attribute in node.attribute if attribute.HasField("g")]

@@ -2,7 +2,7 @@
 
 import time as clock
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,9 +12,10 @@ import pyarrow as pa
 from auditor.core.errors import InputError, Problem
 from auditor.traces.recorder.alignment import BagMatches, align_lookups, count_queries
 from auditor.traces.recorder.column import build_column
-from auditor.traces.recorder.lookups import Array, EmbeddingTable, Lookup, refusal
+from auditor.traces.recorder.lookups import ACTIVATIONS, Array, EmbeddingTable, Lookup
 from auditor.traces.recorder.names import column_name
 from auditor.traces.recorder.raw_ids import flatten_ids, raw_lookup
+from auditor.traces.recorder.unplaced import OTHER, ROWS, UnplacedReads
 from auditor.traces.recorder.writer import TraceWriter
 from auditor.traces.target import MAX_TABLES
 
@@ -40,8 +41,6 @@ class Batch:
     labels: dict[str, Array] = field(default_factory=dict)
     raw: dict[str, Array] = field(default_factory=dict)
     lookups: list[Lookup] = field(default_factory=list)
-    constants: dict[str, set[Hashable]] = field(default_factory=dict)
-    """For each table, its reads that belong to no query."""
 
 
 class Batches:
@@ -51,8 +50,7 @@ class Batches:
         self.columns: dict[tuple[EmbeddingTable, int], TableColumn] = {}
         self.labels: dict[str, list[Array]] = {}
         self.current = Batch()
-        self.constants: dict[str, set[Hashable]] = {}
-        self.finished = 0
+        self.unplaced = UnplacedReads()
         self.on_finish: Callable[[], None] = lambda: None
         self._writer = writer
         self._bag_matches: BagMatches = {}
@@ -78,14 +76,10 @@ class Batches:
         copy[:] = indices
         return copy
 
-    def add_constant(self, table: str, read: Hashable) -> None:
-        """Note a read that belongs to no query. It leaks nothing as long as every pass repeats it."""
-        self.current.constants.setdefault(table, set()).add(read)
-
     def finish(self) -> None:
         """End the current batch, and buffer a line for each query. A batch that is refused adds no line."""
         if not self.current.lookups:
-            self._check_constants(self.current)
+            self.unplaced.end_pass((), 0)
             return
         batch, self.current = self.current, Batch()
         self.on_finish()
@@ -93,8 +87,9 @@ class Batches:
         size, one_user = count_queries(labels, batch.lookups), len(labels.get("user", ())) <= 1
         lookups, fixed = align_lookups(batch.lookups, size, self._bag_matches, one_user=one_user)
         for lookup in fixed:
-            batch.constants.setdefault(lookup.table.name, set()).add(lookup.rows.tobytes())
-        self._check_constants(batch)
+            how = OTHER if lookup.table is ACTIVATIONS else ROWS
+            self.unplaced.note(lookup.table.name, how, lookup.rows.tobytes())
+        self.unplaced.end_pass(lookups, size)
         tables = tuple(lookup.table for lookup in lookups)
         if tables not in self._layouts:
             self._layouts = {tables: self._columns_of(lookups, labels, batch.raw)}
@@ -107,7 +102,7 @@ class Batches:
             self._parts[name].append((self._lines, lookup))
         for name, values in labels.items():
             self.labels.setdefault(name, []).append(values if len(values) == size else values.repeat(size))
-        self._lines, self.finished = self._lines + size, self.finished + 1
+        self._lines += size
         if self._reads >= BUFFERED_READS:
             self.flush()
 
@@ -128,15 +123,6 @@ class Batches:
             )
             raise InputError(Problem(cause))
         return {name: flatten_ids(values) for name, values in labels.items()}
-
-    def _check_constants(self, batch: Batch) -> None:
-        constants, batch.constants = batch.constants, {}
-        for table, reads in constants.items():
-            if self.constants.setdefault(table, reads) != reads:
-                cause = (
-                    "it is read at places that change, and not by a tensor whose first axis is the queries"
-                )
-                raise refusal(table, cause)
 
     def _columns_of(
         self, lookups: Sequence[Lookup], labels: Collection[str], raw: Collection[str]

@@ -24,6 +24,10 @@ class EmbeddingTable:
     pad_to: int | None = None
 
 
+ACTIVATIONS = EmbeddingTable(name="activations")
+"""Stands for all tensors that are computed from the input. An observer sees where they are read too."""
+
+
 class Lookup(NamedTuple):
     """One operation's reads of one table, as a bag of rows for each query."""
 
@@ -34,7 +38,7 @@ class Lookup(NamedTuple):
     """Where each bag starts in `rows`."""
     padding: int | None = None
     fixed: bool = False
-    """The model made these indices without its input, as for position embeddings."""
+    """The indices may be the same for all queries, as where the model made them without its input."""
 
 
 def split_by_first_axis(rows: Array) -> tuple[Array, Array]:

@@ -14,9 +14,10 @@ import onnxruntime
 from auditor.core.errors import InputError, Problem
 from auditor.core.files import accessing
 from auditor.core.onnx_files import inline_functions, parse_proto
-from auditor.core.onnx_lookups import GraphLookup, find_lookups
+from auditor.core.onnx_lookups import GraphLookup, find_lookups, indexes_activations
 from auditor.traces.recorder.batches import Batches
 from auditor.traces.recorder.lookups import (
+    ACTIVATIONS,
     Array,
     EmbeddingTable,
     Lookup,
@@ -44,9 +45,11 @@ class OnnxWatcher:
             raise InputError(
                 Problem("no lookup in this graph depends on its input, so there is no trace", path)
             )
-        self.layers: Collection[str] = list(dict.fromkeys(map(_table_name, found)))
-        wanted = set(self.layers) if tables is None else select_tables(self.layers, tables)
-        self.left_out = set(self.layers) - wanted
+        layers = list(dict.fromkeys(map(_table_name, found)))
+        wanted = set(layers) if tables is None else select_tables(layers, tables)
+        self.left_out = set(layers) - wanted
+        if indexes_activations(model.graph):
+            self.left_out.add(ACTIVATIONS.name)
         self._batches, self._outputs = batches, len(model.graph.output)
         self._taps = [
             tap_lookup(model.graph, lookup, _table_name(lookup))
@@ -70,6 +73,10 @@ class OnnxWatcher:
         }
         self._batches.current.lookups += [self._lookup(tap, values) for tap in self._taps]
         return list(results[: self._outputs])
+
+    def unread(self) -> list[str]:
+        """Return nothing, since a graph shows all that it reads."""
+        return []
 
     def _lookup(self, tap: Tap, values: Mapping[str, Array]) -> Lookup:
         shape, indices = values[tap.shape].tolist(), values[tap.indices]

@@ -22,8 +22,6 @@ class Watcher(Protocol):
     """Reports a model's lookups to `Batches`."""
 
     sha256: str
-    layers: Collection[str]
-    """The tables that the model is expected to read."""
     left_out: set[str]
     """Tables that were read, and that the caller did not ask for."""
 
@@ -32,6 +30,9 @@ class Watcher(Protocol):
 
     def run(self, *args: Any, **kwargs: Any) -> Any:
         """Run the model on one batch."""
+
+    def unread(self) -> list[str]:
+        """Return the model's tensors that could be tables, and of which no read was seen."""
 
 
 class Recorder:
@@ -104,14 +105,12 @@ def _watcher(model: nn.Module | str | Path, batches: Batches, tables: Collection
 
 
 def _recording(watcher: Watcher, batches: Batches) -> Recording:
-    # A single pass cannot show that reads which belong to no query are the same for every input.
-    left_out = watcher.left_out | (set(batches.constants) if batches.finished < 2 else set())
-    read = {column.table.name for column in batches.columns.values()} | left_out | set(batches.constants)
-    unread = [name for name in watcher.layers if not any(f"{r}.".startswith(f"{name}.") for r in read)]
     columns = tuple(
         RecordedColumn(name=column.name, size=column.table.size, padding=column.padding, raw=column.raw)
         for column in batches.columns.values()
     )
-    return Recording(
-        model_sha256=watcher.sha256, columns=columns, left_out=tuple(sorted(left_out)), unread=tuple(unread)
+    left_out, unread = (
+        tuple(name or "weight" for name in names)  # that of the model itself has no other name
+        for names in (sorted(watcher.left_out | batches.unplaced.left_out()), watcher.unread())
     )
+    return Recording(model_sha256=watcher.sha256, columns=columns, left_out=left_out, unread=unread)

@@ -6,6 +6,7 @@ from torch import nn
 from torch.nn import functional
 
 from auditor.core.documents import read_document
+from auditor.traces.recorder.provenance import read_recording
 from auditor.traces.target import TraceTarget
 
 PASSES = [
@@ -21,6 +22,11 @@ def recorded(folder):
 
 def reads(folder):
     return {name: cells for name, cells in recorded(folder).items() if name not in ("user", "time")}
+
+
+def lacking(folder):
+    recording = read_recording(folder / "events.parquet")
+    return *recording.left_out, *recording.unread
 
 
 def drafted(folder):

@@ -10,7 +10,17 @@ from torch import nn
 
 from auditor import InputError, check, protect, record
 from auditor.traces.recorder.provenance import read_recording
-from tests.traces.recorder.builders import LOOKUPS, PASSES, Calling, Eager, drafted, ids, inputs, reads
+from tests.traces.recorder.builders import (
+    LOOKUPS,
+    PASSES,
+    Calling,
+    Eager,
+    drafted,
+    ids,
+    inputs,
+    lacking,
+    reads,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -39,7 +49,7 @@ def test_the_trace_equals_the_lookups_of_an_exported_model(tmp_path, dynamo):
         for batch in PASSES:
             recorder.batch(user=range(len(batch["age"])))
             outputs = recorder.run(feed(*inputs(batch)))
-    assert reads(tmp_path) == LOOKUPS
+    assert (reads(tmp_path), lacking(tmp_path)) == (LOOKUPS, ())
     shapes = {name: (table.size, table.row_bytes) for name, table in drafted(tmp_path).tables.items()}
     assert shapes == {"age": (6, 32), "item": (50, 32)}
     np.testing.assert_array_equal(outputs, onnxruntime.InferenceSession(path).run(None, feed(*inputs(batch))))
@@ -70,6 +80,7 @@ def test_other_bags_and_indexing(tmp_path, dynamo):
         [[4, 5, 6], [], [7]],
         [[1, 0], [1, 0], [1, 1]],
     ]
+    assert lacking(tmp_path) == ()
 
 
 def graph(folder, body):
@@ -97,6 +108,12 @@ def graph(folder, body):
 def test_what_cannot_be_recorded_is_named(tmp_path, body, cause):
     with pytest.raises(InputError, match=cause), record(graph(tmp_path, body), tmp_path):
         pass
+
+
+def test_a_gather_on_activations_is_named_in_the_footer(tmp_path):
+    with record(graph(tmp_path, "read = Gather(item, ids) out = Gather(read, ids)"), tmp_path) as recorder:
+        recorder.run({"ids": np.array([1, 0])})
+    assert lacking(tmp_path) == ("activations",)
 
 
 @pytest.mark.parametrize("protected", [False, True])

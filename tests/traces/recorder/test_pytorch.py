@@ -17,6 +17,7 @@ from tests.traces.recorder.builders import (
     drafted,
     ids,
     inputs,
+    lacking,
     reads,
 )
 
@@ -71,6 +72,7 @@ def test_the_trace_equals_the_lookups_in_every_form(tmp_path, form, context):
     assert reads(tmp_path) == LOOKUPS
     assert {name: table.size for name, table in drafted(tmp_path).tables.items()} == {"age": 6, "item": 50}
     torch.testing.assert_close(output, model(*inputs(PASSES[-1])))
+    assert lacking(tmp_path) == ()
 
 
 def serve(folder, model, *passes, **options):
@@ -154,8 +156,7 @@ def test_reads_that_do_not_depend_on_the_input_are_no_part_of_the_trace(tmp_path
     layers = {"item": nn.Embedding(9, 2), "position": nn.Embedding(3, 2)}
     model = Calling(forward, **layers, mix=nn.Parameter(torch.ones(2, 2)), order=ids(2, 0, 1))
     assert list(serve(tmp_path, model, ids([1, 2, 3], [4, 5, 6]), ids([3, 2, 1], [0, 0, 0]))) == ["item"]
-    recording = read_recording(tmp_path / "events.parquet")
-    assert recording.left_out == recording.unread == ()
+    assert lacking(tmp_path) == ()
 
 
 def test_training_steps_and_other_models_add_nothing(tmp_path):
@@ -205,8 +206,69 @@ def test_what_cannot_be_recorded_is_refused_by_name_or_left_out_in_the_open(tmp_
     with pytest.raises(InputError, match="cannot record 'hidden'"):
         serve(tmp_path / "all", model, ids(1, 2), ids(3, 4))
     assert serve(tmp_path, model, ids(1, 2), tables=["item"]) == {"item": [1, 2]}
-    recording = read_recording(tmp_path / "events.parquet")
-    assert (recording.left_out, recording.unread) == (("hidden",), ("idle",))
+    assert lacking(tmp_path)[-2:] == ("hidden", "idle")
+
+
+def in_a_thread(function):
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(function).result()
+
+
+@pytest.mark.parametrize(
+    ("lookup", "name"),
+    [
+        (lambda table, rows: table[: int(rows[0])].sum(0) * rows[0], "table"),
+        (lambda table, rows: table.t()[:, int(rows[0])] * rows[0], "table"),
+        (lambda table, rows: table[2] * rows[0] if rows[0] > 4 else table.sum() * rows, "table"),
+        (lambda table, rows: torch.from_numpy((table * 2).detach().numpy()[rows.numpy()]), "table"),
+        (lambda table, rows: in_a_thread(lambda: table.data[rows]), "table"),
+        (lambda table, rows: functional.one_hot(rows, 9).float() @ table, "activations"),
+        (lambda table, rows: (table * rows[0])[rows.repeat(2)], "activations"),
+        (lambda table, rows: (table * rows[0])[torch.arange(9) < rows[0]], "activations"),
+    ],
+)
+@pytest.mark.parametrize("context", [torch.enable_grad, torch.inference_mode])
+def test_reads_that_no_column_can_show_are_named_in_the_footer(tmp_path, lookup, name, context):
+    def forward(model, rows):
+        return model.item(rows), lookup(model.table, rows)
+
+    model = Calling(forward, item=nn.Embedding(9, 2), table=nn.Parameter(torch.randn(9, 4)))
+    with context():
+        assert list(serve(tmp_path, model, ids(3, 2), ids(4, 1), ids(5, 0))) == ["item"]
+    assert lacking(tmp_path) == (name,)
+
+
+class Scoring(nn.Module):
+    """Scores every item, and then picks each query's own."""
+
+    def __init__(self):
+        super().__init__()
+        self.item = nn.Embedding(9, 2)
+
+    def forward(self, rows):
+        scores = torch.ones_like(rows).float().expand(-1, 2) @ self.item.weight.t()
+        return scores.gather(1, rows), scores[torch.arange(len(rows)), rows[:, 0] // 2]
+
+
+@pytest.mark.parametrize("form", [nn.Identity(), torch.jit.script])
+def test_the_places_read_in_activations_are_recorded(tmp_path, form):
+    model, rows = form(Scoring()), ids([8], [3], [5])
+    with record(model, tmp_path) as recorder:
+        recorder.batch(user=[1, 2])
+        model(rows[ids(0, 1)])  # the loader's own indexing is no read of the model's
+    assert reads(tmp_path) == {"activations": [8, 3], "activations-2": [4, 1]}
+    assert lacking(tmp_path) == ()
+
+
+def test_prefixes_that_the_trace_explains_and_constant_places_hide_nothing(tmp_path):
+    def forward(model, rows):
+        vectors = model.item(rows) * model.scale + model.position[: rows.shape[1]] + model.mix[:2].sum(0)
+        return vectors[:, torch.tensor([1, 0])]
+
+    tensors = {name: nn.Parameter(torch.ones(9, 2)) for name in ("position", "mix")}
+    model = Calling(forward, item=nn.Embedding(9, 2), scale=nn.Parameter(torch.ones(2)), **tensors)
+    passes = ids([1, 2, 3], [4, 5, 6]), ids([1, 2]), ids([1, 2, 3, 4])
+    assert (list(serve(tmp_path, model, *passes)), lacking(tmp_path)) == (["item"], ())
 
 
 def test_the_hash_names_the_weights_in_any_wrapper(tmp_path):

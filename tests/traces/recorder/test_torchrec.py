@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from auditor import record
-from tests.traces.recorder.builders import LOOKUPS, PASSES, drafted, inputs, reads
+from tests.traces.recorder.builders import LOOKUPS, PASSES, drafted, inputs, lacking, reads
 
 torchrec = pytest.importorskip("torchrec")
 
@@ -53,3 +53,4 @@ def test_the_trace_equals_the_lookups_of_each_collection(tmp_path, pooled, form,
             model(features(batch))
     assert list(reads(tmp_path).values()) == list(LOOKUPS.values())
     assert [table.size for table in drafted(tmp_path).tables.values()] == [6, 50]
+    assert lacking(tmp_path) == ()

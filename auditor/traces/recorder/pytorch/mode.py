@@ -10,24 +10,25 @@ from torch._ops import HigherOrderOperator
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from auditor.traces.recorder.batches import Batches
-from auditor.traces.recorder.lookups import EmbeddingTable, Lookup, refusal
+from auditor.traces.recorder.lookups import ACTIVATIONS, EmbeddingTable, Lookup, refusal
 from auditor.traces.recorder.pytorch.bags import BagFinder
 from auditor.traces.recorder.pytorch.fused import UNEVEN_BATCHES, fused_tables, split_features
 from auditor.traces.recorder.pytorch.layers import is_fused
 from auditor.traces.recorder.pytorch.operators import (
+    INDEX_TYPES,
     Operator,
     as_array,
     describe_operator,
     indexed_rows,
     indices_of,
+    varying_places,
 )
 from auditor.traces.recorder.pytorch.sources import NO_INPUT, ModelTensor, TensorSources
 from auditor.traces.recorder.pytorch.sweeps import Sweep
+from auditor.traces.recorder.unplaced import OTHER, PREFIX, ROWS
 
 Args = Sequence[Any]
 Kwargs = Mapping[str, Any]
-
-INDEX_TYPES = (torch.int32, torch.int64)
 
 
 class LookupMode(TorchDispatchMode):
@@ -43,10 +44,16 @@ class LookupMode(TorchDispatchMode):
         super().__init__()  # type: ignore[no-untyped-call]
         self.bags = BagFinder(batches.keep)
         self.in_forward = False
+        self.in_call = False
+        """As `in_forward`, which for TorchScript always holds."""
         self.sweep: Sweep | None = None
         """Set while an oblivious layer runs."""
         self.seen: set[str] = set()
+        """The tables that were read by row."""
+        self.read_whole: set[str] = set()
         self.left_out: set[str] = set()
+        self.unmet = set(sources.bare)
+        """The bare parameters that no operator has yet combined with the input."""
         self._sources, self._batches, self._wanted = sources, batches, wanted
         self._operators: dict[int, Operator] = {}
         self._fused: dict[str, list[EmbeddingTable]] = {}
@@ -66,7 +73,8 @@ class LookupMode(TorchDispatchMode):
         kind = operator.kind
         if kind == "dense":
             # Most operators act on activations. Leaving here keeps the cost of recording low.
-            if args and type(args[0]) is Tensor and id(args[0]) not in self._sources.by_id and not self.sweep:
+            on_activation = args and type(args[0]) is Tensor and id(args[0]) not in self._sources.by_id
+            if on_activation and not self.sweep and not self.unmet:
                 return result
         elif kind == "embedding":
             self._on_embedding(operator, args, kwargs)
@@ -75,8 +83,10 @@ class LookupMode(TorchDispatchMode):
             return result
         elif kind == "indexing":
             self._on_indexing(operator, args, kwargs)
-        elif kind == "slicing":
-            self._on_slicing(args)
+        elif kind == "scattering":
+            self._on_activation(operator, args, kwargs)
+        elif kind in ("slicing", "splitting"):
+            self._on_slicing(operator, args, result)
         elif kind == "reshaping" and _flattens_ids(args[0], result):
             self.bags.note_flattened(args[0])
         self._propagate_source(operator, args, result)
@@ -98,6 +108,7 @@ class LookupMode(TorchDispatchMode):
     def wants(self, name: str) -> bool:
         """Note that a table was read, and tell whether it is to be recorded."""
         self.seen.add(name)
+        self.unmet.discard(name)
         if self._wanted is None or name in self._wanted:
             return True
         self.left_out.add(name)
@@ -151,6 +162,8 @@ class LookupMode(TorchDispatchMode):
 
     def _on_indexing(self, operator: Operator, args: Args, kwargs: Kwargs) -> None:
         source = self._table_source(args[0])
+        if source is None:
+            self._on_activation(operator, args, kwargs)
         if source is None or not args[0].dim() or not args[0].numel() or not self.wants(source.name):
             return
         indices = indices_of(operator, args, kwargs)
@@ -159,12 +172,47 @@ class LookupMode(TorchDispatchMode):
         fixed = all(map(self.is_fixed, indices))
         self.report(Lookup(table, *self.bags.without_offsets(rows, indices[0]), None, fixed))
 
-    def _on_slicing(self, args: Args) -> None:
-        """Note `table[n]` and `table[n:]`. An int belongs to no query, so every pass must repeat it."""
-        if self.in_forward and self.sweep is None and len(args) > 2 and args[1] == 0 and args[2]:
-            source = self._table_source(args[0])
-            if source and self.wants(source.name):
-                self._batches.add_constant(source.name, int(args[2]))
+    def _on_activation(self, operator: Operator, args: Args, kwargs: Kwargs) -> None:
+        """Report the places, other than the model's own, at which a computed tensor is read or written."""
+        if not self.in_call or not args[0].numel():
+            return
+        varying = [index for index in indices_of(operator, args, kwargs) if not self.is_own(index)]
+        if not varying or not self.wants(ACTIVATIONS.name):
+            return
+        if any(index.is_nested for index in varying):
+            self.left_out.add(ACTIVATIONS.name)
+        elif args[0].dim() and (rows := varying_places(operator, args, kwargs, varying)) is not None:
+            self.report(Lookup(ACTIVATIONS, *self.bags.without_offsets(rows, varying[0]), fixed=True))
+        else:
+            self._batches.unplaced.note(
+                ACTIVATIONS.name, OTHER, tuple(as_array(i).tobytes() for i in varying)
+            )
+
+    def _on_slicing(self, operator: Operator, args: Args, result: Any) -> None:
+        """Note `table[n]`, `table[:n]` and the like. An int belongs to no query, so passes must repeat it."""
+        source = self._table_source(args[0])
+        if not source or not self.in_forward or self.sweep or args[0].layout != torch.strided:
+            return
+        if operator.kind == "splitting":
+            # No operator shows which of the parts Python then picks.
+            if self._sources.is_layer(source) and result and result[0].shape[-1:] == args[0].shape[-1:]:
+                self.left_out.add(source.name)
+            return
+        view = (
+            int(result.storage_offset()) - int(args[0].storage_offset()),
+            tuple(result.shape),
+            result.stride(),
+        )
+        if view == (0, args[0].shape, args[0].stride()):
+            return
+        if not view[0] and view[2] == args[0].stride():
+            for length in (new for new, old in zip(result.shape, args[0].shape, strict=True) if new != old):
+                self._batches.unplaced.note(source.name, PREFIX, length)
+        elif operator.name != "aten::as_strided" and args[1] == 0 and isinstance(args[2], int):
+            if self.wants(source.name):
+                self._batches.unplaced.note(source.name, ROWS, args[2])
+        else:
+            self._batches.unplaced.note(source.name, OTHER, repr(args[1:]))
 
     def _propagate_source(self, operator: Operator, args: Args, result: Any) -> None:
         """Pass the operands' source on to the result, if none of them depends on the input."""
@@ -175,6 +223,12 @@ class LookupMode(TorchDispatchMode):
             (own if id(tensor) in known else foreign).append(tensor)
         if self.sweep and operator.reads_values and operator.kind not in ("embedding", "indexing"):
             self.sweep.add(own)
+        if operator.reads_values and own and not (operator.mutates and own[0] is args[0]):
+            # The main source lives on in the result, and counts as read once that meets the input.
+            main = None if foreign else self._sources.main_source(own)
+            read = {known[id(tensor)].name for tensor in own if known[id(tensor)] is not main}
+            self.read_whole |= read
+            self.unmet -= read
         if foreign:
             if own and operator.kind in ("product", "opaque"):
                 self._refuse_hidden_reads(operator, own, foreign)

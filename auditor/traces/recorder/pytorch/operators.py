@@ -5,12 +5,26 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from auditor.traces.recorder.lookups import Array, rows_of_elements
 
-OperatorKind = Literal["embedding", "fused", "indexing", "slicing", "reshaping", "product", "opaque", "dense"]
+OperatorKind = Literal[
+    "embedding",
+    "fused",
+    "indexing",
+    "scattering",
+    "slicing",
+    "splitting",
+    "reshaping",
+    "product",
+    "opaque",
+    "dense",
+]
 """A product reads by row if its other side is sparse. An opaque operator is not one of torch's own."""
+
+INDEX_TYPES = (torch.int32, torch.int64)
 
 _ATEN: dict[str, OperatorKind] = {
     **dict.fromkeys(
@@ -19,7 +33,13 @@ _ATEN: dict[str, OperatorKind] = {
     **dict.fromkeys(
         ("index", "_unsafe_index", "index_select", "gather", "take_along_dim", "take"), "indexing"
     ),
-    **dict.fromkeys(("select", "slice", "narrow"), "slicing"),
+    **dict.fromkeys(
+        ("scatter", "scatter_add", "scatter_reduce", "index_put", "index_add", "index_copy", "index_fill"),
+        "scattering",
+    ),
+    **dict.fromkeys(("index_reduce", "put", "one_hot", "masked_select", "masked_scatter"), "scattering"),
+    **dict.fromkeys(("select", "slice", "narrow", "as_strided"), "slicing"),
+    **dict.fromkeys(("unbind", "split", "split_with_sizes", "chunk", "tensor_split"), "splitting"),
     **dict.fromkeys(("view", "_unsafe_view", "reshape", "flatten", "ravel"), "reshaping"),
     **dict.fromkeys(("mm", "addmm", "matmul", "linear", "_sparse_mm", "_sparse_addmm", "hspmm"), "product"),
 }
@@ -51,7 +71,7 @@ def describe_operator(operator: Any) -> Operator:
     looks_up = "embedding" in name and "indices" in places
     kind: OperatorKind
     if namespace == "aten":
-        kind = _ATEN.get(name, "dense")
+        kind = _ATEN.get(name.removesuffix("_"), "dense")
     elif looks_up and namespace == "quantized":
         kind = "embedding"
     elif looks_up and "weights_offsets" in places and ("forward" in name or "lookup" in name):
@@ -69,8 +89,28 @@ def as_array(tensor: Tensor) -> Array:
 
 def indices_of(operator: Operator, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Tensor]:
     """Return the tensors that an indexing operator takes its places from."""
-    given = operator.argument("indices" if "indices" in operator.places else "index", args, kwargs)
+    name = next((name for name in ("indices", "index", "mask") if name in operator.places), "self")
+    given = operator.argument(name, args, kwargs)
     return [index for index in (given if isinstance(given, list | tuple) else [given]) if index is not None]
+
+
+def varying_places(
+    operator: Operator, args: Sequence[Any], kwargs: Mapping[str, Any], varying: Sequence[Tensor]
+) -> Array | None:
+    """Return where the `varying` indices read an activation, if they may run over the queries."""
+    if operator.kind != "indexing" or any(
+        not index.dim() or index.dtype not in INDEX_TYPES for index in varying
+    ):
+        return None
+    if not isinstance(args[1], list | tuple):
+        selects_columns = operator.name == "aten::index_select" and args[1] % args[0].dim()
+        return None if selects_columns else indexed_rows(operator, args, kwargs)[0]
+    if args[1][0] is None or any(
+        index.dtype not in INDEX_TYPES for index in indices_of(operator, args, kwargs)
+    ):
+        return None
+    indices = [index if any(index is each for each in varying) else None for index in args[1]]
+    return indexed_rows(operator, (args[0], indices), kwargs)[0]
 
 
 def indexed_rows(operator: Operator, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Array, bool]:

@@ -52,6 +52,8 @@ class TensorSources:
         self.by_id: dict[int, ModelTensor] = {}
         self.of_layers: dict[str, ModelTensor] = {}
         """The weight of each layer. Tied layers have one tensor, and a source each."""
+        self.bare: list[str] = []
+        """Parameters and buffers of the caller's own modules. Their code could read them in any way."""
         self._model, self._layers = model, layers
         self._held: dict[int, Tensor] = {}
         self._derived: dict[int, weakref.ref[Tensor]] = {}
@@ -76,10 +78,19 @@ class TensorSources:
                 first = self.by_id[id(tensors[0])]
                 tied = replace(first, name=name, storage=first.name, _tables={})
                 self.of_layers[name] = first if first.name == name else tied
+        of_layers = set().union(*map(memory_of, self._layers.values()))
         for path, module in all_modules(self._model):
             for attribute, tensor in _tensors(module):
                 name = path if attribute == "weight" else f"{path}.{attribute}".lstrip(".")
+                registered = attribute in module._parameters or attribute in module._buffers
+                new = registered and id(tensor) not in self._held
+                if new and _could_hide_reads(module, tensor) and _address(tensor) not in of_layers:
+                    self.bare.append(name)
                 self._add_held(name, tensor, module)
+
+    def is_layer(self, source: ModelTensor) -> bool:
+        """Tell whether this is the weight of an embedding layer."""
+        return source.name in self._layers
 
     def names(self) -> list[str]:
         """Return the names of all that could be recorded, layers first."""
@@ -102,9 +113,7 @@ class TensorSources:
     def main_source(self, operands: Iterable[Tensor]) -> ModelTensor:
         """Return the source of these operands' result: an embedding layer if any, else the largest."""
         sources = [source for tensor in operands if (source := self.by_id[id(tensor)]) is not NO_INPUT]
-        return max(
-            sources, key=lambda source: (source.name in self._layers, prod(source.shape)), default=NO_INPUT
-        )
+        return max(sources, key=lambda source: (self.is_layer(source), prod(source.shape)), default=NO_INPUT)
 
     def derive(self, tensor: Tensor, source: ModelTensor) -> None:
         """Note that a tensor was computed from the model's own, for as long as it lives."""
@@ -123,6 +132,23 @@ class TensorSources:
         if key not in self._held:
             self.forget(key)
             self._held[key], self.by_id[key] = tensor, source_of_tensor(name, tensor, module)
+
+
+def memory_of(layer: nn.Module) -> set[int]:
+    """Return the addresses of the blocks of memory that hold a layer's ordinary tensors."""
+    return {address for _, tensor in _tensors(layer) if (address := _address(tensor))}
+
+
+def _address(tensor: Tensor) -> int:
+    ordinary = type(tensor) in (Tensor, nn.Parameter) and tensor.layout == torch.strided
+    return tensor.untyped_storage().data_ptr() if ordinary else 0
+
+
+def _could_hide_reads(module: nn.Module, tensor: Tensor) -> bool:
+    """Tell whether a tensor has rows of numbers, and is held by code other than the libraries' own layers."""
+    container = type(module) in (nn.Module, nn.ParameterList, nn.ParameterDict)
+    library = type(module).__module__.partition(".")[0] in ("torch", "torchrec", "fbgemm_gpu")
+    return (container or not library) and tensor.is_floating_point() and tensor.shape[:1].numel() > 1
 
 
 def _tensors(module: nn.Module) -> Iterator[tuple[str, Tensor]]:

@@ -12,7 +12,7 @@ from torch.utils.hooks import RemovableHandle
 
 from auditor.core.errors import InputError, Problem
 from auditor.traces.recorder.batches import Batches
-from auditor.traces.recorder.lookups import EmbeddingTable, Lookup, refusal
+from auditor.traces.recorder.lookups import ACTIVATIONS, EmbeddingTable, Lookup, refusal
 from auditor.traces.recorder.names import select_tables
 from auditor.traces.recorder.pytorch.layers import Oblivious, all_modules, embedding_layers, weights_sha256
 from auditor.traces.recorder.pytorch.mode import LookupMode
@@ -22,7 +22,7 @@ from auditor.traces.recorder.pytorch.shortcuts import (
     is_plain_table,
     table_shortcut,
 )
-from auditor.traces.recorder.pytorch.sources import TensorSources
+from auditor.traces.recorder.pytorch.sources import TensorSources, memory_of
 from auditor.traces.recorder.pytorch.sweeps import Sweep, call_inputs, oblivious_table, swept_bags
 
 
@@ -34,11 +34,10 @@ class TorchWatcher:
             raise InputError(Problem("the model must be a torch module, or the path of an ONNX file"))
         self._model, self._batches, self._layers = model, batches, embedding_layers(model)
         self._sources = TensorSources(model, self._layers)
-        wanted = None if tables is None else select_tables(self._sources.names(), tables)
+        wanted = None if tables is None else select_tables([*self._sources.names(), ACTIVATIONS.name], tables)
         self._mode = LookupMode(self._sources, batches, wanted)
         self._thread = threading.get_ident()
         self._other_thread = ExitStack()
-        self.layers: Collection[str] = list(self._layers)
         self.left_out = self._mode.left_out
         self.sha256 = weights_sha256(model)
         batches.on_finish = self._mode.bags.clear
@@ -46,6 +45,15 @@ class TorchWatcher:
     def run(self, *args: Any, **kwargs: Any) -> Any:
         """Call the model."""
         return self._model(*args, **kwargs)
+
+    def unread(self) -> list[str]:
+        """Return the layers and bare parameters that no operator was seen to read, by row or whole."""
+        read = self._mode.seen | self._mode.read_whole | self._mode.left_out
+        idle = [name for name in self._layers if not any(f"{r}.".startswith(f"{name}.") for r in read)]
+        # A tied layer was read under another name.
+        memory = set().union(*(memory_of(layer) for name, layer in self._layers.items() if name not in idle))
+        layers = [name for name in idle if memory.isdisjoint(memory_of(self._layers[name]))]
+        return [*layers, *sorted(self._mode.unmet)]
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -58,7 +66,14 @@ class TorchWatcher:
             yield
 
     def _hooks(self) -> Iterator[AbstractContextManager[object]]:
-        if isinstance(self._model, torch.jit.ScriptModule):  # takes no hooks, so only `batch` ends a pass
+        # TorchScript disables these methods, though a call from Python still runs the hooks.
+        yield nn.Module.register_forward_pre_hook(self._model, partial(self._set_in_call, True))
+        yield nn.Module.register_forward_hook(
+            self._model, partial(self._set_in_call, False), always_call=True
+        )
+        if isinstance(
+            self._model, torch.jit.ScriptModule
+        ):  # any of its methods may run, so `batch` ends a pass
             self._mode.in_forward = True
             return
         yield self._model.register_forward_pre_hook(self._before_pass)
@@ -77,6 +92,9 @@ class TorchWatcher:
             if hasattr(module, "embedding_configs"):  # TorchRec's collections of sequences
                 yield module.register_forward_pre_hook(self._before_collection, with_kwargs=True)
         yield self._model.register_forward_hook(self._after_pass, always_call=True)
+
+    def _set_in_call(self, in_call: bool, *_arguments: object) -> None:
+        self._mode.in_call = in_call
 
     def _before_pass(self, _model: nn.Module, _args: object) -> None:
         self._batches.finish()
