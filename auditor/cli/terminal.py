@@ -16,7 +16,7 @@ from rich.text import Text
 from auditor.core.errors import InputError
 from auditor.core.report import Finding, Report
 from auditor.report import Written
-from auditor.report.ordering import worst_first
+from auditor.report.sections import worst_first
 from auditor.report.standing import Standing, standings
 from auditor.report.wording import Wording, printable
 

@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from auditor.core.measurements import Metric, Point
+from auditor.core.report import Check
+from auditor.report.declarations import metric_specs
 from auditor.report.numbers import number
 
 if TYPE_CHECKING:
@@ -34,9 +36,26 @@ MAX_TICKS = 6
 TIME_UNITS = {"second": "s", "minute": "min", "hour": "h", "day": "d"}
 
 
-def position(value: float, top: float) -> str:
+def position(value: float, top: float = 1) -> str:
     """Return a value's place on a gauge from 0 to `top`, as a CSS percentage."""
     return f"{100 * min(max(value / top, 0), 1):.1f}%"
+
+
+def gauge(check: Check, baseline: Mapping[str, Metric]) -> dict[str, str]:
+    """Return the CSS that places each mark of a check on a gauge, by the mark's class."""
+    rule, metric, spec = check.rule, check.measured or Metric(), metric_specs()[check.rule.metric]
+    largest = metric.high or metric.value or metric.low or 0
+    top = max(2 * (rule.limit or 1), 1.1 * largest) if spec.unit == "count" else 1
+
+    def span(start: float, end: float) -> str:
+        return f"left:{position(start, top)};right:{position(top - end, top)}"
+
+    marks = {"beyond": span(0, rule.limit) if rule.max is None else span(rule.limit, top)}
+    if metric.low is not None or metric.high is not None:
+        marks["range"] = span(metric.low or 0, top if metric.high is None else metric.high)
+    no_leak = baseline[rule.metric].value if rule.metric in baseline else spec.no_leak
+    points = {"limit": rule.limit, "baseline": no_leak, "dot": metric.value}
+    return marks | {name: f"left:{position(at, top)}" for name, at in points.items() if at is not None}
 
 
 def guessing(curve: Sequence[Point], level: Metric | None = None) -> list[Point]:

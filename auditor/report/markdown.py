@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from auditor.core.report import Report, TargetReport
-from auditor.report.ordering import Section, worst_first
+from auditor.report.sections import Section, worst_first
 from auditor.report.standing import standings
 from auditor.report.wording import Wording, printable
 
@@ -42,7 +42,7 @@ def to_markdown(report: Report, wording: Wording) -> str:
 
 def _rows(section: Section, wording: Wording) -> Iterator[str]:
     for finding in section.findings[:MAX_SUBJECTS]:
-        cells = (_text(wording.say(part, finding)) for part in ("finding_title", "headline", "judgements"))
+        cells = (_text(wording.say(part, finding)) for part in ("finding_title", "result", "judgements"))
         yield f"| **{_text(wording.say('status', finding.status))}** | {' | '.join(cells)} |"
     if rest := section.findings[MAX_SUBJECTS:]:
         title = _text(wording.say("attack_title", section.attack))

@@ -1,9 +1,11 @@
 """The HTML report, printed as a tagged PDF."""
 
+import gc
 import io
 import logging
 import shutil
-from contextlib import redirect_stderr, redirect_stdout
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 
 from auditor.core.errors import InputError, Problem
@@ -40,6 +42,19 @@ class PangoMissingError(InputError):
         )
 
 
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """Pause the garbage collector, which would scan the layout's many boxes again and again and free none."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_collections()
 def to_pdf(page: str, identifier: str | None = None) -> bytes:
     """Print a page, fetching nothing for it. A character that no font has is printed as its code point."""
     try:

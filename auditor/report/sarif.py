@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import quote
 
 from auditor.core.report import Check, Finding, Location, Report, Rule, TargetReport
+from auditor.report.appendices import checks
 from auditor.report.standing import standings
 from auditor.report.wording import Wording
 
@@ -27,11 +28,10 @@ Json = dict[str, Any]
 
 def to_sarif(report: Report, wording: Wording, stamp: str) -> str:
     """Return the report as a SARIF log. `stamp` identifies the audit."""
-    checks = [(t, f, c) for t in report.targets for f in t.findings for c in f.checks]
-    rules = {_rule_id(check.rule): check.rule for _, _, check in checks}
+    rules = {_rule_id(check.rule): check.rule for _, _, check in checks(report)}
     seen: Counter[str] = Counter()
     results = []
-    for target, finding, check in checks:
+    for target, finding, check in checks(report):
         # No figure or line goes into the fingerprint, so that an alert lives on from run to run.
         identity = json.dumps([target.name, finding.subject, _rule_id(check.rule)])
         seen[identity] += 1

@@ -6,9 +6,11 @@ from datetime import date
 
 from auditor.core.report import Attestation, Concerns, Finding, Report, TargetReport
 from auditor.policy.verdict import concerns
-from auditor.report.ordering import Section, sections, worst_first
+from auditor.report.remedies import Advice, Task, advice, tasks
+from auditor.report.sections import Section, sections, worst_first
 from auditor.targets import concern_of
 
+EXCUSED = ("known", "waived")
 OLD_TRACE_DAYS = 90
 """A quarter, in which a recommender and its users' habits usually change. The figure is this tool's own."""
 
@@ -37,13 +39,24 @@ class Standing:
     """Set where the trace ended more than `OLD_TRACE_DAYS` before the audit."""
     residual: tuple[Section, ...]
     """The sections that hold anything but passes, worst first."""
+    is_measured_pass: bool
+    """The verdict for people is a pass, and rests on no protection or control."""
+    unstated: tuple[str, ...]
+    """The keys of `context` that the target file leaves out."""
+    tasks: list[Task]
+    advice: list[Advice]
+
+    @property
+    def plan_number(self) -> str | None:
+        """The number of the section on what to do, if there is a plan or advice to put in it."""
+        return f"{self.number}.{len(self.sections) + 1}" if self.target.plan or self.advice else None
 
 
 def standings(report: Report) -> list[Standing]:
     """Return the standing of each target, in the order of the report."""
     found, today = sections(report), report.provenance.created.date()
     return [
-        _standing(target, number, [section for section in found if section.target is target], today)
+        _standing(target, number, [section for section in found if section.chapter == number], today)
         for number, target in enumerate(report.targets, 1)
     ]
 
@@ -54,20 +67,27 @@ def _standing(target: TargetReport, number: int, own: Sequence[Section], today: 
     attested = tuple(dict.fromkeys(each for f in findings for each in f.attestations))
     declared = [name for f in findings for name in f.relies_on if not f.incomplete]
     declared += ["access"] * any(f.advisory and f.status == "advisory" for f in findings)
+    verdicts = concerns(findings, concern)  # worked out again, since reports of version 1 lack them
+    about_people = [f for f in findings if concern[f.attack] == "people"]
+    is_unaided = not any(f.relies_on or _is_verified(f) or f.status in EXCUSED for f in about_people)
     return Standing(
         target=target,
         number=number,
         sections=tuple(own),
-        concerns=concerns(findings, concern),  # worked out again, since reports of version 1 lack them
+        concerns=verdicts,
         can_be_copied=any(f.applies for f in copying),
         copying_is_advisory=any(f.status == "advisory" for f in copying),
-        excused=sum(f.status in ("known", "waived") for f in findings if concern[f.attack] == "people"),
+        excused=sum(f.status in EXCUSED for f in about_people),
         untested=tuple(section.attack for section in own if _lacks_input(section.findings)),
         verified=tuple(dict.fromkeys(f.subject for f in findings if _is_verified(f) and f.subject)),
         attested=attested,
         declared=tuple(n for n in dict.fromkeys(declared) if all(n != each.control for each in attested)),
         days_old=_days_old(target, today),
         residual=tuple(section for section in worst_first(own) if section.open),
+        is_measured_pass=verdicts["people"] == "pass" and is_unaided,
+        unstated=tuple(key for key, given in target.context if given is None),
+        tasks=tasks(worst_first(own)),
+        advice=advice(own),
     )
 
 

@@ -5,6 +5,7 @@ import tomllib
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from importlib.resources import files
 from operator import attrgetter
 from pathlib import Path
@@ -20,7 +21,18 @@ from auditor.core.errors import InputError, Problem
 from auditor.core.files import read_text
 from auditor.core.measurements import Metric
 from auditor.core.report import OPEN, WORST_FIRST, Report
-from auditor.report import charts, declarations, effects, numbers, ordering, standing
+from auditor.report import (
+    appendices,
+    charts,
+    declarations,
+    findings,
+    numbers,
+    page_one,
+    remedies,
+    sections,
+    standing,
+    text,
+)
 
 BUILT_IN = Path(str(files("auditor.templates")))
 SUFFIXES = (".html", ".j2", ".css")
@@ -32,9 +44,9 @@ _CONTROLS = re.compile(
 )
 
 
-def printable(text: str) -> str:
+def printable(content: str) -> str:
     """Replace the control characters that XML cannot hold, or that a terminal would obey."""
-    return _CONTROLS.sub("\N{REPLACEMENT CHARACTER}", text)
+    return _CONTROLS.sub("\N{REPLACEMENT CHARACTER}", content)
 
 
 class Wording:
@@ -44,7 +56,7 @@ class Wording:
         if folder and not folder.is_dir():
             raise InputError(Problem("no such folder of templates", folder))
         self._folder = folder
-        self._environment = _environment(folder)
+        self._environment = _environment(folder) if folder else _built_in_environment()
         self._sentence = self._environment.from_string(
             "{% import 'sentences.j2' as say %}{{ say[name](*arguments) }}"
         )
@@ -56,8 +68,8 @@ class Wording:
     def say(self, name: str, *arguments: object) -> str:
         """Render a macro of sentences.j2 as one line of plain text."""
         with self._locating():
-            text = Markup(self._sentence.render(name=name, arguments=arguments)).striptags()
-        return printable(text.replace("\N{NO-BREAK SPACE}", " "))
+            line = Markup(self._sentence.render(name=name, arguments=arguments)).striptags()
+        return printable(line.replace("\N{NO-BREAK SPACE}", " "))
 
     def page(self, report: Report) -> str:
         """Render the whole report as HTML."""
@@ -89,11 +101,6 @@ def _overridden(folder: Path) -> list[str]:
     return names
 
 
-def _quoted(text: str) -> str:
-    """Replace the backticks round a target file's keys by quotation marks, which every reader knows."""
-    return re.sub("`([^`]+)`", r"“\1”", text)
-
-
 def _is_template(file: Path, folder: Path) -> bool:
     return file.is_relative_to(folder) and file.suffix in SUFFIXES
 
@@ -120,6 +127,12 @@ class _Loader(BaseLoader):
         raise TemplateNotFound(template)
 
 
+@cache
+def _built_in_environment() -> Environment:
+    """Compile the built-in templates once, for the files and for the terminal."""
+    return _environment(None)
+
+
 def _environment(folder: Path | None) -> Environment:
     environment = _Sandbox(
         loader=_Loader(folder),
@@ -135,7 +148,8 @@ def _environment(folder: Path | None) -> Environment:
     environment.tests |= {
         "one_sided": numbers.is_one_sided,
         "holding": numbers.holds,
-        "special": ordering.is_special,
+        "lacking_data": findings.lacks_data,
+        "protecting_people": remedies.protects_people,
     }
     environment.filters |= {
         "number": numbers.number,
@@ -144,24 +158,39 @@ def _environment(folder: Path | None) -> Environment:
         "series": numbers.series,
         "day": numbers.day,
         "limit": attrgetter("limit"),
-        "grouped": ordering.grouped,
-        "quoted": _quoted,
+        "sentence": text.sentence,
+        "upper_first": text.upper_first,
+        "lower_first": text.lower_first,
         "position": charts.position,
-        "worst_first": ordering.worst_first,
-        "worst_harms": ordering.worst_harms,
-        "by_attack": effects.by_attack,
+        "value": findings.value_of,
+        "judged": findings.judged,
+        "judged_metric": findings.judged_metric,
+        "narrowed": findings.narrowed,
+        "rule_on": findings.rule_on,
+        "best_methods": findings.best_methods,
+        "method_curves": findings.method_curves,
+        "remarks": findings.remarks,
+        "tally": findings.tally,
+        "columns": findings.columns,
+        "by_attack": remedies.by_attack,
+        "remedy": remedies.remedy,
+        "still_open": remedies.still_open,
     }
     environment.globals |= {
         "words": _words(folder),
         "attack_wording": attack_wording,
-        "sections": ordering.sections,
+        "sections": sections.sections,
+        "standings": standing.standings,
+        "page_one": page_one.page_one,
+        "rationales": appendices.rationales,
+        "changes": appendices.changes,
+        "tried": appendices.tried,
+        "gauge": charts.gauge,
         "guessing": charts.guessing,
         "line_chart": charts.line_chart,
         "METRICS": declarations.metric_specs(),
         "MITIGATIONS": declarations.mitigations_by_attack(),
         "STATUSES": WORST_FIRST,
-        "standings": standing.standings,
-        "cures": effects.cures,
         "OPEN": OPEN,
         "BREACHES": ("fail", "known", "waived", "advisory"),
         "UNDEFINED": Metric(),

@@ -139,5 +139,5 @@ def named_everywhere(name):
     return report(audited, policy=name, waivers=uses, cover=Cover(client=name, author=name))
 
 
-def headline(finding):
-    return Wording().say("headline", finding)
+def headline(finding, with_limit=True):
+    return Wording().say("headline" if with_limit else "result", finding)

@@ -8,7 +8,7 @@ def test_has_the_verdict_the_headlines_and_the_waivers():
     text = render(every_status(), "md").decode()
     assert text.startswith("# Privacy audit: fail\n")
     assert "5 of 6 rules" in text
-    assert headline(finding()) in text
+    assert headline(finding(), with_limit=False) in text
     assert "30 June 2027" in text
 
 

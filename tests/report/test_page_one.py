@@ -1,6 +1,7 @@
 """What a data protection officer needs before signing."""
 
 import json
+import re
 from datetime import date
 
 import pytest
@@ -8,10 +9,11 @@ from markupsafe import Markup
 
 from auditor.core.context import Context
 from auditor.core.measurements import Metric
-from auditor.core.report import Attestation, Overview
+from auditor.core.report import Attestation, Check, Overview, Plan, Step
 from auditor.report import render
 from auditor.report.wording import Wording
-from tests.report.builders import about, finding, report, target
+from tests.report.builders import RULES, about, effect, finding, report, target
+from tests.report.examples import MEASURED, example
 
 
 def part(audited, anchor):
@@ -39,7 +41,7 @@ def test_a_special_category_comes_before_a_larger_leak_of_age():
 def test_each_failing_target_has_a_risk_on_page_one():
     attacks = ("identification", "sensitive_attribute", "reidentification", "hash_inversion")
     shops = [target(*map(finding, attacks), name=name) for name in ("North", "South")]
-    assert "Model extraction · Lending" in part(report(*shops, target(finding())), "summary")
+    assert "Copying the model · Lending" in part(report(*shops, target(finding())), "summary")
 
 
 def test_verified_attested_and_declared_are_told_apart():
@@ -59,7 +61,7 @@ def test_verified_attested_and_declared_are_told_apart():
 def test_a_traces_dates_and_release_stand_beside_the_verdict(last_day, is_old):
     fields = {"overview": Overview(period=(date(2026, 1, 1), last_day)), "context": Context(release="v7")}
     text = part(report(target(finding("identification"), kind="trace", **fields)), "summary")
-    assert "from 1 January 2026" in text
+    assert "1 January 2026 to " in text
     assert "Version: v7" in text
     assert ("ended 365 days before this audit" in text) == is_old
 
@@ -72,8 +74,8 @@ def test_missing_context_is_shown_as_missing():
 def test_each_target_is_signed_for_with_its_residual_risks():
     text = part(report(target(finding()), target(finding("membership", "pass"), name="Fraud")), "signoff")
     assert text.count("Review by") == 2
-    assert text.index("Model extraction") < text.index("Fraud")
-    assert "Membership inference" not in text
+    assert text.index("Copying the model") < text.index("Fraud")
+    assert "whose data trained" not in text
 
 
 def test_the_annex_names_the_tests_that_were_not_run():
@@ -86,3 +88,64 @@ def test_an_interval_that_holds_the_limit_gets_no_false_precision():
     undecided = finding(status="inconclusive", measured=Metric(value=0.8002, low=0.76, high=0.84))
     (result,) = json.loads(render(report(target(undecided)), "sarif"))["runs"][0]["results"]
     assert "Kappa: 0.80 (" in result["message"]["text"]
+
+
+@pytest.mark.parametrize("attack", MEASURED)
+def test_page_one_needs_no_glossary(attack):
+    text = part(report(target(example(attack))), "summary").partition("What to do first")[0]
+    assert not re.findall("(?i)kappa|AUC|advantage|inference|inversion|extraction|obliviousness", text)
+
+
+def test_page_one_says_how_many_people_are_exposed():
+    metrics = MEASURED["membership"]["metrics"] | {"members_found": Metric(value=911)}
+    assert "About 911 people" in part(report(target(example("membership", metrics=metrics))), "summary")
+
+
+def todo(*findings, **fields):
+    return part(report(target(*findings, **fields)), "summary").partition("What to do first")[2]
+
+
+def test_what_to_do_gives_the_step_its_cost_and_what_it_leaves():
+    step = Step(mitigation="regularisation", label="Refit an MLP", cost={"changed_answers": about(0.09)})
+    effects = [effect(status="fail"), effect("membership")]
+    plan = Plan(passes=False, steps=[step], lines="", effects=effects, concerns={"people": "pass"})
+    text = todo(finding(status="inconclusive"), finding("membership"), plan=plan)
+    for advice in ("memorises less", "9% of decisions change", "rules about people", "only your own systems"):
+        assert advice in text
+    assert "more people" not in text
+
+
+def test_an_undecided_rule_asks_for_data_and_not_for_a_remedy():
+    plan = Plan(passes=False, steps=[], lines="", effects=[])
+    text = todo(finding("membership", "inconclusive", about(0.6)), plan=plan)
+    assert "Audit again with data on more people" in text
+    assert "accepts" not in text
+
+
+def test_a_pass_shows_what_held_and_what_to_settle_before_signing():
+    audited = report(
+        target(
+            finding(status="advisory", advisory=True),
+            example("membership", "pass", measured=about(0.53)),
+            context=Context(purpose="Loans", people="Applicants", observer="Clients", special_categories=[]),
+        )
+    )
+    text = part(audited, "summary")
+    assert "in 53% of cases" in text.partition("stayed within the limits")[2]
+    assert "the pass for people rests on the attacks alone" in text
+    assert "Have someone confirm that only the owner's systems see answers" in text
+    assert "Before signing, state: controller, version." in text
+
+
+def test_an_old_trace_is_a_residual_risk():
+    old = Overview(period=(date(2026, 1, 1), date(2026, 1, 2)))
+    text = part(report(target(finding("hash_inversion", "pass"), kind="trace", overview=old)), "signoff")
+    assert "ended 365 days before" in text.partition("Residual risk")[2]
+
+
+def test_a_closing_sentence_that_many_rules_share_is_a_footnote():
+    rules = [rule.model_copy(update={"rationale": f"Why {n}. Our own."}) for n, rule in RULES.items()]
+    findings = [finding(rule.attack, checks=[Check(rule=rule, status="fail")]) for rule in rules]
+    text = part(report(target(*findings)), "scope")
+    assert text.count("Our own.") == 1
+    assert all(f"Why {name}." in text for name in RULES)

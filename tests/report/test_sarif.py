@@ -43,7 +43,7 @@ def test_meets_the_rules_of_github():
 def test_a_result_has_the_headline_and_the_place_of_its_finding():
     (result,) = run_of(report(target(finding())))["results"]
     place = result["locations"][0]["physicalLocation"]
-    assert headline(finding()) in result["message"]["text"]
+    assert headline(finding(), with_limit=False) in result["message"]["text"]
     assert place["artifactLocation"]["uri"] == "targets/my%20target.yaml"
     assert place["region"] == {"startLine": 7, "startColumn": 3, "endLine": 7, "endColumn": 8}
 

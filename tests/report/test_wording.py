@@ -1,14 +1,15 @@
+import json
 import re
 
 import pytest
 from markupsafe import Markup
 
 from auditor.core.measurements import Metric
-from auditor.core.report import MitigationResult, Plan, Step, Trial
+from auditor.core.report import Check, MitigationResult, Plan, Rule, Step, Trial
 from auditor.report import charts, render
-from auditor.report.wording import Wording
-from auditor.targets import kinds
-from tests.report.builders import effect, every_status, finding, headline, report, target
+from auditor.report.wording import Wording, _built_in_environment
+from auditor.targets import attacks, kinds
+from tests.report.builders import about, effect, every_status, finding, headline, report, target
 from tests.report.examples import MEASURED, example, mended_model
 
 
@@ -17,6 +18,7 @@ def text_of():
     """The words of a report's page. Drawing is slow and tested elsewhere."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(charts, "line_chart", lambda *_: "data:,")
+        patch.setattr("auditor.report.wording._built_in_environment", _built_in_environment.__wrapped__)
         wording = Wording()
     return lambda audited: Markup(wording.page(audited).partition("<body>")[2]).striptags()
 
@@ -26,7 +28,7 @@ def text_of():
     [
         (
             "extraction",
-            "copied with about 200 queries; after 1,000, the copy gives the model's answer in 97%",
+            "copy this model with about 200 queries; after 1,000, the copy gives the model's answer in 97%",
         ),
         ("membership", "in 93% of cases (a coin toss: 50%)"),
         ("attribute_inference", "“sex” right for 70% of the people in the training data, against 60%"),
@@ -36,8 +38,8 @@ def text_of():
         ("hash_inversion", "recovers the hash key and names the value behind 93% of the reads of “brand”"),
     ],
 )
-def test_a_headline_is_one_sentence_with_real_numbers(attack, figures):
-    sentence = headline(example(attack))
+def test_a_headline_opens_with_one_sentence_of_real_numbers(attack, figures):
+    sentence = headline(example(attack), with_limit=False)
     assert figures in sentence
     assert re.fullmatch(r"[A-Z\d][^.]+\.", sentence)
 
@@ -47,7 +49,7 @@ def test_a_pass_does_not_read_like_a_breach(text_of):
     passes = [example(attack, "pass") for attack in MEASURED if attack != "identification"]
     text = text_of(report(target(*passes, example("identification", "pass", metrics=crowd))))
     assert "at least 11 others" in text
-    for alarm in ("can be copied", "people can be singled out", "Why it matters", "main risks", "Advice"):
+    for alarm in ("can copy", "people can be singled out", "Why it matters", "main risks", "Advice"):
         assert alarm not in text
 
 
@@ -99,9 +101,11 @@ def test_every_attack_and_mitigation_has_its_words():
 
 def test_a_finding_quotes_its_cure_and_never_privacy_against_copying(text_of):
     text = text_of(report(mended_model()))
-    copying, membership, _ = re.findall(r"Measured mitigation\. (.*?) See the plan", text)
-    assert copying == "Enough by itself: query limit."
-    assert membership == "Enough by itself: differentially private training."
+    assert text.count("Remedy. The plan closes this.") == 2
+    assert "So would" not in text
+    unplanned = mended_model().model_copy(update={"plan": Plan(passes=False, steps=[], lines="", effects=[])})
+    cures = re.findall(r"on today's system: (.*?)\.", text_of(report(unplanned)))
+    assert cures == ["query limit", "differentially private training"]
     assert text.count("Cost: accuracy falls by 3.1 points") == 1
     assert "priva" not in Wording().say("advice", "extraction")
 
@@ -114,15 +118,16 @@ def test_a_best_case_is_not_quoted_as_a_cure(text_of):
         reference=True,
     )
     rotation = MitigationResult(name="key_rotation", attacks=["hash_inversion"], trials=[trial])
-    assert "Enough by itself" not in text_of(
-        report(target(example("hash_inversion"), mitigations=[rotation]))
-    )
+    text = text_of(report(target(example("hash_inversion"), mitigations=[rotation])))
+    assert "Remedy. No mitigation that was tried" in text
 
 
 def test_a_partial_plan_names_what_stays_open(text_of):
     steps = [Step(mitigation="dp_training", label="Train with differential privacy")]
     plan = Plan(passes=False, steps=steps, lines="", effects=[effect(status="fail"), effect("membership")])
-    assert text_of(report(target(finding(), plan=plan))).count("Still open: model extraction.") == 2
+    text = text_of(report(target(finding(), plan=plan)))
+    assert "Still open: model extraction." in text
+    assert "Copying stays possible" in text
 
 
 def test_what_was_not_measured_is_marked_as_advice(text_of):
@@ -130,12 +135,14 @@ def test_what_was_not_measured_is_marked_as_advice(text_of):
     text = text_of(report(target(example("membership"), mitigations=[unmeasured])))
     assert "Advice, not measured. Retrain with differential privacy" in text
     assert "Add “training”." in text
-    assert "Measured mitigation" not in text
+    assert "Remedy." not in text
 
 
 def test_a_plan_that_does_not_pass_says_so(text_of):
-    text = text_of(report(target(finding(), plan=Plan(passes=False, steps=[], lines="", effects=[]))))
-    assert text.count("No mitigation that was tried passes the policy.") == 2  # page one, and the plan
+    plan = Plan(passes=False, steps=[], lines="", effects=[])
+    text = text_of(report(target(finding("membership"), plan=plan)))
+    assert "No plan that was tried ends this risk: telling whose data" in text  # page one
+    assert "No mitigation that was tried passes the policy." in text
 
 
 def test_a_pass_by_a_declared_control_shows_the_result_without_it(text_of):
@@ -162,3 +169,56 @@ def test_many_tables_fold_into_one_overview(text_of):
     text = text_of(report(target(*(example("hash_inversion", subject=f"C{n}") for n in range(26)))))
     assert all(f"C{n} · shift" in text for n in range(26))
     assert text.count("Reads named at the first guess") == 1
+
+
+@pytest.mark.parametrize("status", ["fail", "pass"])
+@pytest.mark.parametrize("attack", MEASURED)
+def test_a_headline_quotes_the_figure_that_was_judged_whichever_metric_the_rule_limits(attack, status):
+    for spec in attacks()[attack].metrics:
+        if spec.unit == "flag":
+            continue
+        figure, limit = (Metric(value=437), 219) if spec.unit == "count" else (about(0.37), 0.19)
+        check = Check(rule=Rule(attack=attack, metric=spec.name, max=limit), status=status, measured=figure)
+        metrics = MEASURED[attack]["metrics"] | {spec.name: figure}
+        sentence = headline(example(attack, status, checks=[check], metrics=metrics))
+        assert re.search(r"437.*219|0\.37.*0\.19|37%.*19%", sentence), (spec.name, sentence)
+
+
+def test_an_undecided_headline_gives_the_interval():
+    undecided = example("extraction", "inconclusive", measured=about(0.8002, 0.04))
+    assert "0.80 out of 1 (it may be 0.76 to 0.84); the policy allows 0.80." in headline(undecided)
+
+
+def test_each_alert_tells_of_its_own_rule():
+    named = Check(
+        rule=Rule(attack="membership", metric="members_found", max=0), status="fail", measured=Metric(value=9)
+    )
+    both = example("membership", checks=[*example("membership").checks, named])
+    first, second = json.loads(render(report(target(both)), "sarif"))["runs"][0]["results"]
+    assert "coin toss" in first["message"]["text"]
+    assert "can name about 9 people" in second["message"]["text"]
+
+
+TRACE_ATTACKS = ("identification", "sensitive_attribute", "reidentification", "hash_inversion")
+
+
+def test_advice_and_notes_that_several_attacks_share_are_said_once(text_of):
+    text = text_of(
+        report(target(*(example(attack, notes=["Users were sampled."]) for attack in TRACE_ATTACKS)))
+    )
+    assert text.count("Deep Hash Embedding or ORAM") == 1
+    assert text.count("Users were sampled.") == 1
+
+
+def test_a_blind_spot_is_explained_once_after_page_one(text_of):
+    blind = [example(attack, "inconclusive", incomplete="List the column.") for attack in TRACE_ATTACKS]
+    page_one, _, rest = text_of(report(target(*blind))).partition("Contents")
+    assert page_one.partition("What to do first")[2].count("List the column.") == 1
+    assert rest.count("List the column.") == 1
+    assert rest.count("Section 1.1 says why.") == 3
+
+
+def test_what_could_not_be_seen_of_a_subject_without_a_headline_is_still_said(text_of):
+    failing = [example("hash_inversion", subject=name, strongest=name) for name in "abc"]
+    blind = example("hash_inversion", "inconclusive", subject="d", incomplete="Add raw ids.")
+    assert "d: Add raw ids." in text_of(report(target(*failing, blind)))
