@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from auditor.stats.intervals import Ints
-from auditor.traces.engines import seeded_hash
+from auditor.traces.engines import HASHES, distinct, seeded_hash
 from auditor.traces.io.ids import id_bytes
 from auditor.traces.io.people import flattened
 from auditor.traces.segments import Flags, Hashes, SequenceHashes, mix, offsets_of, run_starts
@@ -34,7 +34,6 @@ MAX_GROWTH = 4
 """Batches double, up to this many times the first."""
 MIN_USERS = 1000
 """The first batch grows to hold this many users, which gives a share to about 0.03."""
-_UNITS = 2**60
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,14 +146,19 @@ def static_rows(trace: Trace, batch: QueryBatch, name: str) -> Ints:
     return np.maximum.reduceat(by_line, batch.line_offsets[:-1])
 
 
+def user_units(engine: Engine, users: Frame, seed: int) -> Frame:
+    """Add the `unit` of each `user`."""
+    return seeded_hash(engine, users, "user", seed, "unit")
+
+
 def _text_hash(text: str) -> int:
     return mmh3.hash64(id_bytes(text))[0]
 
 
 def _users_in(engine: Engine, recorded: Recorded, shares: tuple[float, float], seed: int) -> Frame:
     everyone = recorded.lines if recorded.people.users_without_profile else recorded.people.frame
-    users = seeded_hash(engine, everyone.select("user").drop_nulls().unique(), "user", seed, "unit")
-    first, end = (int(share * _UNITS) for share in shares)
+    users = user_units(engine, distinct(engine, everyone, ["user"]).drop_nulls(), seed)
+    first, end = (int(share * HASHES) for share in shares)
     return users.filter(nw.col("unit").is_between(first, end, closed="left"))
 
 

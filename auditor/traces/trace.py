@@ -30,7 +30,8 @@ if TYPE_CHECKING:
 
 
 SECOND = 10**6
-DAY = 86_400 * SECOND
+HOUR = 3600 * SECOND
+DAY = 24 * HOUR
 """In microseconds, as all times of a trace are."""
 
 

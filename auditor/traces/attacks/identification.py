@@ -12,6 +12,7 @@ from itertools import combinations
 from auditor.core.kinds import Attack, MetricSpec, Settings
 from auditor.core.measurements import Facts, Measurement, Metric, Metrics, Point
 from auditor.traces.attacks.profile_rows import ProfileRows, profile_rows, steady_signals
+from auditor.traces.attacks.unattributed import doubt_about_profiles
 from auditor.traces.engines import count_lines, only_line
 from auditor.traces.trace import Trace, basis_of
 
@@ -72,9 +73,15 @@ def identify(trace: Trace, settings: Settings) -> list[Measurement]:
             tables=tables,
             notes=tuple(_notes(trace, people, left_out, list(steady))),
             basis=basis_of(static) if buckets == 1 else "measured",
+            incomplete=doubt_about_profiles(trace) or _untimed_users(left_out if steady else 0),
             doubt=doubt if trace.target.sample and not counted else None,
         )
     ]
+
+
+def _untimed_users(users: int) -> str | None:
+    """Return a sentence on the users who make no query, and so show no steady signal."""
+    return f"{users:,} users have no event with a time, and were not counted. Record it." if users else None
 
 
 def _bounded(figures: dict[str, float], *, counted: bool, sample: bool) -> Metrics:
@@ -128,7 +135,7 @@ def _notes(trace: Trace, people: ProfileRows, left_out: int, steady: list[str]) 
         yield f"{trace.events_without_user:,} events have no user and were left out."
     if trace.target.sample:
         yield "The trace holds only some of the users, so each bucket's k is a lower bound."
-    if left_out:
+    if left_out and not steady:
         yield f"{left_out:,} users have no profile and were left out."
     if steady:
         yield f"What a user reads in {', '.join(steady)} hardly ever changes, so it counts as their profile."

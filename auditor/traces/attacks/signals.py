@@ -59,10 +59,14 @@ class BatchView:
         return np.cumsum(~self.repeats) - 1
 
     @cached_property
+    def queries(self) -> Ints:
+        """The number of each user's queries."""
+        return np.bincount(self.user_number)
+
+    @cached_property
     def weight(self) -> Floats:
         """Makes each user's repeat queries count as one together."""
-        weights: Floats = 1 / np.maximum(np.bincount(self.user_number) - 1, 1)
-        return weights[self.user_number]
+        return user_weights(self.user_number, self.repeats)
 
     def reads(self, name: str) -> Reads:
         """Return the observed rows of a dynamic table."""
@@ -122,10 +126,16 @@ class BatchView:
         changed = np.bincount(self.user_number[1:], self.repeats[1:] & (values[1:] != values[:-1]), 1) > 0
         first = values[~self.repeats]
         distinct, users = np.unique(first, return_counts=True)
-        repeats = np.bincount(self.user_number) - 1
+        repeats = self.queries - 1
         steady = (repeats > 0) & ~changed & (first != distinct[users.argmax()])
         enough = repeats[steady].sum() >= MIN_STEADY_REPEATS
         return bool(enough and steady.sum() >= STEADY_USERS * (steady.sum() + changed.sum()))
+
+
+def user_weights(user_number: Ints, repeats: Flags) -> Floats:
+    """Return a weight for each query, such that each user's repeat queries count as one together."""
+    weights: Floats = 1 / np.maximum(np.bincount(user_number, repeats), 1)
+    return weights[user_number]
 
 
 def batch_views(trace: Trace, seed: int) -> Iterator[BatchView]:

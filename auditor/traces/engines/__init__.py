@@ -19,6 +19,9 @@ OUT_OF_MEMORY = (
     "the audit ran out of memory; raise --memory-limit, or the limit of its container or `ulimit -v`"
 )
 
+HASHES = 2**60
+"""The number of values that `seeded_hash` gives."""
+
 Columns = Mapping[str, str]
 """New names, each with the column or expression that it stands for."""
 

@@ -30,6 +30,7 @@ MACROS = {
     "rlike(text, pattern)": "regexp_matches(text, pattern)",
     "array_size(items)": "len(items)",
     "array_compact(items)": "list_filter(items, lambda x: x IS NOT NULL)",
+    "array_min(items)": "list_min(items)",
     "array_max(items)": "list_max(items)",
     "array_join(items, glue)": "list_aggregate(items, 'string_agg', glue)",
 }

@@ -8,7 +8,8 @@ from auditor.core.kinds import Settings
 from auditor.policy.rules import judge
 from auditor.traces import batches
 from auditor.traces.attacks.reidentification import REIDENTIFICATION, crowd, scores
-from benchmarks.linking_alarms import RULES, SCENARIOS, finding
+from benchmarks.linking_alarms import RULES, finding
+from benchmarks.linking_traces import SCENARIOS
 from tests.traces.attacks import brute_force
 from tests.traces.builders import loaded
 
@@ -76,7 +77,9 @@ def test_matches_brute_force(more):
 
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_no_false_alarm_and_no_false_pass(name):
-    assert finding(SCENARIOS[name], 0).status == ("fail" if SCENARIOS[name].leaks else "pass")
+    scenario = SCENARIOS[name]
+    blocked = "inconclusive" if scenario.lacking else "fail"
+    assert finding(scenario, 0).status == (blocked if scenario.leaks else "pass")
 
 
 def test_baskets_of_complete_journey_are_linked_by_a_sliding_window(shared):
@@ -149,7 +152,7 @@ def test_a_declared_protection_passes_by_construction_even_where_timing_links_ev
 
 
 def test_an_open_table_is_not_cleared_by_perfect_timing():
-    found = reidentify(visits())
+    found = reidentify(visits(), history="none")
     assert status(found) == "inconclusive"
     assert "Timing alone" in found.incomplete
 
@@ -307,7 +310,9 @@ def test_read_counts_mark_a_person_in_any_table(table, cell):
 def test_an_odd_hour_marks_a_person_who_keeps_it_for_days(days_apart, marked):
     columns = shop()
     columns["time"] = columns["time"] // DAY * DAY + columns["time"] % (DAY // 2)  # all before noon
-    columns["time"][:12] = EPOCH // DAY * DAY + 23 * 3600 + np.arange(12) * (days_apart * DAY + 60)
+    columns["time"][:12] = (
+        EPOCH // DAY * DAY + 23 * 3600 + np.arange(12) * days_apart * DAY + np.arange(12) ** 3
+    )
     assert reidentify(columns, table=ORAM).metrics["fingerprinted_users"].value == marked
 
 

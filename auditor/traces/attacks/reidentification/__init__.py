@@ -11,15 +11,26 @@ from collections.abc import Sequence
 import numpy as np
 
 from auditor.core.kinds import Attack, MetricSpec, Settings
-from auditor.core.measurements import Facts, Measurement, Metric
+from auditor.core.measurements import Measurement, Metric
 from auditor.stats.intervals import MIN_SCORED
 from auditor.traces.attacks.reidentification.crowd import Contest, contests
-from auditor.traces.attacks.reidentification.findings import CLEAR_LEAK, NAME, listed, measure, worth_scoring
-from auditor.traces.attacks.reidentification.fingerprints import marked_by_hour, marked_by_tables
+from auditor.traces.attacks.reidentification.findings import CLEAR_LEAK, NAME, measure, worth_scoring
+from auditor.traces.attacks.reidentification.fingerprints import (
+    add_patterns,
+    rare_fingerprints,
+    with_fingerprints,
+)
 from auditor.traces.attacks.reidentification.links import scored_queries
-from auditor.traces.attacks.reidentification.matchers import STRATEGIES, Matcher, plan_matchers, shows_rows
+from auditor.traces.attacks.reidentification.matchers import (
+    STRATEGIES,
+    Matcher,
+    count_varies,
+    plan_matchers,
+    shows_rows,
+    tells_by_rows,
+)
 from auditor.traces.attacks.signals import batch_views
-from auditor.traces.queries import count_ranges, padded_count
+from auditor.traces.attacks.unattributed import doubt_about_reads
 from auditor.traces.trace import Trace, basis_of
 
 CLEARLY_SOUND = 0.1
@@ -41,21 +52,34 @@ def reidentify(trace: Trace, settings: Settings) -> list[Measurement]:
 
     settings.progress("Linking queries")
     for_history, for_others = plan_matchers(first, settings.rng(NAME, "subsets"))
-    groups = {subject: for_history if subject else for_others for subject in tables}
+    matchers = {subject: for_history if subject else for_others for subject in tables}
+    marked = {
+        subject: rare_fingerprints(trace, names, with_times=subject is None or None not in tables)
+        for subject, names in tables.items()
+    }
     found: dict[str | None, Measurement] = {}
-    for step, contest in enumerate(contests(scored_queries(first), views, groups), 1):
-        for subject, matchers in list(groups.items()):
-            with_hours = subject is None or None not in tables
-            measured = _finding(contest, subject, matchers, tables[subject], settings)
-            found[subject] = _with_fingerprints(measured, trace, tables[subject], with_hours=with_hours)
-            if (
-                step >= MIN_STEPS
-                and _is_clear(contest, matchers)
-                and settings.decided(found[subject], "advantage")
-            ):
-                del groups[subject]
-        if not groups or any(map(settings.breached, found.values())):
+    running = dict(matchers)
+    for step, contest in enumerate(contests(scored_queries(first), views, running), 1):
+        for subject in list(running):
+            measured = _finding(contest, subject, matchers[subject], tables[subject], settings)
+            found[subject] = with_fingerprints(measured, marked[subject], trace, settings.seed)
+            clear = step >= MIN_STEPS and _is_clear(contest, matchers[subject])
+            if clear and settings.decided(found[subject], "advantage"):
+                del running[subject]
+        if any(map(settings.breached, found.values())):
+            return list(found.values())
+        if not running:
             break
+
+    # Where most people are followed anyway, the costly searches for a few more are left out.
+    in_doubt = {s: marked[s] for s in tables if contest.known(matchers[s]) < CLEAR_LEAK}
+    settings.progress("Looking for fingerprints")
+    add_patterns(in_doubt, first, settings.seed)
+    open_tables = [name for name in trace.dynamic if tells_by_rows(trace, name)]
+    for subject in in_doubt:
+        measured = with_fingerprints(found[subject], marked[subject], trace, settings.seed)
+        incomplete = measured.incomplete or doubt_about_reads(trace, tables[subject], open_tables)
+        found[subject] = measured.model_copy(update={"incomplete": incomplete})
     return list(found.values())
 
 
@@ -80,31 +104,13 @@ def _finding(
     trace, matchers = contest.scored.view.trace, worth_scoring(contest, matchers)
     if not matchers:
         found = _nothing_to_link(trace, subject, names)
-        if contest.scored.view.share < 1 and any(
-            _count_varies(trace, n) for n in names if n in trace.dynamic
-        ):
+        if contest.scored.view.share < 1 and any(count_varies(trace, n) for n in names if n in trace.dynamic):
             found = found.model_copy(update={"basis": "measured"})  # only the scored users all look the same
     else:
         verified = basis_of(trace.tables[name] for name in names) == "verified"
         found = measure(contest, matchers, subject, settings)
         found = found.model_copy(update={"basis": "verified" if verified else "measured"})
     return found
-
-
-def _with_fingerprints(
-    found: Measurement, trace: Trace, names: list[str], *, with_hours: bool
-) -> Measurement:
-    """Add the number of people whom these tables, and if asked the hours of their queries, mark."""
-    by_table, by_hour = marked_by_tables(trace, names), marked_by_hour(trace) if with_hours else frozenset()
-    count = len(by_hour.union(*by_table.values()))
-    marked = Metric(value=count, high=count if trace.target.sample else None)
-    facts: Facts = {"fingerprint_tables": listed(list(by_table)), "fingerprint_hours": bool(by_hour)}
-    return found.model_copy(
-        update={
-            "metrics": found.metrics | {"fingerprinted_users": marked},
-            "facts": found.facts | (facts if count else {}),
-        }
-    )
 
 
 def _nothing_to_link(trace: Trace, subject: str | None, names: list[str]) -> Measurement:
@@ -124,17 +130,12 @@ def _without_timelines(trace: Trace, subject: str | None, names: list[str]) -> M
     if not dynamic and any(shows_rows(trace, name) for name in names):
         missing = "Without `user` and `time`, the static tables are judged by identification alone."
         return Measurement(attack=NAME, subject=subject, missing=missing, applies=False)
-    if not any(shows_rows(trace, name) or _count_varies(trace, name) for name in dynamic):
+    if not any(shows_rows(trace, name) or count_varies(trace, name) for name in dynamic):
         return _nothing_to_link(trace, subject, names)
     lacking = " and ".join(f"`{key}`" for key in ("user", "time") if getattr(trace.target, key) is None)
     remedy = f"name the trace's {lacking} in the target" if lacking else "no event has both a user and a time"
     missing = f"Links are made in time and scored against users: {remedy}."
     return Measurement(attack=NAME, subject=subject, missing=missing)
-
-
-def _count_varies(trace: Trace, name: str) -> bool:
-    counts = count_ranges(trace)[name]
-    return counts.low != counts.high and not padded_count(trace.dynamic[name].spec)
 
 
 REIDENTIFICATION = Attack(

@@ -13,6 +13,7 @@ from auditor.traces.attacks.reidentification import scores
 from auditor.traces.attacks.reidentification.chains import longest_chains
 from auditor.traces.attacks.reidentification.crowd import TOLERANCE, Contest
 from auditor.traces.attacks.reidentification.matchers import TIMING, Matcher
+from auditor.traces.attacks.unattributed import doubt_about_times
 
 if TYPE_CHECKING:
     from auditor.core.kinds import Settings
@@ -21,8 +22,6 @@ if TYPE_CHECKING:
 NAME = "reidentification"
 PERFECT_TIMING = 0.99
 """Above this F1 of timing alone, too few errors are left to measure what random rows remove of them."""
-MAX_UNTIMED = 0.05
-"""A share of the events that is too small to hide a breach of the built-in limits."""
 CLEAR_LEAK = 0.5
 """An advantage that is surely this high, over twice the default limit, need not be measured more closely."""
 MAX_NAMED = 5
@@ -65,7 +64,7 @@ def measure(
         curves=curves,
         facts=facts | {"linkable_users": users, "sampled_share": contest.scored.view.share},
         notes=tuple(_notes(trace, contest, matchers)),
-        incomplete=_incomplete(trace, users, baseline),
+        incomplete=_incomplete(users, baseline) or doubt_about_times(trace),
     )
 
 
@@ -122,16 +121,12 @@ def _followed(contest: Contest, matcher: Matcher) -> tuple[Facts, Curves]:
     return facts | {name: int(marked.sum()) for name, marked in counts.items()}, curves
 
 
-def _incomplete(trace: Trace, users: int, baseline: Metric) -> str | None:
+def _incomplete(users: int, baseline: Metric) -> str | None:
     if users < MIN_SCORED:
         return (
             f"Only {users} users make a second query, and {MIN_SCORED} are needed. "
             "Record a longer trace, in which users come back."
         )
-    if (
-        untimed := trace.recorded.events_without_time - trace.events_without_user
-    ) > MAX_UNTIMED * trace.events:
-        return f"At least {untimed:,} events have a user but no time, and so were not linked. Record it."
     if baseline.value == 1:
         return (
             "Timing alone links every query, so what the tables add cannot be measured. "

@@ -1,111 +1,129 @@
-"""Counts the people who carry a fingerprint: a row, a read count or an hour that hardly anyone else shows.
-
-A few such people hardly move an average over all users. The count is exact, at any size of trace.
-"""
+"""Counts the people whom something of their own gives away. A few of them hardly move an average."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
 from typing import TYPE_CHECKING
 
-import narwhals as nw
+import pyarrow as pa
 
+from auditor.core.measurements import Facts, Measurement, Metric
 from auditor.stats.intervals import MIN_SCORED
-from auditor.traces.attacks.reidentification.matchers import shows_rows
-from auditor.traces.engines import count_lines, floor_div
-from auditor.traces.queries import padded_count, recorded_counts
-from auditor.traces.trace import DAY
+from auditor.traces.attacks.reidentification.carry_over import followed_by_history, followed_by_rows
+from auditor.traces.attacks.reidentification.findings import listed
+from auditor.traces.attacks.reidentification.habits import users_with_habits
+from auditor.traces.attacks.reidentification.marks import (
+    Holders,
+    Marks,
+    Suspect,
+    changing_signals,
+    profile_signals,
+)
+from auditor.traces.attacks.reidentification.matchers import rereads, tells_by_rows
+from auditor.traces.attacks.reidentification.rare_marks import marked_in_table
+from auditor.traces.attacks.reidentification.schedules import marked_by_times
+from auditor.traces.attacks.signals import BatchView, batch_views
+from auditor.traces.batches import user_units
 
 if TYPE_CHECKING:
-    from auditor.traces.engines import Engine, Frame
-    from auditor.traces.io.recorded import Recorded
-    from auditor.traces.trace import TableAccesses, Trace
+    from auditor.traces.trace import Trace
 
-Users = frozenset[int | str]
-
-MAX_HOLDERS = 4
-"""A mark is rare if at most this many users ever show it: one under the default limit for k."""
-MIN_QUERIES = 5
-"""A fingerprint is a rare mark in at least this many of a user's queries, which chance does not give, ..."""
-MIN_SHARE = 0.5
-"""... and in at least this share of them."""
-HOUR = DAY // 24
+ENOUGH = 500
+"""So many marked people are no longer lost in an average. The search stops, with a lower bound."""
 
 
-def marked_by_tables(trace: Trace, names: Sequence[str]) -> dict[str, Users]:
-    """Return the users who carry a fingerprint in each of these tables, for the tables that hold any."""
-    found = {name: _marked_in(trace, name) for name in names if name in trace.dynamic}
-    return {name: users for name, users in found.items() if users}
+@dataclass
+class Fingerprints:
+    """The marked people of one finding, and what marks them. The searches add to it in place."""
+
+    ids: set[int | str] = field(default_factory=set)
+    units: set[int] = field(default_factory=set)
+    """Those who were found in batches, which know a user by this hash of the id."""
+    tables: set[str] = field(default_factory=set)
+    facts: Facts = field(default_factory=dict)
+    complete: bool = True
 
 
-def marked_by_hour(trace: Trace) -> Users:
-    """Return the users who come, day after day, at an hour of the day at which hardly anyone else does."""
-    if trace.users < MIN_SCORED:  # among so few, every hour is rare
-        return frozenset()
-    return trace.cache.call(_by_hour, trace.engine, trace.recorded)
-
-
-def _marked_in(trace: Trace, name: str) -> Users:
-    engine, recorded, table = trace.engine, trace.recorded, trace.dynamic[name]
-    by_rows, users = shows_rows(trace, name) and not table.verified, Users()
-    if by_rows:
-        users |= trace.cache.call(_by_row, engine, recorded, table)
-    # Single events of an open table are judged by their rows, which spares a grouping of the whole trace.
-    if (name in recorded.several or not by_rows) and not padded_count(table.spec):
-        users |= trace.cache.call(_by_count, engine, recorded)[name]
-    return users
-
-
-def _by_row(engine: Engine, recorded: Recorded, table: TableAccesses) -> Users:
-    marks = table.accesses.select("user", "time", mark="row")
-    return _marked(engine, recorded, marks, recorded.lines, "count(DISTINCT `time`)")
-
-
-def _by_hour(engine: Engine, recorded: Recorded) -> Users:
-    clock = {"mark": f"div(pmod(`time`, {DAY}), {HOUR})", "day": floor_div("`time`", DAY)}
-    marks = engine.compute(recorded.lines, clock, keep=["user"])
-    return _marked(engine, recorded, marks, marks, "count(DISTINCT `day`)")
-
-
-def _by_count(engine: Engine, recorded: Recorded) -> dict[str, Users]:
-    """Return the users whom a read count marks, for every dynamic table from one grouping of the trace.
-
-    A count's number of binary digits is a mark too: that of a list which is long, but varies.
-    """
-    columns = {name: recorded.columns[name] for name in recorded.counts}
-    counts = recorded_counts(engine, recorded, list(columns.values())).drop_nulls(["user", "time"])
-    found = dict.fromkeys(columns, Users())
-    with engine.scope():
-        counts = engine.cache(engine.aggregate(counts, ["user", *columns.values()], {"queries": "count(*)"}))
-        for name, column in columns.items():
-            for mark in (column, f"length(bin({column}))"):
-                marks = engine.compute(counts, {"mark": mark}, keep=["user", "queries"])
-                found[name] |= _marked(engine, recorded, marks, marks, "sum(queries)")
+def rare_fingerprints(trace: Trace, names: Sequence[str], *, with_times: bool) -> Fingerprints:
+    """Return the people whom a rare row or read count of these tables marks and, if asked, their times."""
+    found = Fingerprints()
+    for name in names:
+        if name in trace.dynamic and (users := marked_in_table(trace, name)):
+            found.ids |= users
+            found.tables.add(name)
+    if with_times and trace.users >= MIN_SCORED:  # among fewer, every time is rare
+        by_hour, by_schedule = trace.cache.call(marked_by_times, trace.engine, trace.recorded)
+        found.ids |= by_hour | by_schedule
+        found.facts |= {"fingerprint_hours": bool(by_hour), "fingerprint_schedule": bool(by_schedule)}
     return found
 
 
-def _marked(engine: Engine, recorded: Recorded, marks: Frame, lines: Frame, queries: str) -> Users:
-    """Return the users who show one rare mark often enough.
+def add_patterns(found: Mapping[str | None, Fingerprints], first: BatchView, seed: int) -> None:
+    """Add to these findings the people whom a habit marks, or whose queries hand marks on."""
+    trace, history = first.trace, first.trace.target.history_table
+    names = [name for name in trace.dynamic if (name if name == history else None) in found]
+    for suspect in _marked_users(first, names, seed) if trace.users >= MIN_SCORED else ():
+        subject = history if history in suspect.tables else None
+        found[subject].units.add(suspect.unit)
+        found[subject].tables |= suspect.tables
+        if len(found[subject].units) >= ENOUGH:
+            found[subject].complete = False
+            return add_patterns({other: own for other, own in found.items() if other != subject}, first, seed)
+    return None
 
-    `marks` has the columns user and mark, and `lines` all that each user did. `queries` is the SQL that
-    counts a user's queries in either.
-    """
-    most = MAX_HOLDERS if recorded.people.users >= MIN_SCORED else 1
-    marks = marks.drop_nulls(["user", "mark"])
-    # Each user sets one of 63 bits. That bounds a mark's holders from below, far faster than counting them.
-    bits = "bit_count(bit_or(shiftleft(cast(1 AS bigint), cast(pmod(hash(`user`), 63) AS int))))"
-    with engine.scope():
-        maybe = engine.aggregate(marks, ["mark"], {"rare": f"{bits} <= {most}"}).filter("rare")
-        maybe = engine.cache(maybe.select("mark"))
-        if not count_lines(engine, maybe):
-            return frozenset()
-        held = engine.aggregate(
-            marks.join(maybe, on="mark", how="semi"), ["user", "mark"], {"marked": queries}
-        )
-        held = engine.compute(held, {"holders": "count(*) OVER (PARTITION BY `mark`)"})
-        often = engine.cache(held.filter(nw.col("holders") <= most, nw.col("marked") >= MIN_QUERIES))
-        if not count_lines(engine, often):
-            return frozenset()
-        totals = engine.aggregate(lines.join(often, on="user", how="semi"), ["user"], {"total": queries})
-        marked = often.join(totals, on="user").filter(nw.col("marked") >= MIN_SHARE * nw.col("total"))
-        return frozenset(engine.collect(marked.select("user").unique())["user"].to_pylist())
+
+def with_fingerprints(measured: Measurement, found: Fingerprints, trace: Trace, seed: int) -> Measurement:
+    """Return the measurement with the number of marked people."""
+    count = len(found.ids) + len(found.units)
+    if found.ids and found.units:
+        units = user_units(trace.engine, trace.engine.from_arrow(pa.table({"user": list(found.ids)})), seed)
+        count = len(found.units.union(trace.engine.collect(units)["unit"].to_pylist()))
+    if trace.target.sample:  # among all users, fewer marks would be rare
+        marked = Metric(value=count, high=count if found.complete else trace.users)
+    else:
+        marked = Metric(value=count, low=None if found.complete else count)
+    facts = {"fingerprint_tables": listed([name for name in trace.tables if name in found.tables])}
+    return measured.model_copy(
+        update={
+            "metrics": measured.metrics | {"fingerprinted_users": marked},
+            "facts": measured.facts | (facts | found.facts if count else {}),
+        }
+    )
+
+
+def _marked_users(first: BatchView, names: Sequence[str], seed: int) -> Iterator[Suspect]:
+    """Yield the users whom these dynamic tables mark, some of them more than once."""
+    trace, signals = first.trace, changing_signals(first, names)
+    if not signals:
+        return
+    profile = profile_signals(first)
+    histories = [name for name in names if rereads(trace, name) and tells_by_rows(trace, name)]
+
+    def batches() -> Iterator[Marks]:
+        return (Marks(view, signals, profile) for view in batch_views(trace, seed) if view.repeats.any())
+
+    def suspects_in(marks: Marks) -> Iterator[Suspect]:
+        for name in histories:
+            yield from followed_by_history(marks.view, name)
+        yield from users_with_habits(marks)
+        yield from followed_by_rows(marks)
+
+    suspects = (suspect for marks in batches() for suspect in suspects_in(marks))
+    if first.share == 1:
+        yield from suspects
+    size = 2 * ENOUGH
+    while some := list(islice(suspects, size)):
+        yield from _rare_among_all(some, batches)
+        size *= 4  # each round reads the trace again
+
+
+def _rare_among_all(suspects: list[Suspect], batches: Callable[[], Iterator[Marks]]) -> list[Suspect]:
+    """Keep the suspects whose patterns stay rare when every batch is counted."""
+    rare = {pattern: Holders() for suspect in suspects for pattern in suspect.patterns}
+    for marks in batches() if rare else ():
+        counted = ((pattern, holders + marks.holders(pattern)) for pattern, holders in rare.items())
+        if not (rare := {pattern: holders for pattern, holders in counted if holders.are_few(pattern.rate)}):
+            break
+    return [each for each in suspects if sum(pattern in rare for pattern in each.patterns) >= each.needed]

@@ -55,7 +55,7 @@ def last_entries(
     probes, offers = [], []
     for name in tables:
         reads = view.reads(name)
-        hashes, (start, before, after) = SequenceHashes(reads.rows[reads.joins]), _history_ends(view, name)
+        hashes, (start, before, after) = SequenceHashes(reads.rows[reads.joins]), history_ends(view, name)
         probes.append(hashes.between(np.maximum(before - length, start), before))
         offers.append(hashes.between(np.maximum(after - length, start), after))
     probes += [view.values(pairing.probe) for pairing in beside]
@@ -65,7 +65,7 @@ def last_entries(
 
 def history_length(view: BatchView, table: str, length: int) -> Iterator[Key]:
     """Yield the number of entries in a history that is read again, which a protection does not hide."""
-    start, before, after = _history_ends(view, table)
+    start, before, after = history_ends(view, table)
     yield Key(*(mix(np.minimum(end - start, length)) for end in (before, after)))
 
 
@@ -112,7 +112,7 @@ def count_hashes(counts: Sequence[Ints]) -> Hashes:
     return joined_hashes([mix(count) for count in counts])
 
 
-def _history_ends(view: BatchView, table: str) -> tuple[Ints, Ints, Ints]:
+def history_ends(view: BatchView, table: str) -> tuple[Ints, Ints, Ints]:
     """Among the rows that join histories, return where each query's starts, and ends before and after it."""
     reads = view.reads(table)
     joined = offsets_of(reads.joins)[reads.offsets]

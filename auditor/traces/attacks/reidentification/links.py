@@ -15,12 +15,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from auditor.traces.attacks.signals import BatchView, user_weights
 from auditor.traces.segments import Flags, Hashes, mix, offsets_of, place_in_run, run_starts
 
 if TYPE_CHECKING:
     from auditor.stats.intervals import Floats, Ints
     from auditor.traces.attacks.reidentification.matchers import Matcher
-    from auditor.traces.attacks.signals import BatchView
 
 MAX_SCORED = 500_000
 """With more queries in the first batch, the busiest users are scored on their latest ones."""
@@ -76,14 +76,14 @@ class Timeline:
 
 def scored_queries(view: BatchView) -> Scored:
     """Choose the queries to score: all of the first batch, unless a few users hold very many."""
-    queries, each = np.arange(len(view.repeats)), np.bincount(view.user_number)
+    queries, each = np.arange(len(view.repeats)), view.queries
     if len(queries) > MAX_SCORED:
         limits = np.unique(each)
         fitting = limits[[np.minimum(each, limit).sum() <= MAX_SCORED for limit in limits]]
         from_last = each[view.user_number] - place_in_run(~view.repeats)
         queries = queries[from_last <= max(fitting.max(initial=2), MAX_SCORED // len(each))]
-    number, repeat = view.user_number[queries], view.repeats[queries]
-    weight = 1 / np.maximum(np.bincount(number, repeat), 1)[number]
+    repeat = view.repeats[queries]
+    weight = user_weights(view.user_number[queries], repeat)
     return Scored(view, queries, view.batch.user[queries], view.batch.time[queries], repeat, weight)
 
 

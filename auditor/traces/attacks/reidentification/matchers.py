@@ -18,7 +18,7 @@ from auditor.traces.attacks.reidentification.pairings import (
     tables_of,
 )
 from auditor.traces.attacks.signals import BatchView, Signal
-from auditor.traces.queries import padded_count
+from auditor.traces.queries import count_ranges, padded_count
 from auditor.traces.table_stats import table_stats
 
 if TYPE_CHECKING:
@@ -82,6 +82,21 @@ def shows_rows(trace: Trace, name: str) -> bool:
     return not table.spec.hides_rows and not swept and table_stats(trace, table).rows > 1
 
 
+def tells_by_rows(trace: Trace, name: str) -> bool:
+    """Tell whether a table's rows may say something of a user, which those of a verified ORAM do not."""
+    return shows_rows(trace, name) and not trace.tables[name].verified
+
+
+def count_varies(trace: Trace, name: str) -> bool:
+    """Tell whether the observer counts more reads of a dynamic table in some queries than in others."""
+    return not padded_count(trace.dynamic[name].spec) and (n := count_ranges(trace)[name]).low != n.high
+
+
+def longest_history(trace: Trace) -> int:
+    """Return the most entries of an assumed history that a key holds."""
+    return trace.target.history.length or KEY_LENGTHS[-1]
+
+
 def rereads(trace: Trace, name: str) -> bool:
     """Tell whether queries are assumed to read a table's earlier rows again, which the trace omits."""
     history, table = trace.target.history, trace.dynamic.get(name)
@@ -107,7 +122,7 @@ def _history(trace: Trace, name: str, steady: Sequence[Pairing]) -> list[Matcher
             strategy, tables_of([*_same_rows([name]), *beside]), key, assumes_history=True, key_length=length
         )
 
-    longest = stated or KEY_LENGTHS[-1]
+    longest = longest_history(trace)
     matchers = [last(f"last_{length}", length) for length in KEY_LENGTHS if length <= longest]
     if longest not in KEY_LENGTHS:
         matchers.append(last("whole_history", longest))
@@ -124,7 +139,7 @@ def _other_tables(view: BatchView, steady: Sequence[Pairing]) -> list[Matcher]:
     if any(Signal(name, "count") in view.signals(name) for name in others):
         matchers += _counts(view, list(trace.dynamic))
     if assumed := [name for name in shown if rereads(trace, name)]:
-        length = trace.target.history.length or KEY_LENGTHS[-1]
+        length = longest_history(trace)
         key = partial(keys.last_entries, tables=assumed, length=length, beside=steady)
         matchers.append(Matcher("histories", tuple(assumed), key, assumes_history=True, key_length=length))
     singly = (matcher for name in others if name in trace.dynamic for matcher in _content(view, name))

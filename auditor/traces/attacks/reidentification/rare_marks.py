@@ -1,0 +1,93 @@
+"""Finds the people half of whose queries show a row, a read count or an hour that hardly anyone else does.
+
+The engine does the counting, which is exact and quick at any size of trace.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import narwhals as nw
+
+from auditor.stats.intervals import MIN_SCORED
+from auditor.traces.attacks.reidentification.chance import MAX_HOLDERS, MIN_QUERIES
+from auditor.traces.attacks.reidentification.matchers import tells_by_rows
+from auditor.traces.engines import count_lines, floor_div
+from auditor.traces.queries import padded_count, recorded_counts
+from auditor.traces.trace import DAY, HOUR
+
+if TYPE_CHECKING:
+    from auditor.traces.engines import Engine, Frame
+    from auditor.traces.io.recorded import Recorded
+    from auditor.traces.trace import TableAccesses, Trace
+
+Users = frozenset[int | str]
+"""Ids as the trace has them."""
+
+
+def marked_in_table(trace: Trace, name: str) -> Users:
+    """Return the users who carry a rare row or read count of a dynamic table."""
+    engine, recorded, table = trace.engine, trace.recorded, trace.dynamic[name]
+    by_rows, users = tells_by_rows(trace, name), Users()
+    if by_rows:
+        users |= trace.cache.call(_by_row, engine, recorded, table)
+    # The counts of an open table of single events are left to `habits`, which reads it anyway.
+    if (name in recorded.several or not by_rows) and not padded_count(table.spec):
+        users |= trace.cache.call(_by_count, engine, recorded)[name]
+    return users
+
+
+def _by_row(engine: Engine, recorded: Recorded, table: TableAccesses) -> Users:
+    marks = table.accesses.select("user", "time", mark="row")
+    return _marked(engine, recorded, marks, recorded.lines, "count(DISTINCT `time`)")
+
+
+def marked_by_hour(engine: Engine, recorded: Recorded) -> Users:
+    """Return the users who come, day after day, at an hour of the day at which hardly anyone else does."""
+    clock = {"mark": f"div(pmod(`time`, {DAY}), {HOUR})", "day": floor_div("`time`", DAY)}
+    marks = engine.compute(recorded.lines, clock, keep=["user"])
+    return _marked(engine, recorded, marks, marks, "count(DISTINCT `day`)")
+
+
+def _by_count(engine: Engine, recorded: Recorded) -> dict[str, Users]:
+    """Return the users whom a read count marks, for every dynamic table from one grouping of the trace.
+
+    A count's number of binary digits is a mark too: that of a list which is long, but varies.
+    """
+    columns = {name: recorded.columns[name] for name in recorded.counts}
+    counts = recorded_counts(engine, recorded, list(columns.values())).drop_nulls(["user", "time"])
+    found = dict.fromkeys(columns, Users())
+    with engine.scope():
+        counts = engine.cache(engine.aggregate(counts, ["user", *columns.values()], {"queries": "count(*)"}))
+        for name, column in columns.items():
+            for mark in (column, f"length(bin({column}))"):
+                marks = engine.compute(counts, {"mark": mark}, keep=["user", "queries"])
+                found[name] |= _marked(engine, recorded, marks, marks, "sum(queries)")
+    return found
+
+
+def _marked(engine: Engine, recorded: Recorded, marks: Frame, lines: Frame, queries: str) -> Users:
+    """Return the users who show one rare mark often enough.
+
+    `marks` has the columns user and mark, and `lines` all that each user did. `queries` is the SQL that
+    counts a user's queries in either.
+    """
+    most = MAX_HOLDERS if recorded.people.users >= MIN_SCORED else 1
+    marks = marks.drop_nulls(["user", "mark"])
+    # Each user sets one of 63 bits. That bounds a mark's holders from below, far faster than counting them.
+    bits = "bit_count(bit_or(shiftleft(cast(1 AS bigint), cast(pmod(hash(`user`), 63) AS int))))"
+    with engine.scope():
+        maybe = engine.aggregate(marks, ["mark"], {"rare": f"{bits} <= {most}"}).filter("rare")
+        maybe = engine.cache(maybe.select("mark"))
+        if not count_lines(engine, maybe):
+            return frozenset()
+        held = engine.aggregate(
+            marks.join(maybe, on="mark", how="semi"), ["user", "mark"], {"marked": queries}
+        )
+        held = engine.compute(held, {"holders": "count(*) OVER (PARTITION BY `mark`)"})
+        often = engine.cache(held.filter(nw.col("holders") <= most, nw.col("marked") >= MIN_QUERIES))
+        if not count_lines(engine, often):
+            return frozenset()
+        totals = engine.aggregate(lines.join(often, on="user", how="semi"), ["user"], {"total": queries})
+        marked = often.join(totals, on="user").filter(2 * nw.col("marked") >= nw.col("total"))
+        return frozenset(engine.collect(marked.select("user").unique())["user"].to_pylist())
