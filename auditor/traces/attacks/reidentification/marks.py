@@ -118,7 +118,7 @@ class Marks:
 
     def queries_with(self, profile: int | None) -> int:
         """Count the queries with a profile, or all."""
-        return len(self.view.repeats) if profile is None else int((self.profiles == profile).sum())
+        return len(self.view.repeats) if profile is None else int(np.sum(self.profiles == profile))
 
     def pattern(self, columns: Ints, rate: float, profile: int | None = None) -> Pattern:
         """Return the pattern of some columns."""
