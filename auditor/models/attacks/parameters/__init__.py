@@ -31,6 +31,16 @@ MEMBERS_MISSING = (
     "An attacker who lists them all finds more of them. Give all training rows."
 )
 
+FITTED_ON_HOLDOUT = (
+    "The model's leaves show that it was trained on the holdout too, which hides any leak. "
+    "Give a holdout of people that this very model never saw."
+)
+NOT_REPLAYED = (
+    "The trees were fitted on all training rows, in a way that the attack on the file cannot replay, such as "
+    "DART or a custom loss. An attacker who can may find most members. Train each tree on a random part of "
+    "the rows (`subsample`), or with plain boosting and a usual loss."
+)
+
 
 @dataclass(frozen=True)
 class ParameterScores:
@@ -52,7 +62,7 @@ def _attack_trees(
     graph: Graph, encoder: InputEncoder, training: Examples, holdout: Examples, seed: int
 ) -> dict[str, ParameterScores]:
     """Attack each tree ensemble of the graph by itself, and add up the evidence of each strategy."""
-    from auditor.models.attacks.parameters.leaf_equations import leaf_equations
+    from auditor.models.attacks.parameters.leaf_equations import first_tree_holds, is_solvable, leaf_equations
     from auditor.models.attacks.parameters.small_leaves import small_leaf_odds
     from auditor.models.attacks.parameters.solver import membership_odds
     from auditor.models.sources.onnx.trees import reached_leaves, read_leaves, tree_nodes
@@ -74,7 +84,14 @@ def _attack_trees(
             odds[name] = odds.get(name, 0) + small_leaf_odds(leaves, reached, labels, share)
         elif equations := leaf_equations(leaves, reached, labels, members):
             odds[name] = odds.get(name, 0) + membership_odds(equations, share, Settings(seed=seed).rng(name))
-            if equations.truncated and len(leaves.tree) > NEGLIGIBLE_EQUATIONS * len(labels):
+            if len(leaves.tree) <= NEGLIGIBLE_EQUATIONS * len(labels):
+                continue
+            exact = first_tree_holds(leaves, reached[0, :members], labels[:members])
+            if not exact and first_tree_holds(leaves, reached[0], labels):
+                incomplete[name] = FITTED_ON_HOLDOUT
+            elif exact and not is_solvable(equations, members):
+                incomplete[name] = NOT_REPLAYED
+            elif equations.truncated:
                 incomplete[name] = (
                     f"The attack on the file used {len(equations.values):,} of the model's "
                     f"{len(leaves.tree):,} leaves, and an attacker with more computing power could use all. "

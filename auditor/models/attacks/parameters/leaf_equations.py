@@ -7,6 +7,7 @@ for anybody else, and a sum over the candidates i who reach the leaf:
 
 The gradient g and the Hessian h of the loss follow from a candidate's label and the earlier trees. The
 learning rate, the penalties lambda and alpha, and the weights w of the classes are not in the file.
+Under the absolute and quantile losses, v is the rate times a quantile, so g counts the rows on either side.
 """
 
 from dataclasses import dataclass, replace
@@ -16,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from auditor.models.attacks.parameters.losses import Loss, possible_losses
+from auditor.models.attacks.parameters.losses import Loss, label_scales, possible_losses, quantile_losses
 from auditor.models.sources.onnx.trees import EnsembleLeaves
 from auditor.stats.intervals import Floats
 
@@ -27,6 +28,8 @@ MAX_TERMS = 20_000_000
 TREES_TO_TELL_LOSS = 20
 EXACT_MISFIT = 1e-4
 """Single precision leaves about 1e-6, and a class weight of 1.1 about 0.1."""
+MAX_MISFIT = 0.02
+"""Up to this, the attack is about as strong as with exact equations."""
 
 
 @dataclass(frozen=True)
@@ -45,11 +48,13 @@ class LeafEquations:
     """Candidates by classes, one-hot, without the commonest class, whose weight is taken to be 1."""
     truncated: bool = False
     """The later trees were left out."""
+    sole_quantiles: Floats | float = 0
+    """For each candidate, the number of leaves whose quantile is their residual and nobody else's."""
 
-    def first(self, count: int) -> "LeafEquations":
-        """Return the first `count` equations."""
-        parts = self.gradients[:count], self.hessians[:count], self.values[:count], self.signs[:count]
-        return LeafEquations(*parts, self.classes)
+    def take(self, rows: slice | NDArray[np.intp]) -> "LeafEquations":
+        """Return some of the equations."""
+        parts = ("gradients", "hessians", "values", "signs")
+        return replace(self, **{name: getattr(self, name)[rows] for name in parts})
 
 
 def leaf_equations(
@@ -61,26 +66,63 @@ def leaf_equations(
     one could solve for each in turn. Here the first `members` candidates, who are the members, show which.
     """
     first = reached[: leaves.values.shape[1] + TREES_TO_TELL_LOSS]
+    losses, quantiles = possible_losses(labels), []
+    if labels.dtype.kind == "f" and len(reached) > 1:
+        start, steps = leaves.values[reached[:2, :members], 0]
+        quantiles = list(quantile_losses(labels, leaves.base[0] + start, reached[1, :members], steps))
     misfits = {
         loss: _misfit(equations, members)
-        for loss in possible_losses(labels)
+        for loss in (*losses, *quantiles)
         if (equations := _equations(leaves, first, labels, loss))
     }
-    loss = min(misfits, key=misfits.__getitem__, default=possible_losses(labels)[0])
+    loss = min(misfits, key=misfits.__getitem__, default=losses[0])
     equations = _equations(leaves, reached, labels, loss)
+    if equations and loss in quantiles:
+        kinks = equations.hessians != 0
+        sole = kinks.T @ (kinks.sum(axis=1) == 1).astype(float)
+        # A count is off by up to half a row, which drowns the equation of a leaf with few candidates.
+        scales = abs(equations.signs)
+        large = np.flatnonzero(scales <= max(1, scales.min()))
+        return replace(equations, hessians=0 * equations.hessians, sole_quantiles=sole).take(large)
     if equations and misfits.get(loss, 1) < EXACT_MISFIT:
         # Similar trees, as from a low learning rate, say too little about weights, and their fit would drift.
         return replace(equations, classes=equations.classes[:, :0])
     return equations
 
 
-def _misfit(equations: LeafEquations, members: int) -> float:
-    """Return the members' root mean square residual, unweighted, at the best rate and penalties."""
+def is_solvable(equations: LeafEquations, members: int) -> bool:
+    """Tell whether the first `members` candidates satisfy the equations, under any weights of the classes."""
+    return _misfit(equations, members, weighted=True) <= MAX_MISFIT
+
+
+def first_tree_holds(leaves: EnsembleLeaves, leaf: NDArray[np.int32], labels: NDArray[Any]) -> bool:
+    """Tell whether the first tree of a boosted model was fitted on exactly these rows, which reach `leaf`.
+
+    All scores are equal before it. So whatever the loss, and however the tree was rescaled later, its
+    equations are linear in each leaf's count and sum of labels. A random part of the rows would break them.
+    """
+    used, leaf = np.unique(leaf, return_inverse=True)
+    values, counts = leaves.values[used].sum(axis=1), np.bincount(leaf)
+    for targets in label_scales(labels) if labels.dtype.kind == "f" else [labels == 0]:
+        sums = np.bincount(leaf, targets)
+        # The later terms stand for the penalties and class weights. A small tree can only test the first.
+        terms = np.column_stack([counts, values * counts, values, values**0, values * sums, np.sign(values)])
+        terms = terms[:, : max(len(np.unique(values)) - 2, 0)]
+        errors = sums - terms @ np.linalg.lstsq(terms, sums)[0]
+        if terms.size and np.sqrt(np.mean(errors**2 / counts)) < EXACT_MISFIT * targets.std():
+            return True
+    return False
+
+
+def _misfit(equations: LeafEquations, members: int, *, weighted: bool = False) -> float:
+    """Return the members' root mean square residual, at the best rate and penalties."""
     x = np.arange(equations.gradients.shape[1]) < members
-    g, slopes = (
-        equations.gradients @ x,
-        np.column_stack([equations.hessians @ x, equations.values, equations.signs]),
-    )
+    g, terms = equations.gradients @ x, [equations.hessians @ x, equations.values, equations.signs]
+    if weighted:
+        terms += [
+            each @ (equations.classes * x[:, None]) for each in (equations.gradients, equations.hessians)
+        ]
+    slopes = np.column_stack(terms)
     return float(np.sqrt(np.mean((g - slopes @ np.linalg.lstsq(slopes, g)[0]) ** 2)))
 
 
@@ -128,7 +170,7 @@ def _replay(leaves: EnsembleLeaves, reached: NDArray[np.int32], loss: Loss) -> t
     gradients, hessians = np.empty((2, *reached.shape))
     for tree, leaf in enumerate(reached):
         if tree % outputs == 0:  # the trees of a round, one for each class, see the same scores
-            g, h = loss(scores)
+            g, h = loss(scores, leaves.values[reached[tree : tree + outputs]].sum(axis=0))
         gradients[tree], hessians[tree] = g[:, output_of[tree]], h[:, output_of[tree]]
         scores += leaves.values[leaf]
     return gradients[outputs:], hessians[outputs:]

@@ -82,9 +82,9 @@ class _State:
 def membership_odds(equations: LeafEquations, share: float, rng: np.random.Generator) -> Floats:
     """Return each candidate's log odds of being a member, given that this share of them are."""
     prior = np.full(equations.gradients.shape[1], share)
-    first = equations.first(min(WARM_UP_EQUATIONS, int(WARM_UP_SHARE * len(prior)) + 1))
+    first = equations.take(slice(min(WARM_UP_EQUATIONS, int(WARM_UP_SHARE * len(prior)) + 1)))
     g, h = first.gradients @ prior, first.hessians @ prior
-    hyperparameters = np.append(-(g @ h) / (h @ h), np.zeros(2 + equations.classes.shape[1]))
+    hyperparameters = np.append(-(g @ h) / (h @ h or 1), np.zeros(2 + equations.classes.shape[1]))
     state = _State(hyperparameters, INITIAL_NOISE, logit(prior), prior, prior, prior * (1 - prior), prior)
     for _ in range(WARM_UP_PASSES):  # with every site held at the prior
         fitted = _propagate(first, replace(state, noise=WARM_UP_NOISE), share, rng)
@@ -100,7 +100,8 @@ def membership_odds(equations: LeafEquations, share: float, rng: np.random.Gener
         before, state = state, _propagate(equations, state, share, rng)
         if np.abs(expit(state.odds) - before.chance).mean() < SETTLED:
             break
-    return state.odds
+    # Each leaf's quantile is some member's residual, which outweighs anything that the counts say.
+    return np.where(equations.sole_quantiles, state.odds.max() + equations.sole_quantiles, state.odds)
 
 
 def _propagate(equations: LeafEquations, state: _State, share: float, rng: np.random.Generator) -> _State:
@@ -175,7 +176,7 @@ def _jacobian_bonus(system: _System, chance: Floats) -> Floats:
     explain every noisy equation.
     """
     equations, (inverse_rate, l2) = system.equations, system.hyperparameters[:2]
-    penalty = max(l2 / inverse_rate, 0) * equations.values
+    penalty = max(l2 / (inverse_rate or 1), 0) * equations.values
     totals = equations.hessians @ (system.weights * (chance + 0.02)) + penalty
     inverse = np.divide(1, totals, out=np.zeros_like(totals), where=totals != 0)
     return np.asarray(system.weights * (equations.hessians.T @ inverse))

@@ -41,7 +41,7 @@ def trained(tmp_path, estimator, labels, *, fitted=slice(MEMBERS), transform=np.
         "label": "y",
         "access": access,
     }
-    return loaded(exported(tmp_path / "m.onnx", estimator), ROWS.describe(), inputs_verified=True, **files)
+    return loaded(exported(tmp_path / "m.onnx", estimator), ROWS.describe(), **files)
 
 
 def attacked(*arguments, **options):
@@ -86,6 +86,10 @@ def xgboost(kind="Classifier", **params):
             id="tweedie",
         ),
         pytest.param(lambda: xgboost("Regressor", objective="count:poisson"), "count", id="poisson"),
+        pytest.param(lambda: lightgbm("Regressor", objective="l1"), "value", id="absolute"),
+        pytest.param(
+            lambda: xgboost("Regressor", objective="reg:pseudohubererror"), "value", id="pseudo-huber"
+        ),
         pytest.param(xgboost, "two", id="xgboost"),
         pytest.param(xgboost, "three", id="xgboost, three classes"),
         pytest.param(ensemble.GradientBoostingClassifier, "two", id="scikit-learn"),
@@ -102,6 +106,18 @@ def test_leaf_equations_give_away_the_members(tmp_path, make, labels):
 def test_slow_boosting_of_centred_labels_is_not_taken_for_a_forest(tmp_path):
     labels = LABELS["value"] - LABELS["value"][:MEMBERS].mean()
     assert list(attacked(tmp_path, lightgbm("Regressor", learning_rate=0.005), labels)) == ["leaf_equations"]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: lightgbm("Regressor", objective="quantile", alpha=0.7),
+        lambda: ensemble.GradientBoostingRegressor(loss="quantile", alpha=0.9, max_depth=5, random_state=0),
+    ],
+    ids=["interpolated", "a member's own residual"],
+)
+def test_leaves_that_hold_quantiles_give_away_members(tmp_path, make):
+    assert found(attacked(tmp_path, make(), LABELS["value"])["leaf_equations"]) > 0.2
 
 
 def test_leaf_equations_see_through_a_logarithm(tmp_path):
@@ -134,6 +150,15 @@ def test_a_model_of_other_people_gives_chance(tmp_path, make):
 def test_says_when_it_had_to_leave_out_trees(tmp_path, monkeypatch):
     monkeypatch.setattr(leaf_equations, "MAX_EQUATIONS", 100)
     assert "fewer leaves" in attacked(tmp_path, lightgbm(), LABELS["two"])["leaf_equations"].incomplete
+
+
+def test_trees_that_it_cannot_replay_prevent_a_pass_unless_they_saw_random_rows(tmp_path):
+    def incomplete(estimator, **options):
+        return attacked(tmp_path, estimator, LABELS["two"], **options)["leaf_equations"].incomplete
+
+    assert "DART" in incomplete(lightgbm(boosting_type="dart", n_estimators=20))
+    assert "holdout too" in incomplete(lightgbm(n_estimators=5), fitted=slice(2 * MEMBERS))
+    assert incomplete(lightgbm(subsample=0.8, subsample_freq=1, n_estimators=20)) is None
 
 
 def test_only_those_who_hold_the_file_can_do_this(tmp_path):
