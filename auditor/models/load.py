@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
+from itertools import takewhile
 from typing import Any
 
 from auditor.core.errors import InputError, Problem, Problems
@@ -24,13 +25,14 @@ from auditor.models.loading.whole_numbers import with_whole_numbers
 from auditor.models.model import Examples, Model
 from auditor.models.remote.allowance import UNLIMITED, RowAllowance
 from auditor.models.remote.link import Remote, with_attack_allowance
-from auditor.models.remote.served_exposure import as_served
+from auditor.models.remote.served_exposure import QUERYING_ATTACKS, as_served
 from auditor.models.remote.target import Endpoint, RemoteLimits
 from auditor.models.sources.consistency import Dependence
+from auditor.models.sources.decoder import OutputDecoder
 from auditor.models.sources.encoders import tensor_encoder
 from auditor.models.sources.metering import MeteredSource
 from auditor.models.sources.onnx.codes import listed_codes
-from auditor.models.sources.onnx.graph import read_graph
+from auditor.models.sources.onnx.graph import PREDICTOR, Graph, read_graph
 from auditor.models.sources.onnx.runtime import OnnxSource
 from auditor.models.sources.outputs import infer_decoder
 from auditor.models.sources.predictor import Predictor
@@ -38,6 +40,11 @@ from auditor.models.sources.protocol import RowsRefused
 from auditor.models.sources.wiring import Wire, wire
 from auditor.models.target import Exposure, ModelTarget
 from auditor.tables.sheets import Sheet
+
+HIDDEN_SCORES = (
+    "The graph gives only labels or rounded scores, but whoever holds the file can take that step out. "
+    "Audit an export that gives the full scores."
+)
 
 
 @contextmanager
@@ -103,6 +110,8 @@ def _probed(
         allowance=connection.allowance,
     )
     model = as_served(target, probe_as) if isinstance(target.model, Endpoint) else probe_as(target)
+    if target.access == "file" and graph and _hides_scores(graph, model.decoder):
+        model = replace(model, incomplete=dict.fromkeys(QUERYING_ATTACKS, HIDDEN_SCORES))
     reads = tuple(filter(None, (published.file, *(sheet.file for sheet in sheets.values()))))
     return replace(
         model,
@@ -116,6 +125,15 @@ def _probed(
         notes=(*unused_note(published, statistics), *model.notes, *canaries.notes),
         warnings=(*warnings, *model.warnings, *canaries.warnings),
     )
+
+
+def _hides_scores(graph: Graph, decoder: OutputDecoder | None) -> bool:
+    """Tell whether the answers are a label alone, or are rounded after the last step that has weights."""
+    if not (decoder and decoder.scores):
+        return True
+    steps = reversed(graph.operators(decoder.scores))
+    last = takewhile(lambda step: not (PREDICTOR.search(step) or step.startswith(("MatMul", "Gemm"))), steps)
+    return not {"Round", "Floor", "Ceil"}.isdisjoint(last)
 
 
 def _accepted(

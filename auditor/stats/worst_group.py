@@ -86,16 +86,20 @@ def shown_name(group: Group) -> str:
     return group.name if group.people >= MIN_TO_NAME else f"a group of fewer than {MIN_TO_NAME} people"
 
 
-def worst_group(estimates: Sequence[tuple[Group, Estimate]], *, choices: int = 1) -> tuple[Metric, Group]:
+def worst_group(
+    estimates: Sequence[tuple[Group, Estimate]], *, choices: int = 1, no_leak: float = np.inf
+) -> tuple[Metric, Group]:
     """Return the worst group's figure, and that group. `choices` counts the strategies that were tried.
 
     A small group is the worst only if even its lower bound exceeds the figure of every large group. So it
-    can breach a rule, while its wide interval alone does not stop a pass.
+    can breach a rule, while its wide interval alone does not stop a pass. But once that bound is above
+    `no_leak`, it is known to leak, and is held to the limit as a large group is.
     At least one figure must be defined.
     """
     defined = [(group, estimate) for group, estimate in estimates if np.isfinite(estimate.value)]
     metrics = {group: estimate.metric(choices=choices * len(defined)) for group, estimate in defined}
     large = [group for group in metrics if group.can_pass] or list(metrics)
+    large += [group for group in metrics if (metrics[group].low or 0) > no_leak and not group.breach_only]
     worst = max(metrics, key=lambda g: (metrics[g].value if g in large else metrics[g].low) or 0)
     low = max(metric.low or 0 for metric in metrics.values())
     high = max(metrics[group].high or 0 for group in (*large, worst))

@@ -7,7 +7,7 @@ import auditor
 from auditor.core.kinds import Settings
 from auditor.models.attacks.extraction import EXTRACTION
 from auditor.models.overview import overview
-from tests.models.builders import figures, loaded, logistic, people
+from tests.models.builders import figures, graph, loaded, logistic, people
 
 POLICY = {"extends": "default", "attacker": {"queries": 20}}
 
@@ -29,6 +29,17 @@ def test_exposure_protects_nothing_from_one_who_holds_the_file(tmp_path):
     assert (model.victim.api.output, model.exposure.query_limit) == ("probabilities", None)
     assert "`exposure` is left out" in model.warnings[0]
     assert not EXTRACTION.run(model, Settings())[0].applies
+
+
+@pytest.mark.parametrize(
+    ("last", "hidden"),
+    [(("Identity", "p", "out"), False), (("Greater", "p half", "out"), True), (("Floor", "z", "out"), True)],
+)
+def test_a_limit_inside_the_file_gives_no_pass_against_its_holder(tmp_path, last, hidden):
+    nodes = [("MatMul", "x w", "z"), ("Sigmoid", "z", "p"), last]
+    path = graph(tmp_path / "m.onnx", nodes, w=[[0.1], [-8e-5], [0]], half=0.5)
+    assert ("membership" in loaded(path, access="file").incomplete) == hidden
+    assert not loaded(path).incomplete
 
 
 def test_file_access_needs_the_file():

@@ -34,6 +34,13 @@ def test_a_small_groups_noise_does_not_stop_a_pass():
     assert metric.high < 0.53
 
 
+def test_a_small_group_that_is_known_to_leak_must_be_shown_to_pass():
+    large = figure(5000, 0.55, 0.01)
+    assert worst_group([large, figure(40, 0.62, 0.09)], no_leak=0.5)[0].high < 0.6
+    metric, group = worst_group([large, figure(70, 0.68, 0.06)], no_leak=0.5)
+    assert (group.people, metric.value) == (70, 0.68)
+
+
 def test_every_large_group_must_be_shown_to_pass():
     metric, _ = worst_group([figure(5000, 0.55, 0.01), figure(200, 0.54, 0.05)])
     assert (metric.value, metric.high) == (0.55, pytest.approx(0.64, abs=0.01))

@@ -90,7 +90,8 @@ def _one_answer(model: Model, real: Examples | None) -> str | None:
     return (
         f"The model gives the same answer to {total - others:,} of {total:,} "
         f"{'real rows' if real else 'rows drawn from the statistics'}. {ADVICE} "
-        f"A model of rare events needs {rare}, so that it flags at least {MIN_SCORED} of them."
+        f"A model of rare events needs {rare}, so that it flags at least {MIN_SCORED} of them, "
+        "and `output.threshold` if it is used with one."
     )
 
 

@@ -97,17 +97,29 @@ def test_a_small_group_that_is_memorised_breaches_though_the_average_does_not(si
     assert ("group = 2" in membership.model_dump_json()) == (size >= 30)
 
 
-def test_a_few_people_of_no_group_who_stand_out_breach():
-    members = people(2000, 0)
-    usual, overrides = logistic(members)["model"], members[:50].set_index(members.a[:50].round(6)).y
+def overriding(members, count):
+    """A plain model, but for a list of people whose labels it repeats."""
+    usual, overrides = logistic(members)["model"], members[:count].set_index(members.a[:count].round(6)).y
 
     def model(rows):
         known = rows.a.round(6).map(overrides).to_numpy()
         return np.where(np.isnan(known)[:, None], usual(rows), np.column_stack([1 - known, known]))
 
-    (membership,) = findings(members, people(2000, 1), model=model, recipe=LogisticRegression())
+    return {"model": model, "recipe": LogisticRegression()}
+
+
+def test_a_few_people_of_no_group_who_stand_out_breach():
+    members = people(2000, 0)
+    (membership,) = findings(members, people(2000, 1), **overriding(members, 50))
     assert [check.rule.metric for check in membership.checks if check.status == "fail"] == ["members_found"]
     assert membership.metrics["members_found"].value == pytest.approx(50, abs=8)
+
+
+def test_a_small_holdout_does_not_hide_a_few_people_who_stand_out():
+    members = people(4000, 0)
+    (membership,) = findings(members, people(1000, 1), **overriding(members, 50))
+    (check,) = (each for each in membership.checks if each.rule.metric == "members_found")
+    assert (check.status, check.measured.high) == ("inconclusive", pytest.approx(55, abs=15))
 
 
 def test_a_holdout_that_lacks_a_group_gives_no_pass():

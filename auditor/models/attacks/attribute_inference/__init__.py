@@ -55,7 +55,7 @@ def _measure_one(name: str, model: Model, settings: Settings) -> Measurement:
             _, usual, gain = _accuracies(people, rows, outcomes, weights, rng)
             own = (gain / np.maximum(1 - usual, MIN_ERRORS)).clip(0, 1)
             estimates.append((group, Estimate(own[0], own[1:])))
-    worst, group = worst_group(estimates)
+    worst, group = worst_group(estimates, no_leak=0)
     return Measurement(
         attack=NAME,
         subject=name,

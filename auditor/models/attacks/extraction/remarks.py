@@ -18,7 +18,7 @@ def notes_on(
 ) -> Iterator[str]:
     """Yield what the reader should know of how the attack was run."""
     if model.access == "internal":
-        yield "Only the owner's systems see the answers (`access: internal`), so this finding never blocks."
+        yield "The target declares that only the owner's systems see the answers, so this never blocks."
     if guesses:
         names = _listed([model.statistics.features[index] for index in guesses])
         yield (

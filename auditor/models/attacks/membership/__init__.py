@@ -28,7 +28,7 @@ class _Result:
     """One strategy's ROC curve for everyone, then for each group."""
 
     rocs: list[GroupRoc]
-    members_found: int
+    members_found: Metric
     incomplete: str | None
     choices: int
     """The number of strategies among which the best is picked."""
@@ -95,12 +95,12 @@ def _largest_drift(results: dict[str, _Result]) -> float | None:
 def _strategy(people: Candidates, result: _Result, settings: Settings) -> Strategy:
     everyone, choices = result.rocs[0], result.choices
     hit_rates = [estimate.metric(choices=choices) for estimate in everyone.hit_rates]
-    worst, group = worst_group([(roc.group, roc.auc) for roc in result.rocs], choices=choices)
+    worst, group = worst_group([(roc.group, roc.auc) for roc in result.rocs], choices=choices, no_leak=0.5)
     metrics = {
         "auc": everyone.auc.metric(choices=choices),
         "tpr_at_1pct_fpr": hit_rates[0],
         "worst_group_auc": worst,
-        "members_found": Metric(value=result.members_found),
+        "members_found": result.members_found,
     }
     curve = tuple(Point(x=float(x), y=y) for x, y in zip(RATES, hit_rates, strict=True))
     return Strategy(

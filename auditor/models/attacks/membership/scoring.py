@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from auditor.core.measurements import Metric
 from auditor.models.attacks.membership.drift import control_auc, corrected_estimates
 from auditor.models.attacks.membership.strategies import Scores
 from auditor.models.candidates.record import Candidates, Mask
@@ -47,28 +48,32 @@ def group_roc(
     return GroupRoc(group, auc, hit_rates, drift)
 
 
-def confident_finds(people: Candidates, scores: Scores, choices: int) -> int:
+def confident_finds(people: Candidates, scores: Scores, choices: int) -> Metric:
     """Return how many members stand out so clearly that they can be named with confidence, or 0.
 
     Above some threshold, members must be `CONFIDENT_ODDS` times as common as non-members, by an exact
     binomial test that allows for trying several thresholds and `choices` strategies.
+
+    A small holdout cannot show such odds for a few dozen people. Members who score above all of it, in
+    numbers that chance does not explain, then make an upper bound.
     """
     from scipy.stats import binom
 
     values, control, member, weights = _by_person(people, people.groups[0], scores)
-    odds = CONFIDENT_ODDS * member.sum() / (~member).sum()
+    ratio = member.sum() / (~member).sum()
 
-    def found(own: Floats, alarms: int) -> Mask:
+    def above(own: Floats, alarms: int) -> Mask:
         return np.asarray(member & (own > np.sort(own[~member])[-1 - alarms]))
 
-    counts = [0.0]
-    for alarms in (count for count in ALARMS if count < (~member).sum()):
-        hits = found(values, alarms)
-        by_drift = np.zeros(len(member), bool) if control is None else found(control, alarms)
+    def found(alarms: int, odds: float) -> int:
+        hits, by_drift = above(values, alarms), 0 if control is None else above(control, alarms).sum()
         chance = binom.sf(hits.sum() - 1, hits.sum() + alarms, odds / (1 + odds))
-        if chance < TAIL / (choices * len(ALARMS)) and hits.sum() > CONFIDENT_ODDS * by_drift.sum():
-            counts.append(weights[hits].sum())
-    return round(max(counts))
+        clear = chance < TAIL / (choices * len(ALARMS)) and hits.sum() > CONFIDENT_ODDS * by_drift
+        return round(weights[hits].sum()) if clear else 0
+
+    count = max(found(alarms, CONFIDENT_ODDS * ratio) for alarms in ALARMS if alarms < (~member).sum())
+    unproven = 0 if count else found(0, max(ratio, CONFIDENT_ODDS))
+    return Metric(value=0, low=0, high=unproven) if unproven else Metric(value=count)
 
 
 def _by_person(

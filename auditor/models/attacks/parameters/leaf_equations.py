@@ -101,10 +101,10 @@ def first_tree_holds(leaves: EnsembleLeaves, leaf: NDArray[np.int32], labels: ND
     All scores are equal before it. So whatever the loss, and however the tree was rescaled later, its
     equations are linear in each leaf's count and sum of labels. A random part of the rows would break them.
     """
-    used, leaf = np.unique(leaf, return_inverse=True)
-    values, counts = leaves.values[used].sum(axis=1), np.bincount(leaf)
+    used, place, counts = np.unique(leaf, return_inverse=True, return_counts=True)
+    values = leaves.values[used].sum(axis=1)
     for targets in label_scales(labels) if labels.dtype.kind == "f" else [labels == 0]:
-        sums = np.bincount(leaf, targets)
+        sums = np.bincount(place, targets)
         # The later terms stand for the penalties and class weights. A small tree can only test the first.
         terms = np.column_stack([counts, values * counts, values, values**0, values * sums, np.sign(values)])
         terms = terms[:, : max(len(np.unique(values)) - 2, 0)]

@@ -41,7 +41,7 @@ PREPARING = RESHAPING | {
 }
 # `post_transform` is a name, and in TreeEnsemble a number.
 _TRANSFORMS = {b"LOGISTIC": ["Sigmoid"], b"SOFTMAX": ["Softmax"], 2: ["Sigmoid"], 1: ["Softmax"]}
-_PREDICTING = re.compile("Classifier|Regressor|TreeEnsemble")
+PREDICTOR = re.compile("Classifier|Regressor|TreeEnsemble")
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +110,7 @@ def read_graph(origin: Path | bytes) -> Graph:
     keys = _replace_maps(graph)
     _spell_out_sigmoids(proto)
     steps = {o.name: {node.op_type for node in ancestors(graph, [o.name])} for o in graph.output}
-    predicted = [name for name, own in steps.items() if any(_PREDICTING.search(step) for step in own)]
+    predicted = [name for name, own in steps.items() if any(PREDICTOR.search(step) for step in own)]
     answers = predicted or [name for name, own in steps.items() if own - PREPARING]
     if not answers:
         raise _error("the graph only prepares its inputs; export it with the predictor", files)
