@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from auditor.models.attacks.stored_data.blobs import runs_of
 from auditor.models.attacks.stored_data.constants import Constant
 from auditor.models.attacks.stored_data.matching import (
     SAMPLE_ROWS,
@@ -30,11 +31,12 @@ def find_stored_columns(tables: Sequence[Constant], rows: Rows, training: int) -
 
     The first `training` rows are training rows, and the rest are holdout rows.
     """
+    with np.errstate(over="ignore"):
+        known = [np.unique(column.astype(np.float32)) for column in rows.T] if tables else []
+    tables = [part for table in tables for part in (_runs(table, known) if table.unframed else [table])]
     sides = [
         side for side in _sides([*tables, *_stacked_vectors(tables)]) if len(side[1]) >= MIN_PROBED_VALUES
     ]
-    with np.errstate(over="ignore"):
-        known = [np.unique(column.astype(np.float32)) for column in rows.T] if sides else []
     found: dict[Constant, Mask] = {}
     for table, matrix in sides:
         if len(features := _features_of_columns(matrix, known)) > 1:
@@ -47,6 +49,14 @@ def find_stored_columns(tables: Sequence[Constant], rows: Rows, training: int) -
             if not shared and held.sum() > np.sum(found.get(table, 0)):
                 found[table] = held
     return found
+
+
+def _runs(table: Constant, known: Sequence[NDArray[np.float32]]) -> Iterator[Constant]:
+    """Yield for each feature the longest stretch of its values, which may be a stored column."""
+    values = table.values.astype(np.float32)
+    for own in known:
+        if runs := runs_of(np.isin(values, own) | np.isnan(values), MIN_PROBED_VALUES):
+            yield Constant(table.place, values[max(runs, key=lambda run: run.stop - run.start)])
 
 
 def _sides(tables: Sequence[Constant]) -> Iterator[tuple[Constant, NDArray[Any]]]:

@@ -1,6 +1,7 @@
 """Every array that an ONNX file holds: initializers and attributes, also in subgraphs and local functions."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -22,6 +23,8 @@ RESCALING = {"Cast", "Div", "Identity", "Mul"}
 """A table is still the same rows after these, if their other inputs are constants too."""
 MAX_SPARSE_CELLS = 50_000_000
 MAX_NAME_LENGTH = 60
+BINARY = re.compile(rb"[\x00-\x08]")
+"""No text holds these bytes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +42,8 @@ class Constant:
     """Its name, if it is a node's attribute."""
     node_input: str = ""
     """What that node reads, if it is in the main graph."""
+    unframed: bool = False
+    """It was read out of plain bytes, so a table may start anywhere in it."""
 
     @property
     def is_text(self) -> bool:
@@ -133,6 +138,8 @@ def _array(value: Any) -> NDArray[Any]:
     """Return an attribute's value as numbers, or as an object array of strings."""
     if isinstance(value, onnx.SparseTensorProto):
         return _dense(value)
+    if isinstance(value, onnx.TensorProto) and value.data_type == value.STRING:
+        return _array(list(value.string_data))
     if isinstance(value, onnx.TensorProto):
         array = numpy_helper.to_array(value)
         return array.astype(np.float32) if array.dtype.kind == "V" else array  # such as bfloat16
@@ -140,6 +147,8 @@ def _array(value: Any) -> NDArray[Any]:
     if items and isinstance(items[0], onnx.TensorProto):
         return np.concatenate([_array(item).ravel() for item in items])
     if items and isinstance(items[0], bytes):
+        if all(map(BINARY.search, items)):
+            return np.frombuffer(b"".join(items), np.uint8)
         return np.array([item.decode(errors="replace") for item in items], object)
     return np.array(items if items and isinstance(items[0], int | float) else [])
 

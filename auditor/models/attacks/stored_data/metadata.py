@@ -32,6 +32,7 @@ class Metadata:
     """Identifiers in the names of graphs, nodes and tensors."""
     numbers: tuple[Constant, ...]
     """Its lists of numbers, such as an example input, as tables to search for rows."""
+    text: Constant
 
 
 def read_metadata(proto: onnx.ModelProto) -> Metadata:
@@ -50,6 +51,7 @@ def read_metadata(proto: onnx.ModelProto) -> Metadata:
         identifiers=frozenset(found for own in contacts.values() for found in own) - by_author,
         named=frozenset(found for name in names for found in _identifiers(name)),
         numbers=tuple(number_tables(PLACE, prose)),
+        text=Constant(PLACE, np.array(prose, object)),
     )
 
 

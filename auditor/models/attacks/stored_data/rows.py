@@ -1,10 +1,11 @@
 """Find whole real rows among a file's constants, in any form that the graph computes from its inputs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import product
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from auditor.models.attacks.stored_data.constants import Constant
@@ -97,12 +98,13 @@ def _search(
         if sum(map(len, parts)) == len(rows)  # else no value of each row, though it looked so in the sample
     }
     found: dict[Constant, Mask] = {}
+    heights = {training, len(rows) - training, len(rows)} - {0}
     for rescaled, (name, index) in product((False, True), indexes.items()):
-        for table, layout in _all_layouts(tables, forms[name].shape[1]):
+        for table, layout in _all_layouts(tables, forms[name].shape[1], heights):
             so_far = np.sum(found.get(table, 0))
             if not rescaled:
                 held = exact_matches(index, layout, known_to_hold_rows=bool(table.kept_rows))
-            elif so_far < len(layout) / 2:
+            elif so_far < len(layout) / 2 and not table.unframed:
                 held = rescaled_matches(index, layout, sums[name])
             else:
                 continue
@@ -112,17 +114,23 @@ def _search(
     return found
 
 
-def _all_layouts(tables: Sequence[Constant], width: int) -> Iterator[tuple[Constant, NDArray[Any]]]:
-    return ((table, layout) for table in tables for layout in _layouts(table, width))
+def _all_layouts(
+    tables: Sequence[Constant], width: int, heights: Collection[int] = ()
+) -> Iterator[tuple[Constant, NDArray[Any]]]:
+    return ((table, layout) for table in tables for layout in _layouts(table, width, heights))
 
 
-def _layouts(table: Constant, width: int) -> Iterator[NDArray[Any]]:
-    """Yield the ways to read a constant as rows of this width."""
+def _layouts(table: Constant, width: int, heights: Collection[int]) -> Iterator[NDArray[Any]]:
+    """Yield the ways to read a constant as rows of this width. Plain bytes may hold columns of `heights`."""
     values = table.values
     if table.kept_rows:
         yield from [values] if values.shape[1] == width else []
         return
     if width < 2 or (values.size < 2 * width and table.readers and table.readers <= COLUMNWISE):
+        return
+    if table.unframed:
+        steps = (step for step in (1, *heights) if step * (width - 1) < len(values))
+        yield from (sliding_window_view(values, step * (width - 1) + 1)[:, ::step] for step in steps)
         return
     if values.ndim < 2:
         if values.size % width == 0:

@@ -6,6 +6,7 @@ import numpy as np
 
 from auditor.core.measurements import Facts, Measurement, Metric
 from auditor.models.attacks.extraction.query_distribution import query_distribution
+from auditor.models.attacks.stored_data.blobs import read_blobs
 from auditor.models.attacks.stored_data.columns import find_stored_columns
 from auditor.models.attacks.stored_data.constants import IMPUTING, Constant, read_constants
 from auditor.models.attacks.stored_data.matching import SAMPLE_ROWS, Mask
@@ -31,6 +32,7 @@ LOOKALIKE = (
     "The file's {place} looks like a table of real rows, which kernel models keep. "
     "Add `training`, so that the audit can tell."
 )
+SEALED = "Packed bytes that cannot be searched, and could hold people's rows, are in {place}. Remove them."
 
 
 def search_file(
@@ -46,6 +48,8 @@ def search_file(
     """
     training, holdout = files
     constants, metadata = read_constants(graph.stored), read_metadata(graph.stored)
+    unpacked, sealed = read_blobs([*constants, metadata.text])
+    constants += unpacked
     tables = [*_numeric_tables(constants), *metadata.numbers]
     real, held = [each.rows for each in files if each], {}
     if real:
@@ -55,14 +59,14 @@ def search_file(
     matched = int(np.any(list(held.values()), axis=0).sum())
     kept = max((constant.kept_rows for constant in constants), default=0)
     unmatched = bool(training and kept and not matched)
-    count, incomplete = Metric(value=max(matched, kept)), None
+    count, incomplete = Metric(value=max(matched, kept)), SEALED.format(place=sealed[0]) if sealed else None
     if unmatched:
         count, incomplete = Metric(value=kept, low=0, high=kept), UNMATCHED
     elif not training and not count.value:
         rng = np.random.default_rng(0)
         typical = holdout.rows if holdout else query_distribution(Statistics(features)).draw(SAMPLE_ROWS, rng)
         lookalike = next(find_lookalikes(graph, encoder, tables, typical), None)
-        incomplete = LOOKALIKE.format(place=lookalike.place) if lookalike else None
+        incomplete = LOOKALIKE.format(place=lookalike.place) if lookalike else incomplete
     vocabularies = search_vocabularies(graph, encoder, constants, files, label)
     identifiers = metadata.identifiers.union(metadata.named, *(each.identifiers for each in vocabularies))
     places = _places(constants, held, vocabularies, metadata)

@@ -1,10 +1,15 @@
 """Rows that the file holds in a form that its graph never computes."""
 
+import base64
+import gzip
+import io
+import pickle
+
 import numpy as np
 import onnx
 import pandas as pd
 import pytest
-from onnx import numpy_helper
+from onnx import helper, numpy_helper
 from sklearn.cluster import KMeans
 from sklearn.decomposition import KernelPCA
 from sklearn.linear_model import LinearRegression
@@ -69,6 +74,72 @@ def test_finds_altered_rows_but_not_other_peoples(tmp_path, alter):
 def test_finds_a_few_rows_in_any_arrangement_of_their_columns(tmp_path, arrange, count):
     rows = ROWS.assign(x4=np.exp(ROWS.x3 - 40), x5=ROWS.x3 / 5)  # related columns match more by chance
     assert stored_rows(tmp_path, arrange(rows[:300].to_numpy()), rows[:300], rows[300:600]) == count
+
+
+def archived(rows):
+    np.savez_compressed(file := io.BytesIO(), np.column_stack([rows, rows[:, 0] > 40]))
+    return file.getvalue()
+
+
+PACKINGS = {
+    "after a header": lambda rows: b"\0id" + rows.tobytes(),
+    "scaled": lambda rows: ((rows - 40) / 2).tobytes(),
+    "archive": archived,
+    "pickled frame": lambda rows: pickle.dumps(pd.DataFrame(rows).astype({1: float, 2: float})),
+    "compressed text": lambda rows: gzip.compress(pd.DataFrame(rows).to_csv(index=False).encode()),
+}
+HIDING_PLACES = {
+    "tensor": lambda proto, content: proto.graph.initializer.append(
+        numpy_helper.from_array(np.frombuffer(content, np.uint8), "spare")
+    ),
+    "string": lambda proto, content: proto.graph.initializer.add(
+        name="spare", data_type=onnx.TensorProto.STRING, dims=[1], string_data=[content]
+    ),
+    "metadata": lambda proto, content: helper.set_model_props(
+        proto, {"a": base64.b64encode(content).decode()}
+    ),
+}
+
+
+def with_bytes(tmp_path, content, place="tensor", rows=ROWS):
+    nodes = [("Sub", "x c", "d"), ("Div", "d s", "z"), ("MatMul", "z w", "out")]
+    path = graph(tmp_path / "m.onnx", nodes, shape=(None, 6), c=40.0, s=2.0, w=np.ones((6, 1)))
+    HIDING_PLACES[place](proto := onnx.load(path), content)
+    onnx.save(proto, path)
+    return search(path, training=rows[:300], holdout=rows[300:600])
+
+
+@pytest.mark.parametrize(
+    ("packing", "place"),
+    [*((each, "tensor") for each in PACKINGS), ("archive", "string"), ("archive", "metadata")],
+)
+def test_finds_rows_in_plain_bytes_but_not_other_peoples(tmp_path, packing, place):
+    own, others = (with_bytes(tmp_path, PACKINGS[packing](rows), place) for rows in (RAW, OTHERS))
+    assert (own.metrics["stored_rows"].value, others.metrics["stored_rows"].value) == (len(RAW), 0)
+    assert (others.incomplete, others.metrics["stored_identifiers"].value) == (None, 0)
+
+
+def test_finds_pickled_columns_of_small_integers(tmp_path):
+    rows = pd.DataFrame(np.random.default_rng(0).integers(9, size=(900, 6)), columns=ROWS.columns)
+    own, others = (
+        with_bytes(tmp_path, pickle.dumps(part.copy()), rows=rows) for part in (rows[:300], rows[600:])
+    )
+    assert own.metrics["stored_rows"].value == pytest.approx(300, abs=3)
+    assert others.metrics["stored_rows"].value == 0
+
+
+def test_finds_pickled_addresses(tmp_path):
+    found = with_bytes(tmp_path, pickle.dumps([f"client{at}@mail.org" for at in range(7)]))
+    assert found.metrics["stored_identifiers"].value == 7
+
+
+@pytest.mark.parametrize(
+    "pack",
+    [TRAINING.to_parquet, lambda: gzip.compress(bytes(40_000_000), 1), lambda: archived(RAW)[:-30]],
+    ids=["parquet", "huge", "cut off"],
+)
+def test_bytes_that_cannot_be_searched_prevent_a_pass(tmp_path, pack):
+    assert "constant 'spare'" in with_bytes(tmp_path, pack()).incomplete
 
 
 def test_a_lookup_table_of_places_is_nobodys_rows(tmp_path):
