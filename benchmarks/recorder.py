@@ -26,8 +26,8 @@ MODELS = {
 
 
 def clock() -> np.typing.NDArray[np.float64]:
-    """Elapsed time, and the processor time of the thread that runs the model."""
-    return np.array([time.perf_counter(), time.thread_time()])
+    """The processor time of all threads, and of the one that runs the model."""
+    return np.array([time.process_time(), time.thread_time()])
 
 
 def measure(name: str, history: int, batches: int) -> dict[str, object]:
@@ -48,14 +48,14 @@ def measure(name: str, history: int, batches: int) -> dict[str, object]:
         with record(watched, Path(folder, "warm-up")):
             watched(*inputs[0][1:])
         plain(*inputs[0][1:])
-        without, start = np.zeros(2), clock()
+        without, start = 0.0, clock()
         with record(watched, Path(folder, "trace")) as recorder:
             for _ in range(batches // len(inputs)):
-                turn = clock()
+                turn = time.thread_time()
                 with _disable_current_modes():  # the recorder would see this model's operators too
                     for _, dense, sparse in inputs:
                         plain(dense, sparse)
-                without += clock() - turn
+                without += time.thread_time() - turn
                 for user, dense, sparse in inputs:
                     recorder.batch(user=user)
                     watched(dense, sparse)
@@ -63,19 +63,18 @@ def measure(name: str, history: int, batches: int) -> dict[str, object]:
     return {
         "layers": name,
         "rows read by a query": sum(reads.values()),
-        "forward pass, ms": without[0] / batches * 1000,
-        "added, elapsed": f"{recorded[0] / without[0] - 1:.1%}",
-        "added to the model's thread": f"{recorded[1] / without[1] - 1:.1%}",
+        "forward pass, ms": without / batches * 1000,
+        "added to all threads": f"{recorded[0] / without - 1:.1%}",
+        "added to the model's thread": f"{recorded[1] / without - 1:.1%}",
     }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--batches", type=int, default=1000, help="a multiple of 20")
-    parser.add_argument("--threads", type=int, default=1)
     options = parser.parse_args()
-    torch.set_num_threads(options.threads)
-    print(f"{options.batches:,} batches of {BATCH}; threads: {options.threads}\n")
+    torch.set_num_threads(1)
+    print(f"{options.batches:,} batches of {BATCH}\n")
     print_table([measure(name, history, options.batches) for name in MODELS for history in (1, 50)])
 
 

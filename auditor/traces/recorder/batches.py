@@ -54,7 +54,8 @@ class Batches:
         self.on_finish: Callable[[], None] = lambda: None
         self._writer = writer
         self._bag_matches: BagMatches = {}
-        self._parts: dict[str, list[tuple[int, Lookup]]] = defaultdict(list)
+        self._buffered: list[tuple[int, list[str], list[Lookup]]] = []
+        """Each finished batch's first line, columns and lookups."""
         self._layouts: dict[tuple[EmbeddingTable, ...], list[TableColumn]] = {}
         """The columns of the last batch, by its tables. The next one nearly always reads the same."""
         self._memory = np.empty(2 * BUFFERED_READS, np.int64)
@@ -94,12 +95,12 @@ class Batches:
         if tables not in self._layouts:
             self._layouts = {tables: self._columns_of(lookups, labels, batch.raw)}
         columns = self._layouts[tables]
-        raw = _raw_lookups(columns, lookups, batch.raw)
-        for column, lookup in zip(columns, lookups, strict=True):
-            self._parts[column.name].append((self._lines, lookup))
-            self._reads += len(lookup.rows) + size
-        for name, lookup in raw.items():
-            self._parts[name].append((self._lines, lookup))
+        names = [column.name for column in columns]
+        if batch.raw or any(column.raw for column in self.columns.values()):
+            raw = _raw_lookups(columns, lookups, batch.raw)
+            names, lookups = [*names, *raw], [*lookups, *raw.values()]
+        self._buffered.append((self._lines, names, lookups))
+        self._reads += sum([len(lookup.rows) for lookup in lookups]) + size * len(lookups)
         for name, values in labels.items():
             self.labels.setdefault(name, []).append(values if len(values) == size else values.repeat(size))
         self._lines += size
@@ -108,8 +109,11 @@ class Batches:
 
     def flush(self) -> None:
         """Write the batches that are finished."""
-        lines, parts = self._lines, self._parts
-        self._lines, self._reads, self._kept, self._parts = 0, 0, 0, defaultdict(list)
+        lines, parts = self._lines, defaultdict(list)
+        for line, names, lookups in self._buffered:
+            for name, lookup in zip(names, lookups, strict=True):
+                parts[name].append((line, lookup))
+        self._lines, self._reads, self._kept, self._buffered = 0, 0, 0, []
         if lines:
             labels = {name: np.concatenate(values) for name, values in self.labels.items()}
             self.labels = {name: [] for name in labels}

@@ -17,6 +17,8 @@ def build_column(parts: Sequence[tuple[int, Lookup]], lines: int) -> pa.Array:
     size = parts[0][1].table.size
     narrow = filled_rows[0].dtype.kind == "i" and size and size <= 2**31
     rows = np.concatenate(filled_rows, dtype=np.int32 if narrow else None)
+    if _one_row_each(parts, lines):
+        return pa.array(rows)
     bounds, reads, filled = np.empty(lines + 1, np.int32), 0, 0
     for line, lookup in parts:
         if line > filled:  # the queries between read nothing here
@@ -29,6 +31,13 @@ def build_column(parts: Sequence[tuple[int, Lookup]], lines: int) -> pa.Array:
     if counts.max() > 1:
         return pa.ListArray.from_arrays(bounds, values)
     return values if len(values) == lines else values.take(pa.array(bounds[:-1], mask=counts == 0))
+
+
+def _one_row_each(parts: Sequence[tuple[int, Lookup]], lines: int) -> bool:
+    """Tell, without a look at each part, whether all have the same bags, of one row for each line."""
+    starts = parts[0][1].starts
+    alike = all(lookup.starts is starts and len(lookup.rows) == len(starts) for _, lookup in parts)
+    return alike and len(parts) * len(starts) == lines and np.array_equal(starts, np.arange(len(starts)))
 
 
 def column_entries(

@@ -52,6 +52,8 @@ class TraceWriter:
             self._partial.parent.mkdir(parents=True, exist_ok=True)
             self._parquet = _private_parquet(self._partial, needed)
         kept = self._parquet.schema
+        if needed == kept:
+            return self._parquet
         fields = {field.name: field for field in kept}
         for new in needed:
             fields[new.name] = _widened(fields.get(new.name, new), new)
@@ -93,6 +95,8 @@ def _private_parquet(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
 
 
 def _conformed(lines: pa.Table, schema: pa.Schema) -> pa.Table:
+    if lines.schema == schema:
+        return lines
     names = set(lines.column_names)
 
     def column(field: pa.Field) -> pa.Array:

@@ -70,12 +70,16 @@ def test_every_way_of_calling_a_layer(tmp_path):
     assert not any(layer._forward_pre_hooks or layer._forward_hooks for layer in model.modules())
 
 
-@pytest.mark.parametrize("step", [0, 1])
-def test_inputs_that_are_changed_in_place_are_recorded_as_they_were_read(tmp_path, step):
+@pytest.mark.parametrize(
+    "change",
+    [lambda rows: None, lambda rows: rows.numpy().fill(8), lambda rows: rows.add_(1) if rows[0] else None],
+    ids=["never", "by NumPy", "after the first pass"],
+)
+def test_inputs_that_are_changed_in_place_are_recorded_as_they_were_read(tmp_path, change):
     class Stepping(nn.Module):
         def forward(self, rows):
             self.inner(rows)
-            rows += step
+            change(rows)
 
     model = nn.Sequential(Stepping())
     model[0].inner, buffer = nn.Embedding(9, 2), ids(0)

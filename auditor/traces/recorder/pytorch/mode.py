@@ -23,12 +23,16 @@ from auditor.traces.recorder.pytorch.operators import (
     indices_of,
     varying_places,
 )
+from auditor.traces.recorder.pytorch.pending import PendingCalls
 from auditor.traces.recorder.pytorch.sources import NO_INPUT, ModelTensor, TensorSources
 from auditor.traces.recorder.pytorch.sweeps import Sweep
 from auditor.traces.recorder.unplaced import OTHER, PREFIX, ROWS
 
 Args = Sequence[Any]
 Kwargs = Mapping[str, Any]
+
+ON_FIRST_OPERAND = frozenset(("dense", "reshaping", "slicing", "splitting"))
+"""Kinds of operator that read no table by row unless their first operand is the model's own."""
 
 
 class LookupMode(TorchDispatchMode):
@@ -43,6 +47,8 @@ class LookupMode(TorchDispatchMode):
     def __init__(self, sources: TensorSources, batches: Batches, wanted: Collection[str] | None) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.bags = BagFinder(batches.keep)
+        self.pending = PendingCalls(batches, self.bags)
+        self.own = sources.by_id
         self.in_forward = False
         self.in_call = False
         """As `in_forward`, which for TorchScript always holds."""
@@ -65,22 +71,31 @@ class LookupMode(TorchDispatchMode):
     def __torch_dispatch__(self, func: Any, types: Any, args: Args = (), kwargs: Kwargs | None = None) -> Any:
         kwargs = kwargs or {}
         if isinstance(func, HigherOrderOperator):
+            self.pending.settle()
             return self._run_higher_order(func, args, kwargs)
-        result = func(*args, **kwargs)
         operator = self._operators.get(id(func)) or self._operators.setdefault(
             id(func), describe_operator(func)
         )
         kind = operator.kind
-        if kind == "dense":
+        if operator.mutates or kind in ("fused", "opaque"):
+            self.pending.settle()
+        result = func(*args, **kwargs)
+        if kind in ON_FIRST_OPERAND and args and not self.sweep and not self.unmet:
             # Most operators act on activations. Leaving here keeps the cost of recording low.
-            on_activation = args and type(args[0]) is Tensor and id(args[0]) not in self._sources.by_id
-            if on_activation and not self.sweep and not self.unmet:
+            first = args[0][0] if type(args[0]) is list and args[0] else args[0]
+            on_activation = type(first) is Tensor and id(first) not in self.own
+            if on_activation and (kind != "reshaping" or first.dtype not in INDEX_TYPES):
                 return result
-        elif kind == "embedding":
+        self._on_operator(operator, args, kwargs, result)
+        return result
+
+    def _on_operator(self, operator: Operator, args: Args, kwargs: Kwargs, result: Any) -> None:
+        kind = operator.kind
+        if kind == "embedding":
             self._on_embedding(operator, args, kwargs)
         elif kind == "fused":
             self._on_fused(operator, args, kwargs)
-            return result
+            return
         elif kind == "indexing":
             self._on_indexing(operator, args, kwargs)
         elif kind == "scattering":
@@ -88,13 +103,13 @@ class LookupMode(TorchDispatchMode):
         elif kind in ("slicing", "splitting"):
             self._on_slicing(operator, args, result)
         elif kind == "reshaping" and _flattens_ids(args[0], result):
+            self.pending.settle()  # earlier calls take the shapes that were known then
             self.bags.note_flattened(args[0])
         self._propagate_source(operator, args, result)
-        return result
 
     def is_own(self, tensor: Tensor) -> bool:
         """Tell whether the model holds this tensor, or computed it without its input."""
-        return id(tensor) in self._sources.by_id
+        return id(tensor) in self.own
 
     def is_fixed(self, indices: Tensor) -> bool:
         """Tell whether the model made these indices without its input."""
@@ -102,6 +117,7 @@ class LookupMode(TorchDispatchMode):
 
     def report(self, lookup: Lookup) -> None:
         """Add a lookup to the batch, if its table is to be recorded."""
+        self.pending.settle()
         if self.wants(lookup.table.name):
             self._batches.current.lookups.append(lookup)
 
@@ -216,7 +232,7 @@ class LookupMode(TorchDispatchMode):
 
     def _propagate_source(self, operator: Operator, args: Args, result: Any) -> None:
         """Pass the operands' source on to the result, if none of them depends on the input."""
-        known = self._sources.by_id
+        known = self.own
         own: list[Tensor] = []
         foreign: list[Tensor] = []
         for tensor in _tensors_in(args):
@@ -252,7 +268,7 @@ class LookupMode(TorchDispatchMode):
                         raise refusal(source.name, f"{operator.name} reads it, and does not show which rows")
 
     def _table_source(self, tensor: Tensor) -> ModelTensor | None:
-        source = self._sources.by_id.get(id(tensor))
+        source = self.own.get(id(tensor))
         return None if source is NO_INPUT else source
 
 

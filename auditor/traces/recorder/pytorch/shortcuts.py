@@ -10,8 +10,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from auditor.traces.recorder.lookups import EmbeddingTable, Lookup
+from auditor.traces.recorder.lookups import EmbeddingTable
 from auditor.traces.recorder.pytorch.mode import LookupMode
+from auditor.traces.recorder.pytorch.pending import PlainLayer, unwatched
+
+_modes = torch._C._len_torch_dispatch_stack
 
 DENSE_LAYERS = (
     nn.Sequential,
@@ -34,15 +37,22 @@ def is_plain_table(layer: nn.Module) -> bool:
 def table_shortcut(layer: Any, table: EmbeddingTable, mode: LookupMode) -> AbstractContextManager[None]:
     """Have a plain embedding layer report its own lookups, in any thread."""
     forward: Callable[..., Tensor] = layer.forward
-    padding, ends = layer.padding_idx, getattr(layer, "include_last_offset", False)
+    plain = PlainLayer(table, layer.padding_idx, getattr(layer, "include_last_offset", False))
+    pending, own, wanted = mode.pending, mode.own, False
 
     def recording(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        if _needs_dispatch(input) or mode.is_fixed(input):
+        nonlocal wanted
+        modes = _modes()
+        if type(input) is not Tensor or modes > 1 or (id(input) in own and mode.in_forward):
             return forward(input, *args, **kwargs)
-        with torch._C._DisableTorchDispatch():
+        with unwatched():
             output = forward(input, *args, **kwargs)
-            rows, starts = mode.bags.with_offsets(input, args[0] if args else kwargs.get("offsets"), ends)
-        mode.report(Lookup(table, rows, starts, padding))
+        if wanted or (wanted := mode.wants(table.name)):
+            offsets = args[0] if args else kwargs.get("offsets")
+            if modes and mode.in_forward and pending.can_wait:  # the mode sees any write in this thread
+                pending.calls.append((plain, input, offsets))
+            else:
+                pending.add_now(plain, input, offsets, in_pass=mode.in_forward)
         return output
 
     return _replacing_forward(layer, recording)
@@ -59,13 +69,13 @@ def dense_shortcut(block: nn.Module, mode: LookupMode) -> AbstractContextManager
     """Leave a dense block unwatched, unless it computes a table or is part of a protected layer."""
     forward: Callable[..., Tensor] = block.forward
 
-    def unwatched(input: Tensor) -> Tensor:
+    def running(input: Tensor) -> Tensor:
         if _needs_dispatch(input) or input.layout != torch.strided or mode.sweep or mode.is_own(input):
             return forward(input)
-        with torch._C._DisableTorchDispatch():
+        with unwatched():
             return forward(input)
 
-    return _replacing_forward(block, unwatched)
+    return _replacing_forward(block, running)
 
 
 def _is_dense(module: nn.Module) -> bool:
@@ -80,7 +90,7 @@ def _is_unchanged(module: nn.Module, classes: tuple[type, ...]) -> bool:
 
 def _needs_dispatch(input: Tensor) -> bool:
     """Tell whether a tensor subclass, such as a jagged one, or a mode of the caller's must see the call."""
-    return type(input) is not Tensor or torch._C._len_torch_dispatch_stack() > 1
+    return type(input) is not Tensor or _modes() > 1
 
 
 @contextmanager

@@ -66,15 +66,15 @@ class TorchWatcher:
             yield
 
     def _hooks(self) -> Iterator[AbstractContextManager[object]]:
-        # TorchScript disables these methods, though a call from Python still runs the hooks.
-        yield nn.Module.register_forward_pre_hook(self._model, partial(self._set_in_call, True))
-        yield nn.Module.register_forward_hook(
-            self._model, partial(self._set_in_call, False), always_call=True
-        )
         if isinstance(
             self._model, torch.jit.ScriptModule
         ):  # any of its methods may run, so `batch` ends a pass
             self._mode.in_forward = True
+            # TorchScript disables these methods, though a call from Python still runs the hooks.
+            yield nn.Module.register_forward_pre_hook(self._model, partial(self._set_in_call, True))
+            yield nn.Module.register_forward_hook(
+                self._model, partial(self._set_in_call, False), always_call=True
+            )
             return
         yield self._model.register_forward_pre_hook(self._before_pass)
         for name, layer in self._layers.items():
@@ -97,14 +97,16 @@ class TorchWatcher:
         self._mode.in_call = in_call
 
     def _before_pass(self, _model: nn.Module, _args: object) -> None:
+        self._mode.pending.settle()
         self._batches.finish()
         self._mode.bags.clear()
-        self._mode.in_forward = True
+        self._mode.in_forward = self._mode.in_call = True
         if threading.get_ident() != self._thread:  # a mode holds only in the thread that entered it
             self._other_thread.enter_context(self._mode)
 
     def _after_pass(self, _model: nn.Module, _args: object, _output: object) -> None:
-        self._mode.in_forward = False
+        self._mode.pending.end_pass()
+        self._mode.in_forward = self._mode.in_call = False
         self._other_thread.close()
 
     def _before_collection(self, _module: nn.Module, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
