@@ -18,8 +18,9 @@ from auditor.models.attacks.extraction.strategy import Array
 from auditor.models.attacks.extraction.tempest import GENERATORS, generate, tempest
 from auditor.models.data.encoding import NORMALISATIONS, encoding
 from auditor.models.data.features import Feature, Rows, Statistics
-from auditor.models.model import Examples, Model
+from auditor.models.model import Examples
 from auditor.models.oracle import Answers, Api, Oracle, Output, Victim
+from benchmarks.frames import model_around
 from benchmarks.knockoff import knockoff
 from benchmarks.tables import print_table
 from benchmarks.victims import KINDS, Bench, parse
@@ -131,7 +132,7 @@ def _wide_audit(budget: int, width: int = 300) -> dict[str, object]:
     victim = Victim(Api("probabilities", ("no", "yes")), answer)
     statistics = Statistics(tuple(Feature(f"x{i}", 0, 1, -4, 4) for i in range(width)))
     holdout = Examples(rng.normal(size=(2000, width)))
-    model = Model(statistics=statistics, victim=victim, bare=victim, holdout=holdout)
+    model = model_around(victim, statistics, holdout)
     start = time.process_time()
     (found,) = EXTRACTION.run(model, Settings(queries=budget))
     return {

@@ -122,6 +122,6 @@ def _why_no_limit(decimals: int | None, model: Model) -> str | None:
         return "--decimals must be at least 1 for probabilities"
     if model.exposure.boundary_noise:
         return "boundary noise needs the scores that this limit would remove"
-    if model.target and model.target.output.column is not None:
+    if model.target.output.column is not None:
         return "a limit cannot be written for one column of an output"
     return None

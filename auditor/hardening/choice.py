@@ -37,7 +37,6 @@ def private_choice(model: Model, epsilon: float, settings: Settings) -> Choice:
     from auditor.models.mitigations.dp_network import train_network  # it loads torch
     from auditor.models.mitigations.dp_sgd import DELTA
 
-    assert model.target
     settings.progress("DP training")
     network = train_network(model, epsilon, lambda: secrets.randbits(32))
     summary = [

@@ -22,10 +22,10 @@ from auditor.models.loading.connection import Connection, connect, settle_batche
 from auditor.models.loading.probing import bare_victim, probe, refused_categories
 from auditor.models.loading.tables import read_tables, sensitive_features, unused_note
 from auditor.models.loading.whole_numbers import with_whole_numbers
-from auditor.models.model import Examples, Model
+from auditor.models.model import QUERYING_ATTACKS, Examples, Model
 from auditor.models.remote.allowance import UNLIMITED, RowAllowance
 from auditor.models.remote.link import Remote, with_attack_allowance
-from auditor.models.remote.served_exposure import QUERYING_ATTACKS, as_served
+from auditor.models.remote.served_exposure import as_served
 from auditor.models.remote.target import Endpoint, RemoteLimits
 from auditor.models.sources.consistency import Dependence
 from auditor.models.sources.decoder import OutputDecoder
@@ -127,9 +127,9 @@ def _probed(
     )
 
 
-def _hides_scores(graph: Graph, decoder: OutputDecoder | None) -> bool:
+def _hides_scores(graph: Graph, decoder: OutputDecoder) -> bool:
     """Tell whether the answers are a label alone, or are rounded after the last step that has weights."""
-    if not (decoder and decoder.scores):
+    if not decoder.scores:
         return True
     steps = reversed(graph.operators(decoder.scores))
     last = takewhile(lambda step: not (PREDICTOR.search(step) or step.startswith(("MatMul", "Gemm"))), steps)
@@ -169,7 +169,6 @@ def with_onnx(model: Model, content: bytes, **keys: Any) -> Model:
     The statistics, rows and exposure stay the same objects, and no file is read. `keys` replace keys of
     the target, such as `inputs` and `output`. The graph must have the model's classes, in their order.
     """
-    assert model.target
     target = ModelTarget.model_validate(dict(model.target) | keys)
     graph, features = read_graph(content), model.statistics.features
     wires = wire(graph.inputs, features, target.inputs)

@@ -24,6 +24,11 @@ if TYPE_CHECKING:  # a trace audit need not wait for onnx
     from auditor.models.sources.predictor import Predictor
     from auditor.tables.files import FileRead
 
+PEOPLE_ATTACKS = ("membership", "attribute_inference", "stored_data")
+"""Those on the people that a model was trained on."""
+QUERYING_ATTACKS = ("extraction", "membership", "attribute_inference")
+"""Those that read its answers."""
+
 
 @dataclass(frozen=True, eq=False)
 class Examples:
@@ -52,9 +57,9 @@ class Model:
     allowance: RowAllowance = field(default_factory=RowAllowance)
     graph: Graph | None = None
     """None for a black box."""
-    predictor: Predictor | None = None
+    predictor: Predictor
     """With `decoder`, what `bare` is made of."""
-    decoder: OutputDecoder | None = None
+    decoder: OutputDecoder
     vocabulary: Vocabulary = field(default_factory=dict)
     remote: Remote | None = None
     """Set for a deployed model, which is sent only so many rows."""
@@ -67,7 +72,7 @@ class Model:
     files: tuple[Path, ...] = ()
     reads: tuple[FileRead, ...] = ()
     """The rows read from each table's file."""
-    target: ModelTarget | None = None
+    target: ModelTarget
     """What it was loaded from."""
     notes: tuple[str, ...] = ()
     """What loading inferred."""
@@ -77,13 +82,12 @@ class Model:
     @property
     def access(self) -> Access:
         """Who can reach the model."""
-        return self.target.access if self.target else "api"
+        return self.target.access
 
     @property
     def class_names(self) -> tuple[str, ...]:
         """The classes as a report may show them. Those that identify a person are only numbered."""
-        names, label = self.bare.api.classes, self.target.label if self.target else None
-        return shown_names(names, label or "", "class")
+        return shown_names(self.bare.api.classes, self.target.label or "", "class")
 
 
 def taking_turns(classes: NDArray[Any]) -> NDArray[np.intp]:

@@ -7,11 +7,10 @@ import numpy as np
 from auditor.core.measurements import Facts
 from auditor.core.onnx_lookups import find_lookups
 from auditor.core.report import Overview
-from auditor.models.data.features import Feature
-from auditor.models.data.rows import probe_rows
+from auditor.models.mitigations.costs import r_squared, scoring_rows
 from auditor.models.model import Examples, Model
 from auditor.models.oracle import Answers
-from auditor.stats.roc import roc_estimates
+from auditor.stats.roc import binary_auc
 from auditor.tables.files import file_rows, file_warnings
 
 FEW_FLAGGED = 0.25
@@ -25,7 +24,7 @@ MIN_R2 = -1
 def overview(model: Model) -> Overview:
     """Return the model's size, exposure and quality, with what loading inferred or left out."""
     features, api = model.statistics.features, model.victim.api
-    scored = _scored_rows(model)
+    scored = scoring_rows(model)
     answers, notes = model.bare.answer(scored.rows), list(model.notes)
     noise = model.exposure.boundary_noise
     facts: Facts = {
@@ -47,7 +46,7 @@ def overview(model: Model) -> Overview:
             scored.labels == np.bincount(scored.labels[scored.labels >= 0]).argmax()
         )
     elif scored.labels is not None and scored.labels.std() > 0:
-        r2 = float(1 - np.mean((answers.predictions - scored.labels) ** 2) / scored.labels.var())
+        r2 = r_squared(np.asarray(answers.predictions, float), np.asarray(scored.labels, float)).value
         if r2 < MIN_R2 and not model.doubt:
             notes.append(
                 "The model's answers may follow the labels on another scale, such as their logarithm."
@@ -56,7 +55,7 @@ def overview(model: Model) -> Overview:
             facts["r2"] = round(r2, 6)
     facts |= _threshold_facts(model, answers, scored)
     notes += _scope_notes(model, len(scored.rows))
-    bare = [feature.name for feature in features if feature == Feature(feature.name, integer=feature.integer)]
+    bare = [feature.name for feature in features if feature.is_blank]
     if bare:
         notes.append(f"No figures are published for: {', '.join(bare)}.")
     tables = {"classes": _classes(model.class_names, answers, scored), "files": file_rows(model.reads)}
@@ -73,13 +72,6 @@ def overview(model: Model) -> Overview:
     )
 
 
-def _scored_rows(model: Model) -> Examples:
-    if model.holdout is None:
-        return Examples(probe_rows(model.statistics.features, model.allowance.sample))
-    count, labels = model.allowance.scoring, model.holdout.labels
-    return Examples(model.holdout.rows[:count], None if labels is None else labels[:count])
-
-
 def _scope_notes(model: Model, scored: int) -> Iterator[str]:
     """Yield what the checks of the model left out."""
     if model.remote and not model.remote.limits.send_real_rows:
@@ -88,7 +80,7 @@ def _scope_notes(model: Model, scored: int) -> Iterator[str]:
         yield "Without holdout rows, the model's answers were checked on draws from the statistics."
     elif scored < len(model.holdout.rows):
         yield f"The model's quality was measured on {scored:,} of the holdout rows."
-    if model.target and model.target.inputs_verified:
+    if model.target.inputs_verified:
         yield "The target sets `inputs_verified`, so the scale and order of its inputs were not checked."
 
 
@@ -107,20 +99,17 @@ def _threshold_facts(model: Model, answers: Answers, scored: Examples) -> Facts:
     if len(model.bare.api.classes) != 2 or answers.probabilities is None:
         return {}
     facts: Facts = {"decision_threshold": round(model.bare.api.threshold, 6)}
-    if scored.labels is not None and {0, 1} <= set(scored.labels.tolist()):
-        known, positive = scored.labels >= 0, scored.labels == 1
-        rng = np.random.default_rng(0)
-        (auc,) = roc_estimates(answers.probabilities[known, 1], positive[known], np.empty(0), rng)
-        facts |= {
-            "model_auc": round(auc.value, 6),
-            "model_recall": _share(answers.predictions[positive] == 1),
-        }
+    if (
+        scored.labels is not None
+        and (auc := binary_auc(answers.probabilities[:, 1], scored.labels)) is not None
+    ):
+        facts |= {"model_auc": auc, "model_recall": _share(answers.predictions[scored.labels == 1] == 1)}
     return facts
 
 
 def _threshold_warning(model: Model, answers: Answers, scored: Examples) -> str | None:
     """Warn where the usual threshold is assumed, and a deployment would hardly use it."""
-    api, stated = model.bare.api, model.target and model.target.output.threshold
+    api, stated = model.bare.api, model.target.output.threshold
     if (
         len(api.classes) != 2
         or answers.probabilities is None

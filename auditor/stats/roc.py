@@ -1,5 +1,7 @@
 """How well a score tells two sets of people apart: the AUC and true-positive rates, with their draws."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -37,6 +39,23 @@ def roc_estimates(
         Estimate(float(value), (value + own - own.mean()).clip(0, 1))
         for value, own in zip(_roc(totals, rates), _roc(draws, rates), strict=True)
     ]
+
+
+def share_below(scores: Floats, others: Floats) -> Floats:
+    """Return for each score the share of the others below it, with ties counting half: DeLong's placement."""
+    ordered = np.sort(others)
+    ranks = np.searchsorted(ordered, scores, "left") + np.searchsorted(ordered, scores, "right")
+    return np.asarray(ranks / (2 * max(len(others), 1)))
+
+
+def binary_auc(scores: Floats, labels: NDArray[Any]) -> float | None:
+    """Return how well the scores tell class 1 from class 0, if both occur."""
+    positives, negatives = scores[labels == 1], scores[labels == 0]
+    return (
+        round(float(share_below(positives, negatives).mean()), 6)
+        if positives.size and negatives.size
+        else None
+    )
 
 
 def cell_draws(cells: NDArray[np.intp], weights: Floats, prior: Floats, rng: np.random.Generator) -> Floats:

@@ -5,6 +5,7 @@ import numpy as np
 from auditor.models.candidates.record import Candidates
 from auditor.models.oracle import Answers
 from auditor.stats.intervals import Floats
+from auditor.stats.roc import share_below
 
 MAX_FLOOR = 0.02
 """The most that a probability of 0 is taken for."""
@@ -42,7 +43,5 @@ def likelihood(people: Candidates, margins: Floats) -> Floats:
 
 
 def quantile_ranks(values: Floats, reference: Floats) -> Floats:
-    """Return the share of `reference` that lies below each value, with ties counting half."""
-    ordered = np.sort(reference)
-    below = np.searchsorted(ordered, values) + np.searchsorted(ordered, values, side="right")
-    return np.asarray((below + 1) / (2 * len(ordered) + 2))
+    """Return the share of `reference` below each value, drawn in so that it is never 0 or 1."""
+    return (share_below(values, reference) * len(reference) + 0.5) / (len(reference) + 1)

@@ -43,7 +43,7 @@ def candidates_of(model: Model, settings: Settings) -> Candidates:
         replace(feature, categories=model.vocabulary.get(feature.name, feature.categories))
         for feature in model.statistics.features
     )
-    label = (model.target and model.target.label) or "label"
+    label = model.target.label or "label"
     # Two thirds of an endpoint's allowance are kept for altered copies of the rows.
     limit = min(2 * MAX_ROWS, model.allowance.membership // 3)
     files, classes = (model.training, model.holdout), model.class_names

@@ -34,6 +34,11 @@ class Feature:
     integer: bool = False
     """The API takes whole numbers only."""
 
+    @property
+    def is_blank(self) -> bool:
+        """Whether no figure of it was published."""
+        return self == Feature(self.name, integer=self.integer)
+
 
 @dataclass(frozen=True)
 class Statistics:

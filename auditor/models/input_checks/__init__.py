@@ -48,8 +48,7 @@ def find_doubt(model: Model, file_orders: Sequence[Sequence[str]]) -> str | None
             f"If it predicts several things, set `output: {{column: {column}}}`;"
             " else `output: {kind: logits}`."
         )
-    verified = model.target is not None and model.target.inputs_verified
-    if not verified and (sign := _sign_of_wrong_inputs(model, sample, file_orders)):
+    if not model.target.inputs_verified and (sign := _sign_of_wrong_inputs(model, sample, file_orders)):
         return (
             f"The inputs' scaling or column order may differ from training: {sign}. {ADVICE} "
             "If production does feed the model in this way, set `inputs_verified: true`."
@@ -66,7 +65,6 @@ def _sign_of_wrong_inputs(
     model: Model, sample: LabelledSample | None, file_orders: Sequence[Sequence[str]]
 ) -> str | None:
     """Return a clause that names the first sign found."""
-    assert model.predictor
     encoder, graph, rows = model.predictor.encoder, model.graph, _typical_rows(model)
     matrix = encoder.to_matrix(rows)
     if graph:

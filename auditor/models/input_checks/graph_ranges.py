@@ -17,7 +17,7 @@ from auditor.models.input_checks.tree_splits import (
     tree_splits,
 )
 from auditor.models.sources.encoders import InputEncoder, Matrix
-from auditor.models.sources.onnx.graph import PREPARING, Graph, attribute
+from auditor.models.sources.onnx.graph import SELECTING, Graph, attribute
 from auditor.models.sources.onnx.intermediates import intermediate_source
 from auditor.tables.sheets import positions
 
@@ -27,8 +27,6 @@ MIN_KNOWN_SHARE = 0.1
 # A standard, min-max or robust scaler's scale lies between these multiples of the data's spread.
 MIN_SCALE_TO_IQR = 0.1
 MAX_SCALE_TO_RANGE = 20
-
-_SELECTING = PREPARING | {"ArrayFeatureExtractor", "ReduceSum"}
 
 
 @dataclass(frozen=True)
@@ -110,7 +108,7 @@ def _scalers(graph: Graph) -> Iterator[GraphScaler]:
             continue
         if node.input[0] in raw and (found := _scaling(graph, node, readers.get(node.output[0]))):
             yield GraphScaler(node.input[0], *(np.ravel(part).astype(float) for part in found))
-        elif node.op_type in _SELECTING:
+        elif node.op_type in SELECTING:
             raw.update(node.output)
 
 

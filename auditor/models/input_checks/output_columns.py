@@ -18,7 +18,6 @@ MAX_LOGIT = 20
 def gives_points(model: Model) -> bool:
     """Tell whether a lone "logit" is never negative and often huge, as a credit score or a percentage is."""
     decoder, predictor = model.decoder, model.predictor
-    assert decoder and predictor  # noqa: PT018
     if decoder.kind != "logits" or decoder.stated.kind:
         return False
     outputs = predictor(probe_rows(model.statistics.features, model.allowance.sample))
@@ -29,7 +28,6 @@ def gives_points(model: Model) -> bool:
 def better_column(sample: LabelledSample) -> int | None:
     """Return the column of raw scores that predicts a two-valued label clearly better than all together."""
     decoder, predictor = sample.model.decoder, sample.model.predictor
-    assert decoder and predictor  # noqa: PT018
     present, labels = np.unique(sample.labels, return_inverse=True)
     if decoder.kind != "logits" or decoder.label or decoder.stated.kind or len(present) != 2:
         return None

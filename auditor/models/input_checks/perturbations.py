@@ -16,6 +16,7 @@ from auditor.models.oracle import Answers
 from auditor.models.sources.decoder import UnknownClass
 from auditor.models.sources.encoders import InputColumn, Matrix
 from auditor.models.sources.protocol import RowsRefused
+from auditor.stats.roc import share_below
 
 SCREENING_ROWS = 200
 TESTING_ROWS = 2000
@@ -70,7 +71,7 @@ def compare(before: Answers, after: Answers, labels: NDArray[Any]) -> Gain:
 def labelled_sample(model: Model) -> LabelledSample | None:
     """Return a class-balanced sample of the training rows, or else of the holdout; None without labels."""
     examples = model.training or model.holdout
-    if examples is None or examples.labels is None or model.predictor is None:
+    if examples is None or examples.labels is None:
         return None
     chosen = balanced_sample(examples, min(TESTING_ROWS, model.allowance.sample))
     return LabelledSample(model, model.predictor.encoder.to_matrix(chosen.rows), np.asarray(chosen.labels))
@@ -78,7 +79,6 @@ def labelled_sample(model: Model) -> LabelledSample | None:
 
 def answer_matrix(model: Model, matrix: Matrix) -> Answers:
     """Return the model's answers to rows that are already encoded."""
-    assert model.predictor and model.decoder  # noqa: PT018
     return model.decoder.answers(model.predictor.source.run(model.predictor.encoder.to_feeds(matrix)))
 
 
@@ -155,9 +155,8 @@ def row_scores(answers: Answers, labels: NDArray[Any]) -> Matrix:
         else:  # the odds keep apart probabilities that round to 1
             rest = np.delete(answers.probabilities, label, axis=1).sum(axis=1)
             scores = answers.probabilities[:, label] / (rest + 1e-300)
-        if (others := np.sort(scores[~own])).size:
-            below = others.searchsorted(scores[own], "left") + others.searchsorted(scores[own], "right")
-            placements[own] = below / (2 * others.size)
+        if not own.all():
+            placements[own] = share_below(scores[own], scores[~own])
     return placements
 
 

@@ -27,7 +27,7 @@ _ALWAYS_CERTAIN = ("TreeEnsemble", "TopK", "ReduceLogSumExp")
 
 def expects_small_numbers(model: Model) -> bool:
     """Tell whether the model is a linear one or a network, with no scaler of its own."""
-    if model.graph is None or model.decoder is None or has_scaler(model.graph):
+    if model.graph is None or has_scaler(model.graph):
         return False
     operators = model.graph.operators(model.decoder.scores or model.decoder.label or "")
     return not any(name.startswith(_ALWAYS_CERTAIN) for name in operators)
@@ -52,7 +52,6 @@ def thrives_unscaled(model: Model, matrix: Matrix) -> bool:
 
 def unsuitable_scaling(model: Model, matrix: Matrix, sample: LabelledSample | None) -> str | None:
     """Name the features whose `center` and `scale` do not suit them, unless the labels bear those out."""
-    assert model.predictor
     columns = model.predictor.encoder.columns
     numeric = [at for at, column in enumerate(columns) if column.numeric]
     scaled = [at for at in numeric if (columns[at].center, columns[at].scale) != (0, 1)]
@@ -70,7 +69,6 @@ def unsuitable_scaling(model: Model, matrix: Matrix, sample: LabelledSample | No
 
 def saturation(model: Model, matrix: Matrix) -> str | None:
     """Say so if the model is certain of nearly every row, but responds to the same rows standardised."""
-    assert model.predictor
     numeric = [at for at, column in enumerate(model.predictor.encoder.columns) if column.numeric]
     if model.bare.api.output != "probabilities" or not _large_columns(matrix, numeric):
         return None

@@ -35,10 +35,9 @@ def lack_of_skill(model: Model) -> str | None:
         return None
     if doubt := _one_answer(model, scored):
         return doubt
-    verified = model.target is not None and model.target.inputs_verified
     if labelled and not skilled:
         return f"The model's answers match the labels no better than chance. {ADVICE} Check `label` too."
-    typical = None if labelled or verified else _typical_of_classes(model)
+    typical = None if labelled or model.target.inputs_verified else _typical_of_classes(model)
     if typical and not _has_skill(model.bare, typical):
         return f"The model is no better than chance on rows drawn from each class's figures. {ADVICE}"
     return None

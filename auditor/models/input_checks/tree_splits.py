@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from onnx import numpy_helper
 
 from auditor.models.sources.encoders import Matrix
-from auditor.models.sources.onnx.graph import Graph, attribute
+from auditor.models.sources.onnx.graph import Graph
+from auditor.models.sources.onnx.trees import MEMBER, array_attribute, tree_nodes
 
 MIN_SPLIT_SHARE = 0.03
 """Features that hold fewer of the trees' splits than this, in all, say too little."""
@@ -26,8 +26,6 @@ MIN_ON_OTHER_GRID = 0.6
 MAX_ON_OWN_GRID = 0.1
 MAX_GRID_OVERLAP = 0.2
 
-_MEMBER = 6
-
 
 @dataclass(frozen=True)
 class TreeSplits:
@@ -40,23 +38,14 @@ class TreeSplits:
 def tree_splits(graph: Graph) -> dict[str, TreeSplits]:
     """Return the splits of the graph's tree ensembles, by the tensor that they read."""
     by_tensor: dict[str, list[tuple[NDArray[np.int64], Matrix]]] = {}
-    for node in graph.ancestors(graph.outputs):
-        if node.op_type.startswith("TreeEnsemble"):
-            stored = attribute(node, "nodes_values_as_tensor") or attribute(node, "nodes_splits")
-            values = (
-                numpy_helper.to_array(stored) if stored else np.array(attribute(node, "nodes_values") or [])
-            )
-            modes = attribute(node, "nodes_modes")
-            # TreeEnsemble numbers its modes, and a test of membership has no threshold.
-            ordered = (
-                np.array(modes) != b"LEAF"
-                if isinstance(modes, list)
-                else numpy_helper.to_array(modes) != _MEMBER
-            )
-            branch = np.isfinite(values) & ordered
-            columns = np.array(attribute(node, "nodes_featureids") or [], dtype=np.int64)
-            if branch.any():
-                by_tensor.setdefault(node.input[0], []).append((columns[branch], values[branch]))
+    for node in tree_nodes(graph):
+        # TreeEnsemble numbers its modes, and a test of membership has no threshold.
+        name, unordered = ("splits", MEMBER) if node.op_type == "TreeEnsemble" else ("values", b"LEAF")
+        values, modes, columns = (
+            array_attribute(node, f"nodes_{each}") for each in (name, "modes", "featureids")
+        )
+        if (branch := np.isfinite(values) & (modes != unordered)).any():
+            by_tensor.setdefault(node.input[0], []).append((columns[branch], values[branch]))
     return {name: TreeSplits(*map(np.concatenate, zip(*own, strict=True))) for name, own in by_tensor.items()}
 
 

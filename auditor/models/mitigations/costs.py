@@ -16,6 +16,7 @@ from auditor.models.data.rows import probe_rows
 from auditor.models.model import Examples, Model
 from auditor.models.oracle import Answers, Victim
 from auditor.stats.intervals import MIN_SCORED, Floats, interval, total_draws
+from auditor.stats.roc import share_below
 
 MAX_ROWS = 50_000
 """Of the holdout. With 2% positives, a loss of AUC is then known to about 0.005."""
@@ -98,8 +99,8 @@ def auc(probabilities: Floats, labels: NDArray[np.int64]) -> Figure:
     figures = []
     for own in np.unique(labels[labels >= 0]):
         scores, positive, negative = probabilities[:, own], labels == own, (labels != own) & (labels >= 0)
-        above = _mean(_share_below(scores, scores[negative]), positive)
-        below = _mean(_share_below(scores, scores[positive]), negative)
+        above = _mean(share_below(scores, scores[negative]), positive)
+        below = _mean(share_below(scores, scores[positive]), negative)
         figures.append(Figure(above.value, above.influence - below.influence))
     return _average(figures)
 
@@ -148,10 +149,3 @@ def _mean(values: NDArray[np.generic], among: NDArray[np.bool_] | None = None) -
 
 def _average(figures: list[Figure]) -> Figure:
     return Figure(float(np.mean([f.value for f in figures])), np.mean([f.influence for f in figures], axis=0))
-
-
-def _share_below(scores: Floats, others: Floats) -> Floats:
-    """Return, for each score, the share of the others that lie below it. Ties count half."""
-    ordered = np.sort(others)
-    ranks = np.searchsorted(ordered, scores, "left") + np.searchsorted(ordered, scores, "right")
-    return np.asarray(ranks / (2 * max(len(others), 1)))

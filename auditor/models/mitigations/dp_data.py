@@ -79,9 +79,7 @@ class PublicSchema:
 
 def public_schema(model: Model, holdout: Sheet) -> PublicSchema:
     """Return the features and classes of the private network, in the order of the holdout's columns."""
-    assert model.target
     assert model.target.label
-    assert model.predictor
     # The statistics also list sensitive attributes that the model does not take, and should not.
     taken = {column.feature: not column.numeric for column in model.predictor.encoder.columns}
     categorical = {holdout.column(name).name: holds_categories for name, holds_categories in taken.items()}
@@ -146,7 +144,6 @@ def _categorical(holdout: Sheet, name: str, persons: NDArray[np.intp]) -> Featur
 
 def _classes(model: Model, holdout: Sheet, persons: NDArray[np.intp]) -> tuple[str, ...]:
     """Return the classes in sorted order; under a threshold, the two in the order that it refers to."""
-    assert model.target
     texts = holdout.texts(model.target.label or "").to_numpy()
     names = distinct_labels(list(set(texts)))
     if not model.target.output.threshold:

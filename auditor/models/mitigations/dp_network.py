@@ -77,7 +77,6 @@ def load_without_training_rows(target: ModelTarget, settings: Settings) -> Itera
         if reason := why_not_private(whole):
             raise InputError(Problem(reason, key=("holdout" if whole.training else "training",)))
     with load(target.model_copy(update={"training": None}), settings) as model:
-        assert model.target
         yield replace(model, target=model.target.model_copy(update={"training": target.training}))
 
 
@@ -88,7 +87,6 @@ def train_network(model: Model, epsilon: float, seeds: Seeds) -> PrivateNetwork:
     are depends on the other rows.
     """
     target = model.target
-    assert target
     assert target.holdout is not None
     assert target.training is not None
     columns = [feature.name for feature in model.statistics.features]

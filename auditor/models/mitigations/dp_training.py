@@ -10,7 +10,7 @@ from auditor.core.report import Finding
 from auditor.models.mitigations.costs import cost_of
 from auditor.models.mitigations.dp_data import MIN_HOLDERS
 from auditor.models.mitigations.outputs import behind_api_of
-from auditor.models.model import Model
+from auditor.models.model import PEOPLE_ATTACKS, Model
 
 WEAK_EPSILON, USUAL_EPSILON, STRONG_EPSILON = 8, 3, 1
 """The range that Abadi et al. report. Each trial costs a full attack, so the middle one goes first."""
@@ -72,7 +72,7 @@ def _candidate(model: Model, epsilon: float, settings: Settings) -> Candidate[Mo
 
 DP_TRAINING = Mitigation(
     "dp_training",
-    ("membership", "attribute_inference", "stored_data"),
+    PEOPLE_ATTACKS,
     _candidates,
     unmeasurable=why_not_private,
     side_effects=("extraction",),

@@ -10,10 +10,9 @@ from auditor.core.kinds import Candidate, Control, Mitigation, Settings
 from auditor.core.report import Finding
 from auditor.models.exposure import expose
 from auditor.models.mitigations.costs import cost_of, scoring_rows
-from auditor.models.model import Model
+from auditor.models.model import QUERYING_ATTACKS, Model
 from auditor.models.target import Exposure
 
-ATTACKS = ("extraction", "membership", "attribute_inference")
 QUERY_LIMITS = (10_000, 5000, 2000, 1000, 500, 200, 100, 50, 20, 10, 5)
 NOISE_EPSILON = 0.01
 """Answers in the zone are then nearly a coin toss, which protects most for a zone of any width."""
@@ -41,7 +40,7 @@ def controls(model: Model) -> Iterator[Control[Model]]:
         yield Control("query_limit", ("extraction",), with_exposure(model, {"query_limit": None}))
     if model.victim.api != model.bare.api:
         unlimited = dict.fromkeys(("output", "decimals", "boundary_noise"))
-        yield Control("exposure", ATTACKS, with_exposure(model, unlimited))
+        yield Control("exposure", QUERYING_ATTACKS, with_exposure(model, unlimited))
 
 
 def _candidate(label: str, changes: dict[str, Any]) -> Candidate[Model]:
@@ -138,9 +137,9 @@ def _copying_goes_on(_model: Model, findings: Sequence[Finding], settings: Setti
     )
 
 
-ROUNDING = Mitigation("rounding", ATTACKS, _rounding)
-LABELS_ONLY = Mitigation("labels_only", ATTACKS, _labels_only)
-NOISY_BOUNDARY = Mitigation("boundary_noise", ATTACKS, _boundary_noise)
+ROUNDING = Mitigation("rounding", QUERYING_ATTACKS, _rounding)
+LABELS_ONLY = Mitigation("labels_only", QUERYING_ATTACKS, _labels_only)
+NOISY_BOUNDARY = Mitigation("boundary_noise", QUERYING_ATTACKS, _boundary_noise)
 QUERY_LIMIT = Mitigation(
     "query_limit", ("extraction",), _query_limits, search="bisect", when_not_enough=_copying_goes_on
 )

@@ -35,7 +35,7 @@ class Release:
     @classmethod
     def of_model(cls, model: Model) -> Self:
         """Return the release of a model that has a graph."""
-        assert model.graph and model.predictor and model.decoder and model.target  # noqa: PT018
+        assert model.graph
         outputs = model.predictor(probe_rows(model.statistics.features, 2)).arrays
         width = outputs[model.decoder.scores].shape[1] if model.decoder.scores else 0
         # A new predictor only numbers its classes, where the old one may have named them.
@@ -45,7 +45,6 @@ class Release:
     @classmethod
     def of_network(cls, network: "PrivateNetwork", model: Model) -> Self:
         """Return the release of a private network, with no key that the training rows may have shaped."""
-        assert model.target
         classes, output = network.schema.label.categories, network.output
         keys = {"inputs": tuple(network.schema.inputs), "output": output, "classes": classes or None}
         target = model.target.model_copy(

@@ -77,7 +77,7 @@ class Mismatch:
 
 def recipe_of(model: Model, settings: Settings) -> Recipe:
     """Return the recipe that imitates the model best. It needs labelled training and holdout rows."""
-    people, stated = candidates_of(model, settings), model.target.recipe if model.target else None
+    people, stated = candidates_of(model, settings), model.target.recipe
     return settings.cache.call(_best_recipe, people, model.bare, model.graph, stated)
 
 

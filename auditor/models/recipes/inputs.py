@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from auditor.models.candidates.record import Candidates
 from auditor.models.data.features import Rows
 from auditor.models.recipes.recipe import Recipe
+from auditor.models.sources.encoders import CHUNK_ROWS
 
 Inputs = NDArray[np.float32] | pd.DataFrame
 
@@ -16,8 +17,6 @@ MAX_CATEGORIES = 1000
 MAX_ONE_HOT_CELLS = 30_000_000
 MAX_MEASURED = 50_000
 """The rows that means and spreads are taken from."""
-CHUNK = 10_000
-"""Rows that are encoded at once, which bounds the memory in double precision."""
 
 
 def encoder_for(recipe: Recipe, people: Candidates) -> Callable[[Rows], Inputs]:
@@ -61,4 +60,6 @@ def matrix_encoder(
         parts = standard, rows[:, owners] == categories, np.isnan(rows[:, gaps])
         return np.hstack(parts, dtype=np.float32, casting="same_kind")
 
-    return lambda rows: np.vstack([encode(rows[at : at + CHUNK]) for at in range(0, len(rows), CHUNK)])
+    return lambda rows: np.vstack(
+        [encode(rows[at : at + CHUNK_ROWS]) for at in range(0, len(rows), CHUNK_ROWS)]
+    )

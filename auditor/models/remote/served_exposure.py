@@ -8,7 +8,7 @@ import numpy as np
 
 from auditor.core.errors import InputError
 from auditor.models.data.rows import probe_rows
-from auditor.models.model import Model
+from auditor.models.model import QUERYING_ATTACKS, Model
 from auditor.models.oracle import Victim
 from auditor.models.remote.unread_outputs import unread_outputs
 from auditor.models.sources.decoder import OutputDecoder
@@ -27,7 +27,6 @@ UNREAD = (
     "The endpoint also gives {}, which tells more than the answer that was attacked. "
     "Audit that with `output.name` or `output.column`, or stop serving it."
 )
-QUERYING_ATTACKS = ("extraction", "membership", "attribute_inference")
 
 
 def as_served(target: ModelTarget, probe: Callable[[ModelTarget], Model]) -> Model:
@@ -42,7 +41,6 @@ def as_served(target: ModelTarget, probe: Callable[[ModelTarget], Model]) -> Mod
         with suppress(InputError):
             whole = probe(target.model_copy(update={"output": ModelOutput(column=stated.column)}))
             model = whole if whole.bare.api.output == "probabilities" else model
-    assert model.predictor and model.decoder  # noqa: PT018
     outputs = model.predictor(probe_rows(model.statistics.features, model.allowance.sample))
     api = replace(model.bare.api, decimals=_decimals(outputs, model.decoder))
     warning = None

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.special import softmax
 
 from auditor.core.errors import InputError, Problem
 from auditor.models.oracle import Answers, Api
@@ -116,5 +117,4 @@ def _probabilities(scores: NDArray[np.float64], kind: OutputKind) -> NDArray[np.
         total = shares.sum(axis=1, keepdims=True)
         return shares if np.allclose(total, 1, atol=1e-5) else (shares + 1e-300) / (total + 1e-300)
     logits = np.column_stack([np.zeros(len(scores)), scores]) if scores.shape[1] == 1 else scores
-    shares = np.exp(logits - logits.max(axis=1, keepdims=True))
-    return np.asarray(shares / shares.sum(axis=1, keepdims=True))
+    return np.asarray(softmax(logits, axis=1))

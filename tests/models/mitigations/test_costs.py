@@ -7,8 +7,9 @@ from auditor.core.report import Constraints
 from auditor.models.data.features import Feature, Statistics
 from auditor.models.mitigations import outputs
 from auditor.models.mitigations.costs import cost_of
-from auditor.models.model import Examples, Model
+from auditor.models.model import Examples
 from auditor.models.oracle import Answers, Api, Victim
+from benchmarks.frames import model_around
 
 
 def scorer(score, threshold=0.15):
@@ -25,7 +26,7 @@ def regressor(value):
 
 def model_of(victim, rows, labels):
     statistics = Statistics((Feature("a"), Feature("b")))
-    return Model(statistics=statistics, victim=victim, bare=victim, holdout=Examples(rows, labels))
+    return model_around(victim, statistics, Examples(rows, labels))
 
 
 def credit(count=8000, seed=0):

@@ -83,7 +83,7 @@ def measure(model: Model, settings: Settings) -> list[Measurement]:
             "output": model.victim.api.output,
             "clone_kappa": CLONE_KAPPA,
             "repeats": effort.repeats,
-            "model_auc": victim_auc(scored, settings.rng("extraction", "auc")),
+            "model_auc": victim_auc(scored),
         },
         notes=tuple(notes_on(model, scored, guesses, settings)),
         doubt=model.doubt or too_few_rows(model, scored),

@@ -60,7 +60,7 @@ def why_incomplete(model: Model, budget: int, spent: int) -> str | None:
             f"The endpoint's row limit left each attacker {spent:,} of their {budget:,} queries. "
             "Raise `model.max_rows`."
         )
-    blank = [f for f in model.statistics.features if f == Feature(f.name, integer=f.integer)]
+    blank = [f for f in model.statistics.features if f.is_blank]
     if blank and model.holdout is None:
         return (
             f"The statistics give no figures for: {_listed(blank)}. An attacker would guess them, and the "

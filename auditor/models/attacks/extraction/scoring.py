@@ -10,7 +10,7 @@ from auditor.models.attacks.extraction.evaluation_set import EvaluationSet
 from auditor.models.attacks.extraction.strategy import Array
 from auditor.models.oracle import Answers
 from auditor.stats import intervals
-from auditor.stats.roc import roc_estimates
+from auditor.stats.roc import binary_auc, roc_estimates
 
 CLONE_KAPPA = 0.9
 """From this kappa a copy counts as a clone; the figure is this tool's own."""
@@ -58,15 +58,14 @@ def ranking_metrics(copies: Sequence[Answers], scored: EvaluationSet, rng: np.ra
     return metrics
 
 
-def victim_auc(scored: EvaluationSet, rng: np.random.Generator) -> float | None:
+def victim_auc(scored: EvaluationSet) -> float | None:
     """Return the AUC of a victim of two classes, on the rows that score its copies."""
     score = _ranking_score(scored.answers, scored)
-    if score is None or scored.labels is None or scored.regression:
-        return None
-    known = scored.labels >= 0
-    return Metric(
-        value=roc_estimates(score[known], scored.labels[known] == 1, np.empty(0), rng)[0].value
-    ).value
+    return (
+        None
+        if score is None or scored.labels is None or scored.regression
+        else binary_auc(score, scored.labels)
+    )
 
 
 def _ranking_score(answers: Answers, scored: EvaluationSet) -> Array | None:

@@ -52,7 +52,7 @@ class ParameterScores:
 
 def parameter_scores(model: Model, settings: Settings) -> dict[str, ParameterScores]:
     """Return the scores of each strategy that suits the model's file, if others can get that file."""
-    if model.access != "file" or not (model.graph and model.predictor and model.training and model.holdout):
+    if model.access != "file" or not (model.graph and model.training and model.holdout):
         return {}
     rows = model.training, model.holdout
     return settings.cache.call(_attack_trees, model.graph, model.predictor.encoder, *rows, settings.seed)

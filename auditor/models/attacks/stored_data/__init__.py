@@ -7,13 +7,13 @@ from auditor.models.model import Model
 
 def measure(model: Model, settings: Settings) -> list[Measurement]:
     """Search the model's own graph. The result says where and how many, and never what."""
-    if model.graph is None or model.predictor is None:
+    if model.graph is None:
         return [
             Measurement(attack="stored_data", missing="Only an ONNX file can be searched.", applies=False)
         ]
     from auditor.models.attacks.stored_data.search import search_file  # it loads onnx
 
-    label = (model.target.label if model.target else None) or ""
+    label = model.target.label or ""
     parts = (
         model.graph,
         model.predictor.encoder,

@@ -27,7 +27,7 @@ def with_predictor(model: Model, refit: Refit) -> onnx.ModelProto:
     Outputs that only the old predictor could give, such as its leaves, are left out.
     """
     graph, decoder = model.graph, model.decoder
-    assert graph and decoder  # noqa: PT018
+    assert graph
     editor = GraphEditor(graph.stored)
     answer = _add_refit(editor, add_features(editor, graph), refit)
     answers = [name for name in (decoder.label, decoder.scores) if name]

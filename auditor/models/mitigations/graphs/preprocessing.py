@@ -1,6 +1,5 @@
 """Find where a graph's preprocessing ends, so that another predictor can be fitted on the same features."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,10 +11,9 @@ from auditor.core.onnx_lookups import names_read
 from auditor.models.data.features import Rows
 from auditor.models.mitigations.graphs.editor import GraphEditor
 from auditor.models.model import Model
-from auditor.models.sources.onnx.graph import PREPARING, Graph
+from auditor.models.sources.onnx.graph import PREDICTOR, PREPARING, Graph
 from auditor.models.sources.onnx.runtime import OnnxSource
 
-PREDICTOR = re.compile("Classifier|Regressor|TreeEnsemble")
 ENCODING = PREPARING | {"ArrayFeatureExtractor", "Binarizer", "CategoryMapper"}
 """Operators that learn nothing from the labels."""
 COMPARING_ROWS = {"CDist", "If", "Loop", "Scan", "TopK"}
@@ -42,7 +40,7 @@ def add_features(editor: GraphEditor, graph: Graph) -> str:
 
 def run_values(model: Model, editor: GraphEditor, names: Sequence[str], rows: Rows) -> list[NDArray[Any]]:
     """Return these values of an edited copy of the model's graph, with a line for each row."""
-    assert model.graph and model.predictor  # noqa: PT018
+    assert model.graph
     source = OnnxSource(model.graph, editor.finish([onnx.ValueInfoProto(name=name) for name in names]))
     arrays = source.run(model.predictor.encoder(rows)).arrays
     return [arrays[name] for name in names]

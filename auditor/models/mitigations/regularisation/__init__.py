@@ -6,7 +6,7 @@ import numpy as np
 
 from auditor.core.kinds import Candidate, Mitigation, Settings
 from auditor.core.report import Finding
-from auditor.models.model import Model
+from auditor.models.model import PEOPLE_ATTACKS, Model
 
 MIN_ROWS = 20
 """The search fits on half the rows, and fewer than ten make no model."""
@@ -16,7 +16,7 @@ def why_not_retrained(model: Model) -> str | None:
     """Return what the target lacks for regularised retraining, if anything."""
     if model.training is None or model.training.labels is None or model.holdout is None:
         return "Add `training`, `holdout` and `label` to the target: rows to train on, and rows to test on."
-    if model.target and model.target.output.column is not None:
+    if model.target.output.column is not None:
         return (
             "The model has several outputs, and the target has the labels of only one. Retrain it yourself."
         )
@@ -46,7 +46,7 @@ def _still_leaks(model: Model, _findings: Sequence[Finding], settings: Settings)
 
 REGULARISATION = Mitigation(
     "regularisation",
-    ("membership", "attribute_inference", "stored_data"),
+    PEOPLE_ATTACKS,
     _candidates,
     unmeasurable=why_not_retrained,
     side_effects=("extraction",),

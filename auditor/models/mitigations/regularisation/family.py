@@ -16,7 +16,7 @@ WITHOUT_GAPS = ("boosting", "linear", "network")
 
 def own_estimator(model: Model, *, gaps: bool) -> Recipe | None:
     """Return the estimator that the target states or the graph shows. `gaps`: some features are missing."""
-    recipe = model.target.recipe if model.target else None
+    recipe = model.target.recipe
     if recipe is None and model.graph:
         recipe = _shown_by(model.graph, len(model.bare.api.classes))
     if recipe is None or recipe.family == "other" or (gaps and recipe.family in WITHOUT_GAPS):

@@ -10,16 +10,13 @@ import onnx
 from numpy.typing import NDArray
 
 from auditor.core.errors import InputError
-from auditor.models.sources.onnx.graph import PREPARING, Graph, attribute
+from auditor.models.sources.onnx.graph import SELECTING, Graph, attribute
 from auditor.models.sources.onnx.intermediates import intermediate_source
-from auditor.models.sources.onnx.trees import array_attribute, tree_nodes
+from auditor.models.sources.onnx.trees import EQUAL, MEMBER, array_attribute, tree_nodes
 from auditor.models.sources.protocol import Arrays
 from auditor.models.sources.wiring import Wire
 
-SELECTING = PREPARING | {"ArrayFeatureExtractor", "Split"}
 ENCODER_KEYS = ("cats_int64s", "keys_int64s", "keys_floats", "keys_tensor")
-EQUAL, MEMBER = 4, 6
-"""The branch modes of a TreeEnsemble."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +78,7 @@ def _encoder_lookups(graph: Graph) -> Iterator[_Lookup]:
         elif keys.size:
             if keys.dtype.kind in "fi" and len(codes := _whole(keys)) > 1:
                 yield _Lookup(node.input[0], None, codes)
-        elif node.op_type in SELECTING - {"LabelEncoder", "OneHotEncoder"}:
+        elif node.op_type in SELECTING - {"LabelEncoder", "OneHotEncoder", "ReduceSum"}:
             selected.update(node.output)
 
 

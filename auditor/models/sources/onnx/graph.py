@@ -39,6 +39,8 @@ PREPARING = RESHAPING | {
     "OneHotEncoder",
     "Scaler",
 }
+SELECTING = PREPARING | {"ArrayFeatureExtractor", "ReduceSum", "Split"}
+"""After these, a value is still a feature as it came in, or its encoding."""
 # `post_transform` is a name, and in TreeEnsemble a number.
 _TRANSFORMS = {b"LOGISTIC": ["Sigmoid"], b"SOFTMAX": ["Softmax"], 2: ["Sigmoid"], 1: ["Softmax"]}
 PREDICTOR = re.compile("Classifier|Regressor|TreeEnsemble")

@@ -17,6 +17,8 @@ FOREST_DECAY = 0.7
 """A forest's last tree has leaves about as large as its first. Boosting's are below this share of them."""
 TREND_ERRORS = 4
 """At a low learning rate they shrink less, but steadily: by a trend of this many standard errors."""
+EQUAL, MEMBER = 4, 6
+"""Branch modes of a TreeEnsemble."""
 _LEAF_NUMBERS = "auditor_leaf_numbers"
 
 

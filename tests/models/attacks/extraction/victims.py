@@ -5,9 +5,10 @@ from scipy.special import softmax
 
 from auditor.models.data.features import Feature, Statistics
 from auditor.models.exposure import expose
-from auditor.models.model import Examples, Model
+from auditor.models.model import Examples
 from auditor.models.oracle import Answers, Api, Oracle, Victim
 from auditor.models.target import Exposure
+from benchmarks.frames import model_around
 
 STATISTICS = Statistics(
     (
@@ -55,13 +56,8 @@ def regressor(value):
 
 def model_of(bare, *, holdout=400, **exposure):
     rows = real_rows(holdout)
-    return Model(
-        statistics=STATISTICS,
-        victim=expose(bare, Exposure(**exposure)),
-        bare=bare,
-        exposure=Exposure(**exposure),
-        holdout=Examples(rows, bare.answer(rows).predictions) if holdout else None,
-    )
+    examples = Examples(rows, bare.answer(rows).predictions) if holdout else None
+    return model_around(bare, STATISTICS, examples, **exposure)
 
 
 def copy_of(extract, bare, budget, statistics=STATISTICS, **exposure):

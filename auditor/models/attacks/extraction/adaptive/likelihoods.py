@@ -99,7 +99,8 @@ def value_sites(values: Array, api: Api) -> Gaussians:
 
 def scores_to_answers(scores: Array, api: Api, offset: float) -> Array:
     """Return the probabilities that scores stand for, or a regressor's values unchanged."""
+    from scipy.special import softmax
+
     if not api.classes:
         return scores
-    powers = np.exp(scores - scores.max(axis=1, keepdims=True))
-    return np.asarray(powers / powers.sum(axis=1, keepdims=True) * (1 + scores.shape[1] * offset) - offset)
+    return np.asarray(softmax(scores, axis=1) * (1 + scores.shape[1] * offset) - offset)
