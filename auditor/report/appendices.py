@@ -1,10 +1,12 @@
 """What the appendices list: the rules, the changes since the baseline, and the mitigations tried."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from auditor.core.report import Check, Finding, MitigationResult, Report, Rule, TargetReport, Trial
+from auditor.report.sections import Section
+from auditor.report.standing import Standing
 
 CHANGES = ("new", "worsened", "unchanged", "fixed")
 MIN_FOOTNOTE_USES = 3
@@ -55,6 +57,11 @@ def changes(report: Report) -> dict[str, list[tuple[TargetReport, Finding, Check
     """Return the checks that differ from the baseline report or were breached in it, by kind of change."""
     found = {change: [each for each in checks(report) if each[2].change == change] for change in CHANGES}
     return {change: listed for change, listed in found.items() if listed}
+
+
+def evidence(standings: Sequence[Standing], attacks: Collection[str]) -> list[tuple[Standing, list[Section]]]:
+    """Return each target with its sections on these attacks, so that a target without any shows as such."""
+    return [(stands, [each for each in stands.sections if each.attack in attacks]) for stands in standings]
 
 
 def tried(report: Report) -> list[tuple[TargetReport, list[Tried]]]:

@@ -1,39 +1,41 @@
-"""Curves as SVG images, and places on a gauge. Dashes and markers tell lines apart without colour."""
+"""Where the marks of a gauge and of a line chart go. The templates draw them."""
 
 import base64
-import io
-import re
+import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
 
 from auditor.core.measurements import Metric, Point
 from auditor.core.report import Check
 from auditor.report.declarations import metric_specs
 from auditor.report.numbers import number
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-SIZE = (4.3, 2.35)  # inches: still legible at the width of a phone
-INK, GREY, FAINT, LIMIT = "#14304f", "#566270", "#dde2e8", "#a3231b"
-LINES = ((INK, "-", "o"), ("#2f7f96", "--", "s"), (GREY, ":", "^"), ("#8a6516", "-.", "v"))
-STYLE = {
-    "svg.fonttype": "none",  # text stays text, which is smaller and prints faster
-    "svg.hashsalt": "report",  # else the ids in the image are random
-    "font.size": 8.5,
-    "text.color": GREY,
-    "text.parse_math": False,
-    "axes.edgecolor": GREY,
-    "axes.labelcolor": GREY,
-    "axes.linewidth": 0.6,
-    "xtick.color": GREY,
-    "ytick.color": GREY,
-    "ytick.major.size": 0,
-    **{f"axes.spines.{side}": False for side in ("top", "right", "left")},
-}
-FONTS = "'Report Sans', 'Segoe UI', 'Noto Sans', 'Helvetica Neue', Arial, sans-serif"
+LEFT, RIGHT, TOP, BOTTOM = 34, 302, 8, 138
+"""The plot within an image of 310 by 170 units, which is still legible at the width of a phone."""
+LEGEND_ROW = 12
+MAX_LINES = 4
 MAX_TICKS = 6
+MAX_TICK_CHARACTERS = 56
+"""As many as fit side by side under the plot."""
 TIME_UNITS = {"second": "s", "minute": "min", "hour": "h", "day": "d"}
+
+Place = tuple[float, float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class LineChart:
+    """Curves, their axes and a limit, in the units of the image."""
+
+    lines: dict[str, list[Place]]
+    band: list[Place]
+    """The outline of the first curve's interval."""
+    legend: dict[str, Place]
+    x_ticks: dict[float, str]
+    y_ticks: dict[float, str]
+    limit: float | None
+    left: float = LEFT
+    right: float = RIGHT
+    bottom: float = BOTTOM
 
 
 def position(value: float, top: float = 1) -> str:
@@ -64,80 +66,56 @@ def guessing(curve: Sequence[Point], level: Metric | None = None) -> list[Point]
 
 
 def line_chart(
-    curves: Mapping[str, Sequence[Point]],
-    x_label: str,
-    x_unit: str = "count",
-    y_unit: str = "share",
-    mark: tuple[str, float] | None = None,
-) -> str:
-    """Draw curves as an SVG data URI. The first has its interval shaded; `mark` is a labelled level."""
-    import matplotlib.style
-    from matplotlib.figure import Figure
+    curves: Mapping[str, Sequence[Point]], x_unit: str, y_unit: str, limit: float | None = None
+) -> LineChart:
+    """Lay out curves. The grids that attacks try are roughly geometric, so each step gets the same width."""
+    shown = {
+        label: sorted((point for point in curve if point.y.value is not None), key=lambda p: _order(p.x))
+        for label, curve in list(curves.items())[:MAX_LINES]
+    }
+    points = [point for curve in shown.values() for point in curve]
+    steps = sorted({point.x for point in points}, key=_order)
+    levels = _levels(max(p.y.high or p.y.value or 0 for p in points) if y_unit == "count" else 1, y_unit)
+    legend = {
+        label: (4 + 152.0 * (at % 2), 6.0 + LEGEND_ROW * (at // 2))
+        for at, label in enumerate(shown if len(shown) > 1 else ())
+    }
+    top = TOP + LEGEND_ROW * math.ceil(len(legend) / 2)
 
-    # The grids that attacks try are roughly geometric, so each step gets the same width.
-    steps = sorted({p.x for curve in curves.values() for p in curve}, key=lambda x: (x is None, x))
-    with matplotlib.style.context(["default", STYLE]):
-        figure = Figure(figsize=SIZE)
-        rows = 0 if len(curves) == 1 else (len(curves) + 1) // 2
-        axes = figure.add_axes((0.11, 0.185, 0.86, 0.775 - 0.08 * rows))
-        for index, (label, curve) in enumerate(list(curves.items())[: len(LINES)]):
-            _draw(axes, label, {steps.index(p.x): p for p in curve if p.y.value is not None}, index)
-        _label_x(axes, steps, x_label, x_unit)
-        _label_y(axes, y_unit, mark)
-        if rows:
-            axes.legend(
-                loc="lower left", bbox_to_anchor=(-0.11, 1), ncols=2, frameon=False, labelspacing=0.25
-            )
-        image = io.StringIO()
-        figure.savefig(image, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
-    # Matplotlib measures with the font that it ships, so that the image is the same on every machine.
-    svg = re.sub(r"'DejaVu Sans'[^;\"]*", FONTS, image.getvalue())
-    return "data:image/svg+xml;base64," + base64.b64encode(svg[svg.index("<svg") :].encode()).decode()
+    def x(step: float | None) -> float:
+        return round(LEFT + (RIGHT - LEFT) * (steps.index(step) + 0.5) / len(steps), 1)
 
+    def y(value: float | None) -> float:
+        return round(BOTTOM - (BOTTOM - top) * min(max((value or 0) / levels[-1], 0), 1), 1)
 
-def _draw(axes: "Axes", label: str, points: Mapping[int, Point], index: int) -> None:
-    colour, dashes, marker = LINES[index]
-    places = sorted(points)
-    figures = [points[place].y for place in places]
-    axes.plot(
-        places,
-        [figure.value or 0 for figure in figures],
-        label=label,
-        color=colour,
-        linestyle=dashes,
-        linewidth=1.2 if index else 1.7,
-        marker=marker,
-        markersize=3 if index else 3.8,
-        zorder=9 - index,
+    bounded = [p for p in next(iter(shown.values())) if None not in (p.y.low, p.y.high)]
+    texts = {x(step): "any" if step is None else _tick(step, x_unit) for step in steps}
+    is_crowded = len(steps) * max(map(len, texts.values())) > MAX_TICK_CHARACTERS
+    return LineChart(
+        lines={label: [(x(p.x), y(p.y.value)) for p in curve] for label, curve in shown.items()},
+        band=[(x(p.x), y(p.y.low)) for p in bounded] + [(x(p.x), y(p.y.high)) for p in reversed(bounded)],
+        legend=legend,
+        x_ticks=dict(list(texts.items())[:: -math.ceil(len(steps) / MAX_TICKS) if is_crowded else -1]),
+        y_ticks={y(level): _tick(level, y_unit) for level in levels},
+        limit=None if limit is None else y(limit),
     )
-    band = [(x, y.low, y.high) for x, y in zip(places, figures, strict=True) if None not in (y.low, y.high)]
-    if band and index == 0:
-        xs, lows, highs = zip(*band, strict=True)
-        axes.fill_between(xs, lows, highs, color=colour, alpha=0.13, linewidth=0)
 
 
-def _label_x(axes: "Axes", steps: Sequence[float | None], label: str, unit: str) -> None:
-    texts = ["any" if step is None else _tick(step, unit) for step in steps]
-    crowded = len(steps) * max(map(len, texts), default=0) > 56
-    stride = -(-len(steps) // MAX_TICKS) if crowded else 1
-    shown = range(len(steps) - 1, -1, -stride)
-    axes.set_xticks(shown, [texts[index] for index in shown])
-    axes.set_xlim(-0.35, len(steps) - 0.65)
-    axes.set_xlabel(label)
+def svg_uri(svg: str) -> str:
+    """Return an SVG image as a data URI."""
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.strip().encode()).decode()
 
 
-def _label_y(axes: "Axes", unit: str, mark: tuple[str, float] | None) -> None:
-    from matplotlib.ticker import MaxNLocator
+def _order(step: float | None) -> float:
+    return math.inf if step is None else step
 
-    top = max(axes.get_ylim()[1], 1) if unit == "count" else 1
-    ticks = MaxNLocator(5, integer=unit == "count", steps=[1, 2, 5, 10]).tick_values(0, top)
-    axes.set_yticks(ticks, [_tick(float(tick), unit) for tick in ticks])
-    axes.set_ylim(-0.03 * ticks[-1], 1.03 * ticks[-1])
-    axes.grid(axis="y", color=FAINT, linewidth=0.5)
-    if mark:
-        text, level = mark
-        axes.axhline(level, color=LIMIT, linewidth=0.9)
-        axes.annotate(text, (-0.3, level), (0, 3), textcoords="offset points", color=LIMIT, zorder=10)
+
+def _levels(highest: float, unit: str) -> list[float]:
+    """Return up to six round levels from 0 that reach `highest`. For a count they are whole numbers."""
+    least = max(highest / 5, 1) if unit == "count" else highest / 5
+    power = 10.0 ** math.floor(math.log10(least))
+    gap = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= least)
+    return [gap * at for at in range(max(math.ceil(highest / gap), 1) + 1)]
 
 
 def _tick(value: float, unit: str) -> str:

@@ -84,7 +84,7 @@ def write_report(
 
 @dataclass(frozen=True)
 class _Rendering:
-    """Holds the page, so that HTML and PDF share one drawing of the charts."""
+    """Holds the page, so that HTML and PDF share one rendering of it."""
 
     report: Report
     templates: Path | None

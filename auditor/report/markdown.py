@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from textwrap import indent
 
-from auditor.core.report import Report, TargetReport
+from auditor.core.report import Report
 from auditor.report.sections import Section, worst_first
-from auditor.report.standing import standings
+from auditor.report.standing import Standing, standings
+from auditor.report.text import upper_first
 from auditor.report.wording import Wording, printable
 
 MAX_BYTES = 1_000_000  # GitHub drops a step summary of more than 1 MiB
@@ -23,10 +25,10 @@ def to_markdown(report: Report, wording: Wording) -> str:
         rows = [row for section in worst_first(stands.sections) for row in _rows(section, wording)]
         blocks += [
             f"## {_text(target.name)}",
-            f"**{_text(wording.say('concerns', stands))}.** {_text(wording.say('rests_on', stands))}".strip(),
+            _standing(stands, wording),
             "\n".join(["| Status | Test | Result | Against the policy |", "|---|---|---|---|", *rows]),
             *(f"**Warning:** {_text(warning)}" for warning in target.overview.warnings),
-            *_plan(target, wording),
+            *_what_to_do(stands, wording),
         ]
     if report.waivers:
         blocks += [
@@ -41,24 +43,42 @@ def to_markdown(report: Report, wording: Wording) -> str:
 
 
 def _rows(section: Section, wording: Wording) -> Iterator[str]:
-    for finding in section.findings[:MAX_SUBJECTS]:
+    shown = MAX_SUBJECTS + (len(section.findings) == MAX_SUBJECTS + 1)  # folding one row would save none
+    for finding in section.findings[:shown]:
         cells = (_text(wording.say(part, finding)) for part in ("finding_title", "result", "judgements"))
         yield f"| **{_text(wording.say('status', finding.status))}** | {' | '.join(cells)} |"
-    if rest := section.findings[MAX_SUBJECTS:]:
+    if rest := section.findings[shown:]:
         title = _text(wording.say("attack_title", section.attack))
         yield f"| | {title}, {len(rest):,} more | {_text(wording.say('tally', rest))} | |"
 
 
-def _plan(target: TargetReport, wording: Wording) -> Iterator[str]:
-    if not (plan := target.plan):
+def _standing(stands: Standing, wording: Wording) -> str:
+    basis = " ".join(wording.say(part, stands) for part in ("scope_of", "rests_on", "age"))
+    return f"**{_text(upper_first(wording.say('concerns', stands)))}.** {_text(basis)}"
+
+
+def _what_to_do(stands: Standing, wording: Wording) -> Iterator[str]:
+    if not (plan := stands.target.plan):
+        if stands.tasks:
+            yield "**What to do.**"
+            yield "\n".join(f"- {_text(wording.say('task', task))}" for task in stands.tasks)
         return
-    yield f"**What to do.** {_text(wording.say('plan_outcome', plan))}"
-    if plan.steps:
-        yield "\n".join(f"{n}. {_text(wording.say('step', step))}" for n, step in enumerate(plan.steps, 1))
+    yield f"**What to do.** {_text(wording.say('plan_verdict', plan))}"
+    for number, step in enumerate(plan.steps, 1):
+        yield f"{number}. {_text(wording.say('step', step))}"
+        for language, code in (("python", step.recipe), ("sh", step.command)):
+            if code:
+                yield indent(_fenced(code, language), " " * len(f"{number}. "))
+    if not plan.passes:
+        yield _text(wording.say("left_open", plan))
     if plan.lines.strip():
-        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", plan.lines))])
         yield "Once the steps are deployed, merge this into the target file:"
-        yield f"{fence}yaml\n{plan.lines.rstrip()}\n{fence}"
+        yield _fenced(plan.lines, "yaml")
+
+
+def _fenced(code: str, language: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
+    return f"{fence}{language}\n{code.rstrip()}\n{fence}"
 
 
 def _text(text: str) -> str:

@@ -6,6 +6,7 @@ import logging
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from importlib.metadata import distribution
 from pathlib import Path
 
 from auditor.core.errors import InputError, Problem
@@ -89,9 +90,8 @@ def to_pdf(page: str, identifier: str | None = None) -> bytes:
 
 
 def _font_faces() -> str:
-    import matplotlib
-
-    folder = Path(matplotlib.get_data_path(), "fonts", "ttf")
+    # Importing matplotlib would take longer than printing two pages.
+    folder = Path(str(distribution("matplotlib").locate_file("matplotlib/mpl-data/fonts/ttf")))
     return "".join(
         f'@font-face {{ font-family: "{family}"; font-weight: {weight}; font-style: {style}; '
         f'src: url("{(folder / file).as_uri()}.ttf") }}'

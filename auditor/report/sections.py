@@ -79,8 +79,8 @@ class Section:
 
     @property
     def also_affected(self) -> list[str]:
-        """The tables or attributes of the open findings, but for the worst."""
-        return _subjects(self.open[1:])
+        """The tables or attributes of the other open findings with the status of the worst."""
+        return _subjects([finding for finding in self.open[1:] if finding.status == self.worst.status])
 
     @property
     def headlined(self) -> list[Finding]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 
-from auditor.core.report import Attestation, Concerns, Finding, Report, TargetReport
+from auditor.core.report import Attestation, Concerns, Finding, Overview, Report, TargetReport
 from auditor.policy.verdict import concerns
 from auditor.report.remedies import Advice, Task, advice, tasks
 from auditor.report.sections import Section, sections, worst_first
@@ -35,6 +35,7 @@ class Standing:
     attested: tuple[Attestation, ...]
     declared: tuple[str, ...]
     """Controls that a pass relies on, and that nobody has vouched for."""
+    period: tuple[date, date] | None
     days_old: int | None
     """Set where the trace ended more than `OLD_TRACE_DAYS` before the audit."""
     residual: tuple[Section, ...]
@@ -70,6 +71,8 @@ def _standing(target: TargetReport, number: int, own: Sequence[Section], today: 
     verdicts = concerns(findings, concern)  # worked out again, since reports of version 1 lack them
     about_people = [f for f in findings if concern[f.attack] == "people"]
     is_unaided = not any(f.relies_on or _is_verified(f) or f.status in EXCUSED for f in about_people)
+    period = _period(target.overview)
+    days = (today - period[1]).days if period else 0
     return Standing(
         target=target,
         number=number,
@@ -82,7 +85,8 @@ def _standing(target: TargetReport, number: int, own: Sequence[Section], today: 
         verified=tuple(dict.fromkeys(f.subject for f in findings if _is_verified(f) and f.subject)),
         attested=attested,
         declared=tuple(n for n in dict.fromkeys(declared) if all(n != each.control for each in attested)),
-        days_old=_days_old(target, today),
+        period=period,
+        days_old=days if days > OLD_TRACE_DAYS else None,
         residual=tuple(section for section in worst_first(own) if section.open),
         is_measured_pass=verdicts["people"] == "pass" and is_unaided,
         unstated=tuple(key for key, given in target.context if given is None),
@@ -99,8 +103,10 @@ def _is_verified(finding: Finding) -> bool:
     return finding.basis == "verified" and finding.status == "pass"
 
 
-def _days_old(target: TargetReport, today: date) -> int | None:
-    if target.overview.period is None:
-        return None
-    days = (today - target.overview.period[1]).days
-    return days if days > OLD_TRACE_DAYS else None
+def _period(overview: Overview) -> tuple[date, date] | None:
+    """Return a trace's first and last day. Reports of version 1 have them only among the facts."""
+    try:
+        first, last = (date.fromisoformat(str(overview.facts.get(key))) for key in ("first_day", "last_day"))
+    except ValueError:
+        return overview.period
+    return overview.period or (first, last)

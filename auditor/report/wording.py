@@ -140,6 +140,7 @@ def _environment(folder: Path | None) -> Environment:
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        optimized=False,  # folding constants takes longer than it saves in one rendering
     )
 
     def attack_wording(attack: str) -> object:
@@ -162,6 +163,7 @@ def _environment(folder: Path | None) -> Environment:
         "upper_first": text.upper_first,
         "lower_first": text.lower_first,
         "position": charts.position,
+        "svg_uri": charts.svg_uri,
         "value": findings.value_of,
         "judged": findings.judged,
         "judged_metric": findings.judged_metric,
@@ -184,6 +186,7 @@ def _environment(folder: Path | None) -> Environment:
         "page_one": page_one.page_one,
         "rationales": appendices.rationales,
         "changes": appendices.changes,
+        "evidence": appendices.evidence,
         "tried": appendices.tried,
         "gauge": charts.gauge,
         "guessing": charts.guessing,

@@ -86,12 +86,12 @@ def test_an_unknown_format_writes_nothing(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_the_formats_for_machines_load_no_drawing_library(request):
+def test_only_the_pdf_loads_a_drawing_library(request):
     script = """
 import sys
 from auditor.report import render
 from tests.report.builders import every_status
-for name in ("json", "sarif", "junit", "md"):
+for name in ("json", "sarif", "junit", "md", "html"):
     render(every_status(), name)
 print({"matplotlib", "weasyprint"} & set(sys.modules))
 """

@@ -149,3 +149,16 @@ def test_a_closing_sentence_that_many_rules_share_is_a_footnote():
     text = part(report(target(*findings)), "scope")
     assert text.count("Our own.") == 1
     assert all(f"Why {name}." in text for name in RULES)
+
+
+def test_the_dates_of_a_trace_are_found_in_a_report_of_version_1_or_shown_as_missing():
+    def summary(**facts):
+        return part(report(target(finding(), kind="trace", overview=Overview(facts=facts))), "summary")
+
+    assert "14 November 2023 to 16 November 2023" in summary(first_day="2023-11-14", last_day="2023-11-16")
+    assert "without dates" in summary()
+
+
+def test_the_annex_names_a_target_that_has_no_test_of_a_criterion():
+    audited = report(target(finding("stored_data", "pass")), target(finding(), name="Fraud"))
+    assert "No test in this audit: Fraud" in part(audited, "regulation").partition("No linkage")[0]

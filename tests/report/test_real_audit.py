@@ -55,7 +55,6 @@ def test_a_sarif_result_points_at_the_line_of_its_table(audited):
 
 def test_another_process_renders_the_same_page_from_the_json(audited, tmp_path):
     audited.write(tmp_path, ["json", "html"])
-    (tmp_path / "matplotlibrc").write_text("lines.markeredgewidth: 9\n")
     command = [sys.executable, "-m", "auditor", "render", "report.json", "--format", "html", "--out", "again"]
     subprocess.run(command, cwd=tmp_path, env=os.environ | {"PYTHONHASHSEED": "7"}, check=True)
     page = (tmp_path / "report.html").read_bytes()

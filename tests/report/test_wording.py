@@ -6,8 +6,8 @@ from markupsafe import Markup
 
 from auditor.core.measurements import Metric
 from auditor.core.report import Check, MitigationResult, Plan, Rule, Step, Trial
-from auditor.report import charts, render
-from auditor.report.wording import Wording, _built_in_environment
+from auditor.report import render
+from auditor.report.wording import Wording
 from auditor.targets import attacks, kinds
 from tests.report.builders import about, effect, every_status, finding, headline, report, target
 from tests.report.examples import MEASURED, example, mended_model
@@ -15,12 +15,8 @@ from tests.report.examples import MEASURED, example, mended_model
 
 @pytest.fixture(scope="module")
 def text_of():
-    """The words of a report's page. Drawing is slow and tested elsewhere."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(charts, "line_chart", lambda *_: "data:,")
-        patch.setattr("auditor.report.wording._built_in_environment", _built_in_environment.__wrapped__)
-        wording = Wording()
-    return lambda audited: Markup(wording.page(audited).partition("<body>")[2]).striptags()
+    """The words of a report's page."""
+    return lambda audited: Markup(Wording().page(audited).partition("<body>")[2]).striptags()
 
 
 @pytest.mark.parametrize(
@@ -213,7 +209,7 @@ def test_advice_and_notes_that_several_attacks_share_are_said_once(text_of):
 def test_a_blind_spot_is_explained_once_after_page_one(text_of):
     blind = [example(attack, "inconclusive", incomplete="List the column.") for attack in TRACE_ATTACKS]
     page_one, _, rest = text_of(report(target(*blind))).partition("Contents")
-    assert page_one.partition("What to do first")[2].count("List the column.") == 1
+    assert page_one.count("List the column.") == 1
     assert rest.count("List the column.") == 1
     assert rest.count("Section 1.1 says why.") == 3
 
