@@ -30,6 +30,7 @@ from benchmarks.inference_traces import (
 
 USERS = (1500, 1501)
 NOISE_TABLES = 10
+SIXTY = (*[0.99 / 59] * 59, 0.01)
 
 
 def plain(groups: Ints, rng: Rng, items: int = ITEMS) -> Columns:
@@ -130,6 +131,13 @@ def once_each(column: Ints, first: Ints | int, second: Ints | int, rows: tuple[i
 def one_swap(groups: Ints, rng: Rng) -> Columns:
     """Everyone reads two rows one after the other, and some of the second group in the opposite order."""
     columns, swapped = in_order(groups, rng), shown(groups, rng)
+    once_each(columns["item"], 9 + swapped, 10 - swapped, (ITEMS, ITEMS + 1))
+    return columns
+
+
+def last_group_swaps(groups: Ints, rng: Rng) -> Columns:
+    """The same, where everyone in the smallest of 60 groups swaps them."""
+    columns, swapped = in_order(groups, rng), (groups == 59).astype(int)
     once_each(columns["item"], 9 + swapped, 10 - swapped, (ITEMS, ITEMS + 1))
     return columns
 
@@ -267,9 +275,7 @@ ATTRIBUTES = {
     "three tables together": case(three_tables, dict.fromkeys(("item", "a", "b"), OPEN)),
     "one pair among twelve tables": case(pair_among_many, NOISE | {"item": OPEN, "other": OPEN}),
     "many rare telling rows": case(rare_telling_rows, metric="tpr_at_1pct_fpr"),
-    "the smallest of 60 groups": case(
-        last_group, shares=(*[0.99 / 59] * 59, 0.01), metric="worst_group_advantage"
-    ),
+    "the smallest of 60 groups": case(last_group, shares=SIXTY, metric="worst_group_advantage"),
     "an entry of a static list": case(static_list, {"item": STATIC}),
     "one swap, thinned": case(one_swap, thinned=True),
     "one short gap, thinned": case(one_pause, {"item": ORAM}, thinned=True),
@@ -280,6 +286,9 @@ ATTRIBUTES = {
     "a row's place in a list": case(place_in_list),
     "queries on the minute": case(on_the_minute, {"item": ORAM}),
     "a row on a date": case(row_on_a_date),
+    "a swap by the smallest of 60 groups": case(
+        last_group_swaps, shares=SIXTY, metric="worst_group_advantage"
+    ),
     "hours beside sparse rows": case(beside_sparse_rows),
 }
 HASHES = {

@@ -10,13 +10,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import duckdb
+import narwhals as nw
 import pyarrow.parquet as pq
 
 from auditor.core.kinds import Settings
 from auditor.targets import read_target
 from auditor.traces.attacks.identification import IDENTIFICATION
 from auditor.traces.attacks.reidentification import REIDENTIFICATION
-from auditor.traces.attacks.sensitive_attribute.ambiguity import ambiguity
+from auditor.traces.attacks.sensitive_attribute.ambiguity import ambiguities
 from auditor.traces.load import load
 from auditor.traces.target import TraceTarget
 from benchmarks.peers import Figures, thrice, with_pandas, with_pycanon
@@ -28,7 +29,8 @@ def three_measures(target: TraceTarget) -> Figures:
         (buckets,), (links, _) = (
             attack.run(trace, Settings()) for attack in (IDENTIFICATION, REIDENTIFICATION)
         )
-        rows = ambiguity(trace.engine, trace.dynamic["table0"].accesses, trace.groups[SENSITIVE[0]])
+        accesses = trace.dynamic["table0"].accesses.with_columns(table=nw.lit(0))
+        (rows,) = ambiguities(trace.engine, accesses, trace.groups[SENSITIVE[0]], [False])
     figures = {name: metric.value or 0 for name, metric in (buckets.metrics | rows.metrics()).items()}
     for name, f1 in {"f1": links.metrics["f1"], "timing": links.baseline["f1"]}.items():
         figures |= {name: f1.value or 0, f"{name}_low": f1.low or 0, f"{name}_high": f1.high or 1}

@@ -1,5 +1,6 @@
 from collections import Counter, defaultdict
 
+import narwhals as nw
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -171,7 +172,8 @@ def test_ambiguity_equals_brute_force(accesses, groups):
     user, item = zip(*accesses, strict=True)
     columns = {"user": user, "item": item, "group": [groups[u] for u in user]}
     with loaded(columns, {"user": "user", "sensitive": "group", "tables": {"item": DYNAMIC}}) as view:
-        found = ambiguity.ambiguity(view.engine, view.dynamic["item"].accesses, view.groups["group"])
+        lines = view.dynamic["item"].accesses.with_columns(table=nw.lit(0))
+        (found,) = ambiguity.ambiguities(view.engine, lines, view.groups["group"], [False])
     assert found.metrics()["mean_ambiguity"].value == pytest.approx(np.mean(expected))
     assert found.metrics()["zero_ambiguity_share"].value == pytest.approx(np.mean(np.equal(expected, 0)))
     for point in found.curve():

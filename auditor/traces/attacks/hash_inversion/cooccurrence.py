@@ -23,13 +23,13 @@ from auditor.traces.attacks.hash_inversion.embeddings import embed
 from auditor.traces.attacks.hash_inversion.guesses import TOP, descending_order
 from auditor.traces.attacks.hash_inversion.likelihoods import (
     AccessLog,
-    Dense,
     collision_share,
     count_log_likelihood,
     covariate_log_likelihood,
     normalise_rows,
     time_log_likelihood,
 )
+from auditor.traces.attacks.sampling.subspace import Dense
 
 MIN_READS = 3
 """An item that is read less often has no pattern to match."""

@@ -7,9 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from auditor.stats.intervals import Ints
-from auditor.traces.attacks.hash_inversion.likelihoods import AccessLog, Dense, index_among, normalise_rows
-
-POWER_ITERATIONS = 3
+from auditor.traces.attacks.hash_inversion.likelihoods import AccessLog, index_among, normalise_rows
+from auditor.traces.attacks.sampling.subspace import Dense, dominant_subspace
 
 
 def embed(log: AccessLog, items: Ints, dimensions: int, rng: np.random.Generator) -> tuple[Dense, Dense]:
@@ -25,10 +24,12 @@ def embed(log: AccessLog, items: Ints, dimensions: int, rng: np.random.Generator
     images = [kind.times(basis) for kind in kinds]
     # Queries and histories each count by their signal over their noise.
     weights = (np.linalg.norm(images, axis=(1, 2)) / [kind.noise for kind in kinds]).astype(np.float32)
-    for _ in range(POWER_ITERATIONS):
-        basis = np.linalg.qr(np.tensordot(weights, images, 1))[0]
-        images = [kind.times(basis) for kind in kinds]
-    sizes, axes = np.linalg.eigh(basis.T @ np.tensordot(weights, images, 1))
+
+    def times(vectors: Dense) -> Dense:
+        return np.tensordot(weights, [kind.times(vectors) for kind in kinds], 1)
+
+    basis = dominant_subspace(times, basis)
+    sizes, axes = np.linalg.eigh(basis.T @ times(basis))
     return normalise_rows(basis @ (axes * np.sqrt(np.abs(sizes)))), np.sign(sizes)
 
 

@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 
 from auditor.stats.intervals import Floats, Ints
 from auditor.traces.attacks.sampling.arrays import dense_codes, scrambled
+from auditor.traces.attacks.sampling.subspace import Dense
 from auditor.traces.segments import Flags
-
-Dense = NDArray[np.float32]
 
 TIME_BANDS = 50
 """Bands of equally many accesses: about a week each in a trace of a year."""

@@ -10,7 +10,7 @@ import numpy as np
 from auditor.stats.intervals import Floats, Ints
 from auditor.traces.attacks.sampling.arrays import integers
 from auditor.traces.attacks.sampling.sampler import Sampler
-from auditor.traces.attacks.sensitive_attribute.features import Matrix, banded, tally
+from auditor.traces.attacks.sensitive_attribute.features import Matrix, banded, counts_by_user
 from auditor.traces.engines import floor_div, only_line
 from auditor.traces.queries import read_counts
 from auditor.traces.trace import SECOND
@@ -92,7 +92,7 @@ def count_tallies(activity: Activity) -> list[Matrix]:
             / np.maximum(activity.queries, 1)
             for power in (1.0, 2.0)
         )
-        histogram = tally(sizes.user, sizes.value, sizes.queries, users)
+        histogram = counts_by_user(sizes.user, sizes.value, sizes.queries, users)
         ends = np.minimum([histogram.indptr[:-1], histogram.indptr[1:] - 1], len(sizes.value) - 1)
         found += [histogram, *map(banded, (mean, np.round(square - mean**2, 9), *sizes.value[ends]))]
     return found
@@ -104,9 +104,9 @@ def time_tallies(activity: Activity, user: Ints, time: Ints) -> list[Matrix]:
         return []
     day = hours.value // 24
     periods = hours.value % 24, day % 7, hours.value % (7 * 24), day
-    found = [tally(hours.user, period, hours.queries, activity.users) for period in periods]
+    found = [counts_by_user(hours.user, period, hours.queries, activity.users) for period in periods]
     codes = time_codes(user, time, time).values()
-    return [*found, *(tally(user[query], code, None, activity.users) for query, code in codes)]
+    return [*found, *(counts_by_user(user[query], code, None, activity.users) for query, code in codes)]
 
 
 def time_codes(user: Ints, time: Ints, sampled: Ints) -> dict[str, tuple[Ints, Ints]]:

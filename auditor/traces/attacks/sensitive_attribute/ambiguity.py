@@ -60,13 +60,8 @@ RealAndShuffled = tuple[Ambiguity, Ambiguity]
 """With the groups as they are, and shuffled among the users."""
 
 
-def ambiguity(engine: Engine, accesses: Frame, groups: Frame) -> Ambiguity:
-    """Measure ambiguity exactly. `accesses` has user and row, and `groups` has user and group."""
-    return _ambiguities(engine, accesses.with_columns(table=nw.lit(0)), groups, [False])[0]
-
-
-def _ambiguities(engine: Engine, accesses: Frame, groups: Frame, sampled: Sequence[bool]) -> list[Ambiguity]:
-    """Measure several tables in one query. `accesses` also has each line's `table`, numbered from 0."""
+def ambiguities(engine: Engine, accesses: Frame, groups: Frame, sampled: Sequence[bool]) -> list[Ambiguity]:
+    """Measure several tables in one query. `accesses` has user, row and table, numbered from 0."""
     cells = engine.aggregate(accesses.join(groups, on="user"), ["table", "row", "group"], {"n": "count(*)"})
     rows = engine.aggregate(cells, ["table", "row"], {"most": "max(n)", "reads": "cast(sum(n) AS bigint)"})
     steps = engine.compute(rows, {"step": f"div((`reads` - `most`) * {STEPS} + `reads` - 1, `reads`)"})
@@ -125,7 +120,7 @@ def _with_control(
                 for pairs, users in zip(found, labelled, strict=True):
                     sides = users.drop("shuffled"), users.select("user", group="shuffled")
                     sampled = [rate < 1 for _, rate in batch]
-                    real, shuffled = (_ambiguities(engine, lines, side, sampled) for side in sides)
+                    real, shuffled = (ambiguities(engine, lines, side, sampled) for side in sides)
                     pairs += zip(real, shuffled, strict=True)
     return found
 

@@ -24,18 +24,18 @@ from auditor.traces.attacks.sensitive_attribute.families import (
 )
 from auditor.traces.attacks.sensitive_attribute.features import FeatureSet, Matrix
 from auditor.traces.attacks.sensitive_attribute.grouping import (
-    Coverage,
     GroupingResult,
+    LearntShares,
     attack_grouping,
     is_given_away,
 )
 from auditor.traces.attacks.sensitive_attribute.groups import Attribute, GroupLabels, attribute_of
-from auditor.traces.attacks.sensitive_attribute.observations import ObservedUsers, observe
+from auditor.traces.attacks.sensitive_attribute.observations import ObservedUsers, observe_users
 from auditor.traces.attacks.sensitive_attribute.result import (
     NAME,
     STOPPED_EARLY,
     TOO_MANY_PAIRS,
-    measurement_of,
+    attribute_measurement,
     nothing_to_go_on,
     too_few_users,
     with_notes,
@@ -58,8 +58,9 @@ QUICK_ENTRIES = 30_000_000
 """What the first search takes from all families together: a few seconds."""
 MAX_ENTRIES, ENTRIES_PER_READ = 1_000_000_000, 25
 """The full search takes on the greater of these: a minute's work, or all pairs of 40 tables."""
-FURTHER_ENTRIES, FURTHER_CHOSEN = 200_000_000, 3
-"""What the wider patterns share between them, and how many of them are learnt."""
+FURTHER_PER_READ, MAX_FURTHER = 40, 200_000_000
+"""The entries that the wider patterns share between them, which is enough for all those of twelve tables."""
+FURTHER_CHOSEN = 3
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ def measure(trace: Trace, settings: Settings) -> list[Measurement]:
         ]
     if not len(units):
         return [too_few_users(name, each.groupings[-1]) for name, each in attributes.items()]
-    seen = observe(trace, sampler, units)
+    seen = observe_users(trace, sampler, units)
     counts = sparse.hstack([rows.counts for rows in seen.rows.values()], format="csr") if seen.rows else None
     sources = sources_of(seen, settings.rng(NAME, "features"))
     unsolved = [
@@ -104,6 +105,7 @@ def measure(trace: Trace, settings: Settings) -> list[Measurement]:
         for truth in attribute.groupings
         if len(truth.names) > 1 and not is_given_away(sources, truth, settings.rng(NAME, name, "profile"))
     ]
+    unsolved += [each.rare for each in attributes.values() if each.rare and each.groupings[0] in unsolved]
     evidence = _Evidence(trace, sampler, seen, counts, sources, dict.fromkeys(unsolved, Patterns()))
     found, truths = _search_and_attack(attributes, evidence, settings)
     if settings.brief:
@@ -121,7 +123,9 @@ def _search_and_attack(
     """Attack each attribute after a quick search and, short of a clear leak, again after a full one."""
     seen, rate = evidence.seen, evidence.sampler.cohort().rate
     searched = {
-        name: [truth for truth in attribute.groupings if truth in evidence.patterns]
+        name: [
+            truth for truth in (*attribute.groupings, attribute.rare) if truth and truth in evidence.patterns
+        ]
         for name, attribute in attributes.items()
     }
     sample: Batches = [channels_of(seen, seen.queries, seen.rows) if evidence.patterns else {}]
@@ -171,7 +175,8 @@ def _fully_searched(
 ) -> _Evidence:
     """Search all entries of the basic families, and as many of the further ones as there is room for."""
     found = find_patterns(basic, truths, rng, _entries(basic))
-    wider = find_patterns(further, truths, rng, FURTHER_ENTRIES, FURTHER_CHOSEN)
+    room = int(np.clip(FURTHER_PER_READ * evidence.seen.activity.reads, QUICK_ENTRIES, MAX_FURTHER))
+    wider = find_patterns(further, truths, rng, room, FURTHER_CHOSEN)
     return replace(evidence, patterns={truth: found[truth] + wider[truth] for truth in truths}, in_full=True)
 
 
@@ -193,11 +198,11 @@ def _attack(
     tried = (_attack_in_depth(name, truth, len(groupings), present, evidence, rng) for truth in groupings)
     if not (results := sorted(filter(None, tried), key=lambda result: -(result.advantage.value or 0))):
         return nothing_to_go_on(name, last, basis_of(evidence.trace.tables.values())), last
-    rare = [] if present is None else _rare_groups(attribute, present, evidence.sources, rng)
+    rare = _rare_groups(attribute.rare, present, evidence, rng) if attribute.rare else []
     truth, rate = results[0].truth, evidence.sampler.cohort().rate
     families = evidence.patterns.get(truth, Patterns()).families
     pairs = [" with ".join(family.names) for family in families if len(family.names) > 1]
-    return measurement_of(name, results, rare, pairs, rate, rng, brief=settings.brief), truth
+    return attribute_measurement(name, results, rare, pairs, rate, rng, brief=settings.brief), truth
 
 
 def _attack_in_depth(
@@ -219,7 +224,7 @@ def _attack_in_depth(
 
     def attacked(patterns: Sequence[FeatureSet]) -> GroupingResult | None:
         sources: Sources = {**evidence.sources, "patterns": patterns}
-        return attack_grouping(evidence.counts, sources, truth, Coverage(rate, learnt), choices, rng)
+        return attack_grouping(evidence.counts, sources, truth, LearntShares(rate, learnt), choices, rng)
 
     result = attacked(patterns)
     if rate == 1 or evidence.counts is None or (result and (result.advantage.low or 0) > CLEAR_LEAK):
@@ -230,11 +235,13 @@ def _attack_in_depth(
 
 
 def _rare_groups(
-    attribute: Attribute, present: Matrix, sources: Sources, rng: np.random.Generator
+    rare: GroupLabels, present: Matrix | None, evidence: _Evidence, rng: np.random.Generator
 ) -> list[GroupExposure]:
     """Attack the pooled groups that some feature gives away, each on its own, lest the pool hide them."""
-    if attribute.rare is None or (truth := exposed_rare_groups(present, attribute.rare)) is None:
+    parts = [*([] if present is None else [present]), *evidence.patterns.get(rare, Patterns()).features]
+    if not parts or not (truth := exposed_rare_groups(present := sparse.hstack(parts, format="csr"), rare)):
         return []
-    everything: Sources = {**sources, "patterns": feature_sets(rng, [telling_features(present, truth)])}
+    patterns = feature_sets(rng, [telling_features(present, truth)])
+    everything: Sources = {**evidence.sources, "patterns": patterns}
     *_, fullest = cross_validate(None, everything, truth, rng, repeats=FEWER_REPEATS).values()
     return exposures(fullest, truth, rng, is_significant=True)[: len(truth.names) - 1]

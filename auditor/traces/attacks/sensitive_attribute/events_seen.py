@@ -7,7 +7,7 @@ import numpy as np
 from auditor.core.kinds import Settings
 from auditor.core.measurements import Point
 from auditor.core.threads import thread_map
-from auditor.traces.attacks.sensitive_attribute.features import banded, tally
+from auditor.traces.attacks.sensitive_attribute.features import banded, counts_by_user
 from auditor.traces.attacks.sensitive_attribute.groups import GroupLabels
 from auditor.traces.attacks.sensitive_attribute.observations import ObservedUsers
 from auditor.traces.attacks.sensitive_attribute.scoring import (
@@ -33,7 +33,10 @@ def by_events_seen(
     tables = [(t, place_in_run(run_starts(t.user))) for t in seen.queries.accesses.values()]
 
     def points(first: int) -> list[Point]:
-        rows = [tally(t.user[place < first], t.row[place < first], None, seen.users) for t, place in tables]
+        rows = [
+            counts_by_user(t.user[place < first], t.row[place < first], None, seen.users)
+            for t, place in tables
+        ]
         totals = [banded(np.minimum(total, first)) for total in seen.activity.totals]
         history, found = feature_sets(settings.rng("events seen", first), rows, totals), []
         for name, truth in truths.items():

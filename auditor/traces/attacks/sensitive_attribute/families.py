@@ -24,7 +24,7 @@ MAX_REREADS = 8
 HOURS_IN_BAND = 4
 
 
-class Key(NamedTuple):
+class ChannelKey(NamedTuple):
     """Names a channel. A slot is one place in the lists of one line of the trace."""
 
     owner: Literal["user", "query", "slot"]
@@ -33,7 +33,7 @@ class Key(NamedTuple):
     lag: int = 0
     """How many of the user's queries earlier the channel is read."""
 
-    def earlier(self, lag: int = 1) -> "Key":
+    def earlier(self, lag: int = 1) -> "ChannelKey":
         """Return the same channel, so many queries before."""
         return self._replace(lag=lag)
 
@@ -58,16 +58,19 @@ DESCRIPTIONS = {
     "weekday": "the weekday",
     "minute": "the minute",
     "second": "the second",
+    "fraction": "the fraction of a second",
     "period": "the period",
     "gap": "the time to the next query",
     "exact gap": "the seconds to the next query",
 }
 LAGS = ("", " in the query before", " two queries before")
-Batches = Sequence[Mapping[Key, Channel]]
+Batches = Sequence[Mapping[ChannelKey, Channel]]
 """All channels, for each batch of users."""
 
 
-def channels_of(seen: ObservedUsers, queries: Queries, rows: Mapping[str, RowCounts]) -> dict[Key, Channel]:
+def channels_of(
+    seen: ObservedUsers, queries: Queries, rows: Mapping[str, RowCounts]
+) -> dict[ChannelKey, Channel]:
     """Return all channels of the users who made these queries and read these rows."""
     of_slots = _slot_channels(queries) if seen.queries.has_lists else ()
     return dict([*_user_channels(seen, rows), *_query_channels(seen, queries), *of_slots])
@@ -79,7 +82,7 @@ def basic_families(seen: ObservedUsers, batches: Batches) -> list[FeatureFamily]
     static, rows = of("user", "static"), of("query", "rows")
     alone = of("user", "rows", "ranges", "popularity", "rereads", most=None)
     tuples = [
-        *zip([*alone, *of("query", "gap", "exact gap", "minute", "second", "period")]),
+        *zip([*alone, *of("query", "gap", "exact gap", "minute", "second", "fraction", "period")]),
         *combinations(static, 2),
         *product([*static, *of("user", "bucket")], of("user", "rows", "reads", "hour")),
         *combinations(of("query", "rows", "reads", "hour"), 2),
@@ -109,13 +112,13 @@ def further_families(seen: ObservedUsers, batches: Batches) -> list[FeatureFamil
     return _families(tuples, batches, seen.users)
 
 
-def _keys(batches: Batches, owner: str, *kinds: str, most: int | None = MAX_PAIRED) -> list[Key]:
+def _keys(batches: Batches, owner: str, *kinds: str, most: int | None = MAX_PAIRED) -> list[ChannelKey]:
     """Return the first `most` channels of each of these kinds."""
     return [key for kind in kinds for key in [k for k in batches[0] if k[:2] == (owner, kind)][:most]]
 
 
-def _families(tuples: Sequence[tuple[Key, ...]], batches: Batches, users: int) -> list[FeatureFamily]:
-    def channels(keys: tuple[Key, ...]) -> Iterator[list[Channel]]:
+def _families(tuples: Sequence[tuple[ChannelKey, ...]], batches: Batches, users: int) -> list[FeatureFamily]:
+    def channels(keys: tuple[ChannelKey, ...]) -> Iterator[list[Channel]]:
         for batch in batches:
             found = [batch[key.earlier(0)] for key in keys]
             for number, key in enumerate(keys):
@@ -131,40 +134,51 @@ def _families(tuples: Sequence[tuple[Key, ...]], batches: Batches, users: int) -
     ]
 
 
-def _user_channels(seen: ObservedUsers, rows: Mapping[str, RowCounts]) -> Iterator[tuple[Key, Channel]]:
+def _user_channels(
+    seen: ObservedUsers, rows: Mapping[str, RowCounts]
+) -> Iterator[tuple[ChannelKey, Channel]]:
     of_users = partial(channel_of, np.arange(seen.users))
     for name, row in seen.profile_rows.items():
-        yield Key("user", "static", name), of_users(seen.profile_user, row)
-        yield Key("user", "ranges", name), of_users(seen.profile_user, row // (row.max() // ROW_RANGES + 1))
+        yield ChannelKey("user", "static", name), of_users(seen.profile_user, row)
+        yield (
+            ChannelKey("user", "ranges", name),
+            of_users(seen.profile_user, row // (row.max() // ROW_RANGES + 1)),
+        )
     if len(seen.profile_rows) > 1:
-        yield Key("user", "bucket"), of_users(seen.profile_user, joint_codes(*seen.profile_rows.values()))
+        yield (
+            ChannelKey("user", "bucket"),
+            of_users(seen.profile_user, joint_codes(*seen.profile_rows.values())),
+        )
     for name, table in rows.items():
         # Ranges and popularity carry over between users who have no row in common.
         user, column, known = users_of(table.counts), table.counts.indices, seen.rows[name]
         ranges = np.searchsorted(known.ids, table.ids) // (len(known.ids) // ROW_RANGES + 1)
         readers = np.append(known.readers, 1)[index_in_sorted(known.ids, table.ids)]
-        yield Key("user", "rows", name), of_users(user, scrambled(table.ids)[column])
-        yield Key("user", "ranges", name), of_users(user, ranges[column])
-        yield Key("user", "popularity", name), of_users(user, np.log2(readers).astype(np.int64)[column])
-        yield Key("user", "rereads", name), of_users(user, np.minimum(table.counts.data, MAX_REREADS))
+        yield ChannelKey("user", "rows", name), of_users(user, scrambled(table.ids)[column])
+        yield ChannelKey("user", "ranges", name), of_users(user, ranges[column])
+        yield (
+            ChannelKey("user", "popularity", name),
+            of_users(user, np.log2(readers).astype(np.int64)[column]),
+        )
+        yield ChannelKey("user", "rereads", name), of_users(user, np.minimum(table.counts.data, MAX_REREADS))
     for name, sizes in seen.activity.sizes.items():
-        yield Key("user", "reads", name), of_users(sizes.user, sizes.value)
+        yield ChannelKey("user", "reads", name), of_users(sizes.user, sizes.value)
     if hours := seen.activity.hours:
-        yield Key("user", "hour"), as_sets(of_users(hours.user, hours.value % 24 // HOURS_IN_BAND))
+        yield ChannelKey("user", "hour"), as_sets(of_users(hours.user, hours.value % 24 // HOURS_IN_BAND))
 
 
-def _query_channels(seen: ObservedUsers, queries: Queries) -> Iterator[tuple[Key, Channel]]:
+def _query_channels(seen: ObservedUsers, queries: Queries) -> Iterator[tuple[ChannelKey, Channel]]:
     of_queries, every = partial(channel_of, queries.user), np.arange(len(queries.user))
     others = np.zeros(len(every), np.int64)
     for number, (name, table) in enumerate(queries.accesses.items()):
         code = scrambled(table.ids)[table.row]
-        yield Key("query", "rows", name), as_sets(of_queries(table.query, code))
+        yield ChannelKey("query", "rows", name), as_sets(of_queries(table.query, code))
         if number and len(queries.accesses) > 2:
             others = scrambled(others + np.bincount(table.query, code, len(every)).astype(np.int64))
     if len(queries.accesses) > 2:
-        yield Key("query", "others"), of_queries(every, others)
+        yield ChannelKey("query", "others"), of_queries(every, others)
     for name, sizes in queries.sizes.items():
-        yield Key("query", "reads", name), of_queries(every, sizes)
+        yield ChannelKey("query", "reads", name), of_queries(every, sizes)
     if seen.activity.hours:
         time = queries.time
         codes = time_codes(queries.user, time, seen.queries.time)
@@ -173,25 +187,26 @@ def _query_channels(seen: ObservedUsers, queries: Queries) -> Iterator[tuple[Key
             "hour": (every, time // HOUR % 24 // HOURS_IN_BAND),
             "weekday": (every, time // DAY % 7),
             "second": (every, time // SECOND % 60),
+            "fraction": (every, time % SECOND * 100 // SECOND),
             "exact gap": (has_next, (np.diff(time)[has_next] + SECOND // 2) // SECOND % 2**31),
         }
-        yield from ((Key("query", kind), of_queries(*entries)) for kind, entries in codes.items())
+        yield from ((ChannelKey("query", kind), of_queries(*entries)) for kind, entries in codes.items())
 
 
-def _slot_channels(queries: Queries) -> Iterator[tuple[Key, Channel]]:
+def _slot_channels(queries: Queries) -> Iterator[tuple[ChannelKey, Channel]]:
     """Yield the place of each slot, the row in it, and the row before it in its list."""
     lengths = np.zeros(len(queries.event_user), np.int64)
     for table in queries.accesses.values():
         lengths = np.maximum(lengths, np.bincount(table.event, minlength=len(lengths)))
     ends, event = offsets_of(lengths)[1:], np.arange(len(lengths)).repeat(lengths)
     user, every = queries.event_user[event], np.arange(len(event))
-    yield Key("slot", "place"), channel_of(user, every, ends[event] - every)
+    yield ChannelKey("slot", "place"), channel_of(user, every, ends[event] - every)
     for name, table in queries.accesses.items():
         slot = ends[table.event] - 1 - table.age
         order = np.argsort(slot, kind="stable")
         rows = channel_of(user, slot[order], scrambled(table.ids)[table.row[order]])
-        yield Key("slot", "rows", name), rows
-        yield Key("slot", "previous", name), _handed_on(rows, event)
+        yield ChannelKey("slot", "rows", name), rows
+        yield ChannelKey("slot", "previous", name), _handed_on(rows, event)
 
 
 def _handed_on(channel: Channel, run: Ints) -> Channel:

@@ -12,6 +12,7 @@ from scipy import sparse
 
 from auditor.stats.intervals import Ints
 from auditor.traces.attacks.sampling.arrays import compact, dense_codes, joint_codes
+from auditor.traces.attacks.sampling.subspace import Dense, dominant_subspace
 
 Matrix = Any
 """A SciPy CSR array."""
@@ -19,7 +20,6 @@ Matrix = Any
 MAX_COMPONENTS = 48
 USERS_PER_COMPONENT = 100
 """With fewer users for each, components add more noise to the classifier than they remove."""
-POWER_ITERATIONS = 3
 MAX_PAIRED_TABLES = 12
 """Of more static tables than this, only the pairs that the search finds significant are used."""
 BANDS = 12
@@ -35,17 +35,17 @@ class FeatureSet:
     """log(1 + count)."""
     weighted: Matrix
     """TF-IDF, with each user of length 1."""
-    components: NDArray[np.float32]
+    components: Dense
     """The main ways in which users differ, so that tastes that say nothing of the group can be discounted."""
 
     @cached_property
-    def logged_variance(self) -> NDArray[np.float32]:
+    def logged_variance(self) -> Dense:
         """The variance of each column of `logged` over all users, kept above 0."""
         mean, square = (matrix.mean(axis=0) for matrix in (self.logged, self.logged.power(2)))
         return np.asarray(np.maximum(square - mean**2, 1e-6), np.float32)
 
 
-def tally(user: Ints, feature: Ints, count: NDArray[Any] | None, users: int) -> Matrix:
+def counts_by_user(user: Ints, feature: Ints, count: NDArray[Any] | None, users: int) -> Matrix:
     """Return counts by user, with a column for each distinct feature, in ascending order."""
     column = dense_codes(feature).astype(np.int32)
     counts = np.ones(len(user), np.float32) if count is None else count.astype(np.float32)
@@ -65,13 +65,15 @@ def banded(numbers: NDArray[Any]) -> Matrix:
     edges = np.unique(np.quantile(numbers, np.arange(1, BANDS) / BANDS))
     above = sparse.csr_array((numbers[:, None] > edges).astype(np.float32))
     codes = np.searchsorted(edges, numbers), np.unique(numbers, return_inverse=True)[1]
-    return sparse.hstack([above, *(tally(users, code, None, len(users)) for code in codes)], format="csr")
+    return sparse.hstack(
+        [above, *(counts_by_user(users, code, None, len(users)) for code in codes)], format="csr"
+    )
 
 
 def combinations_of(user: Ints, rows: Sequence[Ints], users: int) -> list[Matrix]:
     """Tally the whole bucket of static rows and their pairs, which can tell what no single table does."""
     pairs = combinations(rows, 2) if 2 < len(rows) <= MAX_PAIRED_TABLES else ()
-    return [tally(user, joint_codes(*columns), None, users) for columns in (rows, *pairs)]
+    return [counts_by_user(user, joint_codes(*columns), None, users) for columns in (rows, *pairs)]
 
 
 def feature_set(tallies: Sequence[Matrix], rng: np.random.Generator) -> FeatureSet | None:
@@ -103,13 +105,12 @@ def feature_set(tallies: Sequence[Matrix], rng: np.random.Generator) -> FeatureS
     )
 
 
-def _components(matrix: Matrix, wanted: int, rng: np.random.Generator) -> NDArray[np.float32]:
+def _components(matrix: Matrix, wanted: int, rng: np.random.Generator) -> Dense:
     """Return principal components by subspace iteration, whose start does not depend on column order."""
-    basis = rng.standard_normal((matrix.shape[0], wanted), dtype=np.float32)
-    for _ in range(POWER_ITERATIONS):
-        basis = matrix @ (matrix.T @ basis)
-        basis -= basis.mean(axis=0)
-        sizes, axes = np.linalg.eigh(basis.T.astype(float) @ basis)
-        real = sizes > 1e-8 * sizes.max(initial=1)
-        basis = basis @ (axes[:, real] / np.sqrt(sizes[real])).astype(np.float32)
-    return basis
+
+    def times(basis: Dense) -> Dense:
+        product: Dense = matrix @ (matrix.T @ basis)
+        return product - product.mean(axis=0)
+
+    basis = dominant_subspace(times, rng.standard_normal((matrix.shape[0], wanted), dtype=np.float32))
+    return basis.compress(basis.any(axis=0), axis=1)

@@ -26,7 +26,7 @@ GIVEN_AWAY = 0.9
 """From this advantage on, no further search or extrapolation can change what a reader concludes."""
 
 
-class Coverage(NamedTuple):
+class LearntShares(NamedTuple):
     """The shares of the trace that the attacker learnt from."""
 
     users: float
@@ -75,7 +75,7 @@ def attack_grouping(
     counts: Matrix | None,
     sources: Sources,
     truth: GroupLabels,
-    coverage: Coverage,
+    learnt: LearntShares,
     choices: int,
     rng: np.random.Generator,
 ) -> GroupingResult | None:
@@ -92,9 +92,9 @@ def attack_grouping(
     strongest = max(best.values(), key=lambda each: found[each].balanced_accuracy)
     # An attacker may learn from as many users as the trace has, and ours from half of the sample. Each
     # doubling on the way is taken to gain as much as the last two did on average.
-    fewer, extrapolation = found, math.log2(2 / coverage.users) / 2
+    fewer, extrapolation = found, math.log2(2 / learnt.users) / 2
     # Features that were left out may each tell as much as those learnt. Only a sure gain is multiplied.
-    unlearnt = 1 / coverage.features - 1
+    unlearnt = 1 / learnt.features - 1
     if not _is_certain(found[strongest], truth):
         fewer = cross_validate(counts, sources, truth, rng, training_share=0.25, repeats=FEWER_REPEATS)
     strategies = {}

@@ -15,7 +15,7 @@ from auditor.traces.attacks.sampling.arrays import compact, dense_codes, distinc
 from auditor.traces.attacks.sampling.events import SLACK
 from auditor.traces.attacks.sampling.sampler import Sampler
 from auditor.traces.attacks.sensitive_attribute.activity import Activity, observe_activity
-from auditor.traces.attacks.sensitive_attribute.features import Matrix, tally
+from auditor.traces.attacks.sensitive_attribute.features import Matrix, counts_by_user
 from auditor.traces.attacks.sensitive_attribute.queries import Queries, RowCounts, queries_of
 from auditor.traces.segments import Flags
 
@@ -57,7 +57,7 @@ class ObservedUsers:
     has_hidden_rows: bool
 
 
-def observe(trace: Trace, sampler: Sampler, units: Ints) -> ObservedUsers:
+def observe_users(trace: Trace, sampler: Sampler, units: Ints) -> ObservedUsers:
     """Collect the observations of these units. A user's number is their index in `units`, which is sorted."""
     events, users = sampler.events(), len(units)
     user_of = compact(np.full(len(events.thinned), -1))
@@ -121,7 +121,7 @@ def _row_counts(trace: Trace, sampler: Sampler, user_of: Ints) -> tuple[dict[str
         if parts:
             unit, row, count = map(np.concatenate, zip(*parts, strict=True))
             ids, column = distinct_codes(row)
-            found[name] = RowCounts(tally(user_of[unit], column, count, user_of.max() + 1), ids)
+            found[name] = RowCounts(counts_by_user(user_of[unit], column, count, user_of.max() + 1), ids)
     return {name: found[name] for name in visible if name in found}, uncounted
 
 
@@ -155,5 +155,5 @@ def _static_entries(trace: Trace, sampler: Sampler, user_of: Ints) -> list[Matri
         ):
             sample = sampler.accesses(name, table)
             user = user_of[sample.unit]
-            found.append(tally(user[user >= 0], sample.row[user >= 0], None, user_of.max() + 1))
+            found.append(counts_by_user(user[user >= 0], sample.row[user >= 0], None, user_of.max() + 1))
     return found

@@ -12,7 +12,7 @@ from auditor.stats.intervals import Ints
 from auditor.traces.attacks.sampling.arrays import compact, distinct_codes
 from auditor.traces.attacks.sampling.events import EventSample
 from auditor.traces.attacks.sampling.sampler import AccessSample
-from auditor.traces.attacks.sensitive_attribute.features import Matrix, tally
+from auditor.traces.attacks.sensitive_attribute.features import Matrix, counts_by_user
 from auditor.traces.segments import run_starts
 
 FEW_SHARED = 0.05
@@ -48,7 +48,7 @@ class UserAccesses:
 
     def row_counts(self, users: int) -> RowCounts:
         """Count the accesses by user and row."""
-        return RowCounts(tally(self.user, self.row, None, users), self.ids)
+        return RowCounts(counts_by_user(self.user, self.row, None, users), self.ids)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -33,7 +33,7 @@ STOPPED_EARLY = (
 )
 
 
-def measurement_of(
+def attribute_measurement(
     name: str,
     results: Sequence[GroupingResult],
     rare: Sequence[GroupExposure],

@@ -11,8 +11,8 @@ from auditor.traces.attacks.sensitive_attribute.features import (
     Matrix,
     banded,
     combinations_of,
+    counts_by_user,
     feature_set,
-    tally,
 )
 from auditor.traces.attacks.sensitive_attribute.observations import ObservedUsers
 from auditor.traces.attacks.sensitive_attribute.strategies import Sources, distinct_sets
@@ -21,7 +21,7 @@ from auditor.traces.attacks.sensitive_attribute.strategies import Sources, disti
 def sources_of(seen: ObservedUsers, rng: np.random.Generator) -> Sources:
     """Return the features that need no search, by where they come from."""
     rows, user = list(seen.profile_rows.values()), seen.profile_user
-    static = [*(tally(user, row, None, seen.users) for row in rows), *seen.static_entries]
+    static = [*(counts_by_user(user, row, None, seen.users) for row in rows), *seen.static_entries]
     buckets = combinations_of(user, rows, seen.users) if len(rows) > 1 else []
     totals = feature_sets(rng, list(map(banded, seen.activity.totals)))
     return {

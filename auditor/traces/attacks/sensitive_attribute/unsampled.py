@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from auditor.traces.attacks.sampling.arrays import integers
 from auditor.traces.attacks.sampling.sampler import Sampler
-from auditor.traces.attacks.sensitive_attribute.features import Matrix, tally
+from auditor.traces.attacks.sensitive_attribute.features import Matrix, counts_by_user
 from auditor.traces.attacks.sensitive_attribute.observations import ObservedUsers
 from auditor.traces.attacks.sensitive_attribute.scorers import PRIOR_READERS
 from auditor.traces.engines import count_lines, distinct
@@ -58,7 +58,7 @@ def tallies_of_rare_rows(trace: Trace, sampler: Sampler, groups: Frame, seen: Ob
                 cells = engine.collect(engine.aggregate(coded, ["unit", "code"], {"rows": "count(*)"}))
             unit, code, rows = map(integers, cells.columns)
             user = seen.user_of[unit]
-            found.append(tally(user[user >= 0], code[user >= 0], rows[user >= 0], seen.users))
+            found.append(counts_by_user(user[user >= 0], code[user >= 0], rows[user >= 0], seen.users))
     return found
 
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from auditor.traces.attacks.sampling.sampler import Sampler
 from auditor.traces.attacks.sensitive_attribute.channels import Channel
-from auditor.traces.attacks.sensitive_attribute.families import Batches, Key, channels_of
+from auditor.traces.attacks.sensitive_attribute.families import Batches, ChannelKey, channels_of
 from auditor.traces.attacks.sensitive_attribute.observations import ObservedUsers
 from auditor.traces.attacks.sensitive_attribute.queries import queries_of
 
@@ -41,11 +41,11 @@ def whole_histories(trace: Trace, sampler: Sampler, seen: ObservedUsers) -> Iter
         yield batches
 
 
-class _StoredChannels(Mapping[Key, Channel]):
+class _StoredChannels(Mapping[ChannelKey, Channel]):
     """Channels in a file, which is mapped into memory only while one of them is in use."""
 
-    def __init__(self, path: Path, channels: Mapping[Key, Channel]) -> None:
-        self._path, self._places = path, dict[Key, list[slice]]()
+    def __init__(self, path: Path, channels: Mapping[ChannelKey, Channel]) -> None:
+        self._path, self._places = path, dict[ChannelKey, list[slice]]()
         places: dict[int, slice] = {}  # most channels share their array of users
         with path.open("wb") as file:
             file.write(bytes(4))  # an empty file cannot be mapped
@@ -58,12 +58,12 @@ class _StoredChannels(Mapping[Key, Channel]):
                         places[id(array)] = slice(start, start + len(array))
                 self._places[key] = [places[id(array)] for array in arrays if array is not None]
 
-    def __getitem__(self, key: Key) -> Channel:
+    def __getitem__(self, key: ChannelKey) -> Channel:
         numbers = np.asarray(np.memmap(self._path, np.int32, "r"))
         user, counts, code, *is_new = (numbers[place] for place in self._places[key])
         return Channel(user, counts, code, is_new[0] > 0 if is_new else None)
 
-    def __iter__(self) -> Iterator[Key]:
+    def __iter__(self) -> Iterator[ChannelKey]:
         return iter(self._places)
 
     def __len__(self) -> int:

@@ -13,12 +13,16 @@ from auditor.core.measurements import Metric
 from auditor.stats.intervals import Floats, share_draws
 from auditor.stats.roc import roc_estimates
 from auditor.stats.worst_group import Estimate, Group, groups_of, worst_group
+from auditor.traces.attacks.sensitive_attribute import SENSITIVE_ATTRIBUTE
 from auditor.traces.attacks.sensitive_attribute.groups import GroupLabels
 from auditor.traces.attacks.sensitive_attribute.scoring import CrossValidated, mean_recall
 from auditor.traces.segments import Flags
 
-FALSE_POSITIVE_RATE = 0.01
-NO_LEAK = {"worst_group_advantage": 0.0, "tpr_at_1pct_fpr": FALSE_POSITIVE_RATE}
+_OF_GROUPS = "worst_group_advantage", "tpr_at_1pct_fpr"
+NO_LEAK = {
+    spec.name: float(spec.no_leak or 0) for spec in SENSITIVE_ATTRIBUTE.metrics if spec.name in _OF_GROUPS
+}
+FALSE_POSITIVE_RATE = NO_LEAK["tpr_at_1pct_fpr"]
 RARE_GROUPS = "the rare groups together"
 
 
