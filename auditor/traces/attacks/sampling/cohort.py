@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from auditor.stats.intervals import Ints
 from auditor.traces.attacks.sampling.arrays import integers
-from auditor.traces.engines import count_lines, seeded_hash
+from auditor.traces.engines import HASHES, count_lines, seeded_hash
 
 if TYPE_CHECKING:
     from auditor.traces.engines import Engine, Frame
@@ -26,7 +26,6 @@ GROUP_USERS = (30, 1000)
 MIN_TOP_UP = 6000
 """Users to share among the groups of one attribute, however long their histories are."""
 TOPPED_UP_GROUPS = 1000
-HASHES = 2**60
 
 
 @dataclass(frozen=True, eq=False)

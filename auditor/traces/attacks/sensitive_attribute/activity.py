@@ -13,12 +13,12 @@ from auditor.traces.attacks.sampling.sampler import Sampler
 from auditor.traces.attacks.sensitive_attribute.features import Matrix, banded, counts_by_user
 from auditor.traces.engines import floor_div, only_line
 from auditor.traces.queries import read_counts
-from auditor.traces.trace import SECOND
+from auditor.traces.trace import HOUR, SECOND
 
 if TYPE_CHECKING:
     from auditor.traces.trace import Trace
 
-MINUTE, HOUR = 60 * SECOND, 3600 * SECOND
+MINUTE = 60 * SECOND
 TIME_BANDS, BANDS_IN_ONE = 64, 8
 """The trace's span is cut into fine bands of equally many queries, and so many of those make a coarse one."""
 

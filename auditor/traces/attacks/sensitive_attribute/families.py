@@ -9,13 +9,13 @@ import numpy as np
 
 from auditor.stats.intervals import Ints
 from auditor.traces.attacks.sampling.arrays import index_in_sorted, joint_codes, scrambled
-from auditor.traces.attacks.sensitive_attribute.activity import HOUR, time_codes
+from auditor.traces.attacks.sensitive_attribute.activity import time_codes
 from auditor.traces.attacks.sensitive_attribute.channels import Channel, FeatureFamily, as_sets, channel_of
 from auditor.traces.attacks.sensitive_attribute.features import users_of
 from auditor.traces.attacks.sensitive_attribute.observations import ObservedUsers
 from auditor.traces.attacks.sensitive_attribute.queries import Queries, RowCounts
 from auditor.traces.segments import offsets_of, run_starts
-from auditor.traces.trace import DAY, SECOND
+from auditor.traces.trace import DAY, HOUR, SECOND
 
 MAX_PAIRED = 40
 """The tables of each role, and the read counts, that are tried together."""

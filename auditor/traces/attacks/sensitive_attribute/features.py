@@ -113,4 +113,5 @@ def _components(matrix: Matrix, wanted: int, rng: np.random.Generator) -> Dense:
         return product - product.mean(axis=0)
 
     basis = dominant_subspace(times, rng.standard_normal((matrix.shape[0], wanted), dtype=np.float32))
-    return basis.compress(basis.any(axis=0), axis=1)
+    components: Dense = basis[:, basis.any(axis=0)]
+    return components
