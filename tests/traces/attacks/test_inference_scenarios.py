@@ -1,4 +1,7 @@
-"""One seeded trace of each kind in the benchmarks: every signal is found, and none where there is none."""
+"""One seeded trace of each kind in the benchmarks: every signal is found, and none where there is none.
+
+Thinning has tests of its own.
+"""
 
 import pytest
 
@@ -9,7 +12,7 @@ UNDECIDED |= {"other reads, recorded as rows", "other reads, behind a secret has
 """Too few users to decide, or a leak that the audit bounds but cannot score."""
 
 
-@pytest.mark.parametrize("name", SCENARIOS | EVASIONS)
+@pytest.mark.parametrize("name", [n for n, (_, each) in (SCENARIOS | EVASIONS).items() if not each.thinned])
 def test_a_leak_fails_its_rule_and_a_sound_trace_passes(name):
     attack, scenario = (SCENARIOS | EVASIONS)[name]
     found = finding(attack, scenario, seed=0)

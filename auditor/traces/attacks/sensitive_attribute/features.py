@@ -110,7 +110,8 @@ def _components(matrix: Matrix, wanted: int, rng: np.random.Generator) -> Dense:
 
     def times(basis: Dense) -> Dense:
         product: Dense = matrix @ (matrix.T @ basis)
-        return product - product.mean(axis=0)
+        product -= product.mean(axis=0)
+        return product
 
     basis = dominant_subspace(times, rng.standard_normal((matrix.shape[0], wanted), dtype=np.float32))
     components: Dense = basis[:, basis.any(axis=0)]
