@@ -8,6 +8,7 @@ from auditor.core.measurements import Fact, Metric
 UNDEFINED = "n/a"
 MAX_DECIMALS = 9
 NEARLY_ALL = 0.999
+NOTABLE_GAP = 0.05
 
 
 def number(value: Fact, unit: str = "count", limit: float | None = None) -> str:
@@ -44,6 +45,16 @@ def is_one_sided(metric: Metric) -> bool:
     """Tell whether only one end of a metric is known, as in "6 or less"."""
     ends = [end for end in (metric.low, metric.high) if end is not None]
     return len(ends) == 1 and metric.value in (None, *ends)
+
+
+def is_open_above(metric: Metric) -> bool:
+    """Tell whether a figure has an estimate and a lower bound, but may be anything higher."""
+    return metric.high is None and metric.low is not None and not is_one_sided(metric)
+
+
+def is_clearly_above(share: float | None, other: float) -> bool:
+    """Tell whether one share exceeds another by enough to deserve a mention."""
+    return share is not None and share > other + NOTABLE_GAP
 
 
 def holds(metric: Metric, limit: float | None) -> bool:

@@ -9,7 +9,9 @@ from auditor.report.sections import Section, worst_first
 from auditor.report.standing import Standing
 
 MAX_RISKS = 5
-MAX_PASSES = 6
+MIN_RISKS = 2
+ROOM = 8
+"""For the rows of targets and of risks together, which are about equally high."""
 MAX_URGENT = 3
 
 
@@ -17,6 +19,7 @@ MAX_URGENT = 3
 class PageOne:
     """The report for a reader who stops after one page."""
 
+    is_crowded: bool
     risks: list[Section]
     more_risks: int
     passes: list[Section]
@@ -36,9 +39,11 @@ def page_one(report: Report, standings: Sequence[Standing]) -> PageOne:
     chapters = dict.fromkeys(section.chapter for section in ranked if section.worst.status in OPEN)
     urgent = [standings[chapter - 1] for chapter in chapters]
     passes = [] if urgent else [section for section in ranked if section.worst.status == "pass"]
-    shown_risks = _fair_share(risks, MAX_RISKS)
-    shown_passes = _fair_share(passes, MAX_PASSES - len(shown_risks))
+    room = max(ROOM - len(standings), MIN_RISKS)
+    shown_risks = _fair_share(risks, min(room, MAX_RISKS))
+    shown_passes = _fair_share(passes, room - len(shown_risks))
     return PageOne(
+        is_crowded=len(standings) > 2,
         risks=shown_risks,
         more_risks=len(risks) - len(shown_risks),
         passes=shown_passes,

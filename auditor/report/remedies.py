@@ -115,7 +115,7 @@ def tasks(sections: Sequence[Section]) -> list[Task]:
         left = (f for f in section.findings if f.status in OPEN and _status_with(plan, f) in OPEN)
         if finding := next(left, None):
             need, reason = _need(finding, plan)
-            own = finding.attack if need in ("decision", "trial") else None
+            own = finding.attack if need == "decision" else None
             found.setdefault((need, reason, own), Task(need, reason, [])).findings.append(finding)
     return list(found.values())
 

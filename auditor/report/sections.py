@@ -92,6 +92,12 @@ class Section:
         return list(worst_by_cause.values())[:MAX_HEADLINES] or self.ran[:1]
 
     @property
+    def detailed(self) -> Finding | None:
+        """The finding that gets details and a chart, unless its figures wait for a control's attestation."""
+        first = next(iter(self.headlined), None)
+        return None if first and first.relies_on and _gap(first) else first
+
+    @property
     def rows(self) -> list[tuple[Finding, Check | None]]:
         """The table's rows: every rule of a single finding, or the worst rule of each of several."""
         most = None if self.is_single else 1

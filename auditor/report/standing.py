@@ -34,7 +34,7 @@ class Standing:
     """Subjects whose protection was tested on a physical trace."""
     attested: tuple[Attestation, ...]
     declared: tuple[str, ...]
-    """Controls that a pass relies on, and that nobody has vouched for."""
+    """Controls that a result relies on, and that nobody has vouched for."""
     period: tuple[date, date] | None
     days_old: int | None
     """Set where the trace ended more than `OLD_TRACE_DAYS` before the audit."""
@@ -46,6 +46,11 @@ class Standing:
     """The keys of `context` that the target file leaves out."""
     tasks: list[Task]
     advice: list[Advice]
+
+    @property
+    def first_tasks(self) -> list[Task]:
+        """The tasks that page one has room for."""
+        return self.tasks[:2]
 
     @property
     def plan_number(self) -> str | None:
@@ -66,7 +71,7 @@ def _standing(target: TargetReport, number: int, own: Sequence[Section], today: 
     concern, findings = concern_of(), target.findings
     copying = [f for f in findings if concern[f.attack] == "model"]
     attested = tuple(dict.fromkeys(each for f in findings for each in f.attestations))
-    declared = [name for f in findings for name in f.relies_on if not f.incomplete]
+    declared = [name for f in findings for name in f.relies_on]
     declared += ["access"] * any(f.advisory and f.status == "advisory" for f in findings)
     verdicts = concerns(findings, concern)  # worked out again, since reports of version 1 lack them
     about_people = [f for f in findings if concern[f.attack] == "people"]

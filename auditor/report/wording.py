@@ -148,7 +148,9 @@ def _environment(folder: Path | None) -> Environment:
 
     environment.tests |= {
         "one_sided": numbers.is_one_sided,
+        "open_above": numbers.is_open_above,
         "holding": numbers.holds,
+        "clearly_above": numbers.is_clearly_above,
         "lacking_data": findings.lacks_data,
         "protecting_people": remedies.protects_people,
     }

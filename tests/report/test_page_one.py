@@ -53,7 +53,7 @@ def test_verified_attested_and_declared_are_told_apart():
     )
     text = part(report(target(*passes)), "summary")
     assert "Verified on the trace: the protection of item." in text
-    assert "Attested by Platform lead until 30 June 2030: oblivious access." in text
+    assert "Attested by Platform lead until 30 June 2030: the hiding of which rows are read." in text
     assert "Only declared: the merging of rare values." in text
 
 
@@ -133,7 +133,7 @@ def test_a_pass_shows_what_held_and_what_to_settle_before_signing():
     text = part(audited, "summary")
     assert "in 53% of cases" in text.partition("stayed within the limits")[2]
     assert "the pass for people rests on the attacks alone" in text
-    assert "Have someone confirm that only the owner's systems see answers" in text
+    assert "Have someone confirm the claim that only the owner's systems see answers" in text
     assert "Before signing, state: controller, version." in text
 
 
@@ -162,3 +162,19 @@ def test_the_dates_of_a_trace_are_found_in_a_report_of_version_1_or_shown_as_mis
 def test_the_annex_names_a_target_that_has_no_test_of_a_criterion():
     audited = report(target(finding("stored_data", "pass")), target(finding(), name="Fraud"))
     assert "No test in this audit: Fraud" in part(audited, "regulation").partition("No linkage")[0]
+
+
+def test_a_control_that_waits_for_its_attestation_is_shown_as_declared_and_not_as_fact():
+    hidden = {"min_k": Metric(value=801), "buckets": Metric(value=1)}
+    waiting = example(
+        "identification", "inconclusive", metrics=hidden, relies_on=["protection"], incomplete="Attest it."
+    )
+    audited = report(target(waiting))
+    assert "Only declared: the hiding of which rows are read." in part(audited, "summary")
+    assert "look the same" not in part(audited, "section-1.1")
+
+
+def test_more_targets_leave_room_for_what_to_do():
+    text = part(report(*(target(finding(), name=f"Model {n}") for n in range(6))), "summary")
+    assert text.count("Copying the model ·") == 2
+    assert "4 more risks" in text
