@@ -30,7 +30,7 @@ class Task:
     """Other `input`; `more_data` to narrow an interval; a `decision`, as no mitigation was enough; or a
     `trial` of mitigations, as none was measured."""
     reason: str | None
-    """For `input`: what is lacking."""
+    """For `input`: what is lacking, unless only the plan can tell."""
     findings: list[Finding]
     """The worst of each attack that has this need."""
 
@@ -121,13 +121,17 @@ def tasks(sections: Sequence[Section]) -> list[Task]:
 
 
 def _need(finding: Finding, plan: Plan | None) -> tuple[Need, str | None]:
-    if finding.status == "inconclusive":
-        if reason := finding.missing or finding.doubt or finding.incomplete:
-            return "input", reason
-        if _status_with(plan, finding) == "inconclusive":
-            check = finding.checks[0]
-            return ("input", check.reason) if check.reason and not lacks_data(check) else ("more_data", None)
-    return "decision" if plan else "trial", None
+    is_undecided, stays_so = finding.status == "inconclusive", _status_with(plan, finding) == "inconclusive"
+    if (is_undecided or stays_so) and (reason := finding.missing or finding.doubt or finding.incomplete):
+        return "input", reason
+    if not stays_so:
+        return "decision" if plan else "trial", None
+    effects = plan.effects if plan and plan.steps else ()
+    after = {e.metric: e.after for e in effects if (e.attack, e.subject) == (finding.attack, finding.subject)}
+    checks = [c.model_copy(update={"measured": after.get(c.rule.metric, c.measured)}) for c in finding.checks]
+    if any(map(lacks_data, checks)):
+        return "more_data", None
+    return "input", None if after else finding.checks[0].reason
 
 
 def _results(section: Section) -> list[MitigationResult]:

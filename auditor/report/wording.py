@@ -20,7 +20,7 @@ from pydantic import BaseModel
 from auditor.core.errors import InputError, Problem
 from auditor.core.files import read_text
 from auditor.core.measurements import Metric
-from auditor.core.report import OPEN, WORST_FIRST, Report
+from auditor.core.report import WORST_FIRST, Report
 from auditor.report import (
     appendices,
     charts,
@@ -196,7 +196,6 @@ def _environment(folder: Path | None) -> Environment:
         "METRICS": declarations.metric_specs(),
         "MITIGATIONS": declarations.mitigations_by_attack(),
         "STATUSES": WORST_FIRST,
-        "OPEN": OPEN,
         "BREACHES": ("fail", "known", "waived", "advisory"),
         "UNDEFINED": Metric(),
     }

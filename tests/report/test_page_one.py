@@ -178,3 +178,13 @@ def test_more_targets_leave_room_for_what_to_do():
     text = part(report(*(target(finding(), name=f"Model {n}") for n in range(6))), "summary")
     assert text.count("Copying the model ·") == 2
     assert "4 more risks" in text
+
+
+@pytest.mark.parametrize(
+    ("after", "incomplete", "advice"),
+    [(0.2, None, "data on more people"), (0.05, "Attest it.", "Attest it."), (0.05, None, "more evidence")],
+)
+def test_a_breach_that_the_plan_leaves_undecided_asks_for_what_would_decide_it(after, incomplete, advice):
+    effects = [effect("reidentification", after, "inconclusive")]
+    plan = Plan(passes=False, steps=[Step(mitigation="padding", label="Pad")], lines="", effects=effects)
+    assert advice in todo(finding("reidentification", incomplete=incomplete), plan=plan)
