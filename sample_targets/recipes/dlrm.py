@@ -72,17 +72,22 @@ def queries(
     return users, times, features
 
 
-def build(folder: Path) -> None:
+def serve(model: nn.Module, folder: Path, attributes: Sequence[str] = ()) -> None:
+    """Record the model's trace, with these parts of the users' profiles as sensitive attributes."""
     users, times, features = queries(np.random.default_rng(SEED), QUERIES)
-    torch.manual_seed(SEED)
-    model = sample_model()
-    for name in ("events.parquet", "target.yaml"):
-        (folder / name).unlink(missing_ok=True)
     with torch.no_grad(), record(model, folder) as recorder:
         for start in range(0, QUERIES, BATCH):
             batch = slice(start, start + BATCH)
-            recorder.batch(user=users[batch], time=times[batch])
+            sensitive = {name: features[name][batch] for name in attributes}
+            recorder.batch(user=users[batch], time=times[batch], sensitive=sensitive)
             model(torch.zeros(BATCH, 4), {name: bags(rows[batch]) for name, rows in features.items()})
+
+
+def build(folder: Path) -> None:
+    torch.manual_seed(SEED)
+    for name in ("events.parquet", "target.yaml"):
+        (folder / name).unlink(missing_ok=True)
+    serve(sample_model(), folder)
     target = folder / "target.yaml"
     edits = "name: Recorded DLRM\nsensitive: [age]\n"
     target.write_text(f"# Synthetic users, made by sample_targets/build.py.\n{target.read_text()}{edits}")

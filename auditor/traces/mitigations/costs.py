@@ -12,9 +12,11 @@ from auditor.traces.mitigations.path_oram import STASH_BLOCKS, path_slots, tree_
 from auditor.traces.trace import Trace
 
 METHODS: tuple[Method, ...] = get_args(Method)
+EXACT_METHODS: tuple[Method, ...] = ("linear_scan", "oram")
+"""Those that leave the model's outputs as they are."""
 ROW_BYTES = 256
 """For a table that states none: 64 floats."""
-CLEAR_LEAD = 2
+CLEAR_LEAD = 3
 """Timings vary from run to run, so they overrule the count of operations only by this factor or more."""
 
 
@@ -73,7 +75,7 @@ def protection_cost(choices: Sequence[tuple[StoredTable, Method]]) -> Metrics:
     """Return latency, bytes and memory, summed over the tables."""
     cost = {"latency_ms": _milliseconds(sum(total_work(*choice).seconds for choice in choices))}
     if any(method == "dhe" for _, method in choices):
-        exact = (total_work(table, fastest_method(table, ("linear_scan", "oram"))) for table, _ in choices)
+        exact = (total_work(table, fastest_method(table, EXACT_METHODS)) for table, _ in choices)
         cost["latency_without_retraining_ms"] = _milliseconds(sum(work.seconds for work in exact))
     cost["bytes_per_query"] = round(sum(_bytes_per_query(*choice) for choice in choices))
     cost["extra_memory_bytes"] = sum(_extra_memory(*choice) for choice in choices)

@@ -48,7 +48,7 @@ class ValueHierarchy:
     """The first is the table as the observer sees it now, and the last is no table."""
 
 
-def _candidates(trace: Trace, findings: Sequence[Finding], _settings: Settings) -> Iterator[Candidate[Trace]]:
+def _candidates(trace: Trace, findings: Sequence[Finding], settings: Settings) -> Iterator[Candidate[Trace]]:
     k = max(map(_required_k, findings))
     fields, cost = _smallest_change(trace, k)
     if not fields:
@@ -62,6 +62,7 @@ def _candidates(trace: Trace, findings: Sequence[Finding], _settings: Settings) 
         lines={"tables": fields},
         cost=cost,
         facts={"k": k},
+        reference=not settings.constraints.max_quality_loss,  # a trace cannot show how much the model loses
     )
 
 

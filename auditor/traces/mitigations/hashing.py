@@ -92,6 +92,7 @@ def _siphash_candidate(
         apply=partial(changed, changes=changes, raw=True),
         lines=({} if trace.target.raw else {"values": "raw"}) | {"tables": lines},
         cost=cost | {"table_rebuilds_per_year": Metric(value=round(365 / days) if days else 0)},
+        reference=bool(sharing) and not settings.constraints.max_quality_loss,
     )
 
 

@@ -29,9 +29,10 @@ REPEATS = 5
 LAYER_CALLS = 200
 """Small NumPy calls that take as long as a protected layer's checks and padding do in torch."""
 HASH_OPERATIONS = 100
+ONE_HOT_OPERATIONS = 18
 CALL_OPERATIONS = 250_000
-"""What one hash and one round of small array calls cost, in multiply-adds of a large product, on an AMD EPYC.
-They only steer the choice between methods whose timings are close."""
+"""What one hash, one cell of a one-hot matrix and one round of small array calls cost, in multiply-adds of a
+large product, on an AMD EPYC. They steer the choice between methods whose timings are close."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,8 @@ def _lookup_work(method: Method, rows: int, row_bytes: int, reads: float) -> Wor
         timed = min(_power_of_two(rows), BLOCK_ROWS), min(width, MAX_TIMED_WIDTH)
         timed_reads = min(_power_of_two(reads), MAX_TIMED_READS)
         scale = rows * (width + reads) / (timed[0] * (timed[1] + timed_reads))
-        return Work(QUERIES * rows * (width + reads), scale * _time_scan(*timed, timed_reads))
+        operations: float = QUERIES * rows * (width + reads + ONE_HOT_OPERATIONS)
+        return Work(operations, scale * _time_scan(*timed, timed_reads))
     if method == "dhe":
         timed_width = min(width, MAX_TIMED_WIDTH)
         seconds = _time_dhe(timed_width) * _dhe_operations(width) / _dhe_operations(timed_width)
@@ -64,7 +66,7 @@ def _lookup_work(method: Method, rows: int, row_bytes: int, reads: float) -> Wor
     operations = seconds = 0.0
     for blocks, block_bytes in trees(rows, row_bytes):
         slots, width = path_slots(blocks), _width(block_bytes)
-        operations += slots * (slots + STASH_BLOCKS) * width + CALL_OPERATIONS
+        operations += slots * (slots + STASH_BLOCKS) * (width + ONE_HOT_OPERATIONS) + CALL_OPERATIONS
         seconds += _time_oram_read(slots, min(width, MAX_TIMED_WIDTH)) * max(width / MAX_TIMED_WIDTH, 1)
     return Work(QUERIES * reads * operations, QUERIES * reads * seconds)
 
@@ -139,7 +141,7 @@ def _fastest(run: Callable[[], object]) -> float:
     times = []
     with one_thread():
         for _ in range(REPEATS):
-            start = time.perf_counter()
+            start = time.thread_time()
             run()
-            times.append(time.perf_counter() - start)
+            times.append(time.thread_time() - start)
     return min(times)

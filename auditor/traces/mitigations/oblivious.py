@@ -7,6 +7,8 @@ from auditor.core.kinds import Candidate, Mitigation, Settings
 from auditor.core.report import Finding
 from auditor.traces.load import changed
 from auditor.traces.mitigations.costs import (
+    EXACT_METHODS,
+    METHODS,
     cost_facts,
     fastest_method,
     protection_cost,
@@ -33,9 +35,10 @@ STAYS_VISIBLE = (
 )
 
 
-def _candidates(trace: Trace, findings: Sequence[Finding], _settings: Settings) -> Iterator[Candidate[Trace]]:
+def _candidates(trace: Trace, findings: Sequence[Finding], settings: Settings) -> Iterator[Candidate[Trace]]:
     """Yield ever larger sets of tables, each first as it is and then padded."""
     counts_matter = any(finding.attack in PADDING.attacks for finding in findings)
+    allowed = METHODS if settings.constraints.max_quality_loss else EXACT_METHODS
     offered: list[list[list[str]]] = [[]]
     for wanted in _table_sets(trace, findings):
         # Tables that share their rows are one layer, which is protected as a whole.
@@ -46,10 +49,10 @@ def _candidates(trace: Trace, findings: Sequence[Finding], _settings: Settings) 
         ]
         if (groups := list(filter(None, groups))) not in offered:
             offered.append(groups)
-            yield _candidate(trace, groups, {})
+            yield _candidate(trace, groups, {}, allowed)
             protected = [*protected_tables(trace), *(name for group in groups for name in group)]
             if counts_matter and (lengths := padded_lengths(trace, protected)):
-                yield _candidate(trace, groups, lengths)
+                yield _candidate(trace, groups, lengths, allowed)
 
 
 def _table_sets(trace: Trace, findings: Sequence[Finding]) -> Iterator[set[str]]:
@@ -65,10 +68,12 @@ def _table_sets(trace: Trace, findings: Sequence[Finding]) -> Iterator[set[str]]
         yield set(trace.tables)
 
 
-def _candidate(trace: Trace, groups: Sequence[Sequence[str]], lengths: Mapping[str, int]) -> Candidate[Trace]:
+def _candidate(
+    trace: Trace, groups: Sequence[Sequence[str]], lengths: Mapping[str, int], allowed: Sequence[Method]
+) -> Candidate[Trace]:
     reads = {name: lengths.get(name, counts.mean) for name, counts in reads_per_query(trace).items()}
     tables = [stored_table(trace, {name: reads[name] for name in group}) for group in groups]
-    choices = [(table, fastest_method(table)) for table in tables]
+    choices = [(table, fastest_method(table, allowed)) for table in tables]
     methods = {name: method for table, method in choices for name in table.reads}
 
     lines: dict[str, dict[str, object]] = {name: {"protection": method} for name, method in methods.items()}

@@ -4,7 +4,7 @@ from ruamel.yaml import YAML
 from auditor.core.documents import to_yaml
 from auditor.core.kinds import Settings
 from auditor.core.measurements import Measurement
-from auditor.core.report import Rule
+from auditor.core.report import Constraints, Rule
 from auditor.policy.rules import judge
 
 
@@ -12,10 +12,10 @@ from auditor.policy.rules import judge
 def offers():
     """A mitigation's candidates for open findings, each given as (attack, subject)."""
 
-    def candidates(mitigation, trace, *findings, k=5):
+    def candidates(mitigation, trace, *findings, k=5, **constraints):
         rules = [Rule(attack="identification", metric="min_k", min=k)]
         judged = [judge(Measurement(attack=attack, subject=subject), rules) for attack, subject in findings]
-        return list(mitigation.candidates(trace, judged, Settings()))
+        return list(mitigation.candidates(trace, judged, Settings(constraints=Constraints(**constraints))))
 
     return candidates
 

@@ -3,6 +3,7 @@ import pytest
 
 from auditor.traces.mitigations import costs
 from auditor.traces.mitigations.costs import StoredTable, fastest_method
+from auditor.traces.mitigations.generalisation import GENERALISATION
 from auditor.traces.mitigations.latency import Work
 from auditor.traces.mitigations.oblivious import OBLIVIOUS_ACCESS
 from auditor.traces.mitigations.padding import PADDING
@@ -41,9 +42,18 @@ def test_each_table_gets_the_fastest_method_and_its_cost(offers):
     assert "assumed_row_bytes" not in facts
 
 
+def test_a_huge_table_gets_oram_where_the_model_may_lose_nothing(offers):
+    findings = ("hash_inversion", "item"), ("hash_inversion", "sex")
+    with loaded(COLUMNS, TARGET) as trace:
+        (candidate,) = offers(OBLIVIOUS_ACCESS, trace, *findings, max_quality_loss=0)
+        (merged,) = offers(GENERALISATION, trace, ("identification", None), k=15, max_quality_loss=0)
+    assert candidate.lines["tables"] == {"sex": {"protection": "linear_scan"}, "item": {"protection": "oram"}}
+    assert (candidate.reference, merged.reference) == (False, True)
+
+
 @pytest.mark.parametrize(
     ("seconds", "chosen"),
-    [((1, 1.9, 9), "dhe"), ((1.9, 1, 9), "dhe"), ((1, 2.1, 9), "linear_scan"), ((9, 9, 1), "oram")],
+    [((1, 2.9, 9), "dhe"), ((2.9, 1, 9), "dhe"), ((1, 3.1, 9), "linear_scan"), ((9, 9, 1), "oram")],
 )
 def test_timings_decide_unless_they_are_close(monkeypatch, seconds, chosen):
     work = dict(zip(costs.METHODS, map(Work, (2, 1, 3), seconds), strict=True))
