@@ -6,11 +6,13 @@ arXiv:2010.10784.
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import NoReturn
 
 import torch
 from torch import Tensor, nn
 
-from auditor.traces.protect.scan import in_groups
+from auditor.core.errors import InputError, Problem
+from auditor.traces.protect.scan import NOT_SCRIPTABLE, in_groups
 from auditor.traces.protect.sizes import DHE_HASHES, DHE_HIDDEN, DHE_PRIME
 
 LIMB = 2**30
@@ -37,6 +39,9 @@ class DeepHashEmbedding(nn.Module):
     def forward(self, input: Tensor) -> Tensor:
         """Return a vector for each id, along a new last axis."""
         return in_groups(self._decode, input.reshape(-1, 1).long()).reshape(*input.shape, self.embedding_dim)
+
+    def __prepare_scriptable__(self) -> NoReturn:
+        raise InputError(Problem(NOT_SCRIPTABLE))
 
     def _decode(self, ids: Tensor) -> Tensor:
         a, b, c = self.coefficients.chunk(3)

@@ -1,12 +1,13 @@
 """The layer that `auditor.protect` puts in the place of an `Embedding` or `EmbeddingBag`."""
 
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import torch
 from torch import Tensor, nn
 
+from auditor.core.errors import InputError, Problem
 from auditor.traces.protect.dhe import DeepHashEmbedding
-from auditor.traces.protect.scan import is_traced, scan_sum, windows
+from auditor.traces.protect.scan import NOT_SCRIPTABLE, is_traced, scan_sum, windows
 
 RENORM_EPSILON = 1e-7
 """What torch adds to a row's norm under `max_norm`."""
@@ -135,6 +136,9 @@ class ObliviousEmbedding(nn.Module):
             return vectors
         norms = torch.linalg.vector_norm(vectors.detach(), self.norm_type, dim=-1, keepdim=True)
         return vectors * torch.where(norms > self.max_norm, self.max_norm / (norms + RENORM_EPSILON), 1)
+
+    def __prepare_scriptable__(self) -> NoReturn:
+        raise InputError(Problem(NOT_SCRIPTABLE))
 
     def extra_repr(self) -> str:
         """Describe the layer when the model is printed."""

@@ -13,6 +13,7 @@ from auditor.traces.protect.sizes import BLOCK_ROWS, digit_base
 
 GROUP = 512
 """Bags handled at once, which bounds the memory of a large batch."""
+NOT_SCRIPTABLE = "torch.jit.script cannot compile a protected layer; use torch.jit.trace or torch.export"
 
 
 def is_traced() -> bool:
@@ -61,12 +62,17 @@ def windows(values: Tensor, starts: Tensor, width: int) -> Tensor:
     The values are cut into chunks of that width. A product with a one-hot matrix picks the two chunks that
     hold a window, and a barrel shifter moves the window to the front. Doubles hold ids exactly up to 2^53.
     """
+    if (
+        not is_traced() and len(starts) > GROUP
+    ):  # the product is quadratic, so first cut out each group's values
+        parts = zip(windows(values, starts[::GROUP], GROUP * width), starts.split(GROUP), strict=True)  # type: ignore[no-untyped-call]
+        return torch.cat([windows(part, own - own[0], width) for part, own in parts])
     size = (starts.shape[0] + 1) * width
     padded = torch.cat([values.double(), values.new_zeros(size, dtype=torch.float64)])
     chunks = padded.narrow(0, 0, size).reshape(-1, width)
     pairs = torch.cat([chunks[:-1], chunks[1:]], dim=1)
     places = torch.arange(starts.shape[0], device=starts.device)
-    found = in_groups(lambda chunk: (chunk.unsqueeze(1) == places).double() @ pairs, starts // width)
+    found = (starts.unsqueeze(1) // width == places).double() @ pairs
     shifts = starts.unsqueeze(1) % width
     for bit in range((width - 1).bit_length()):
         found = torch.where(shifts // 2**bit % 2 == 1, found.roll(-(2**bit), 1), found)

@@ -4,7 +4,7 @@ import onnxruntime
 import pytest
 import torch
 
-from auditor import protect
+from auditor import InputError, protect
 from auditor.core.onnx_lookups import names_read
 from tests.traces.recorder.builders import PASSES, Eager, ids, inputs
 from tests.traces.recorder.test_onnx import export, feed
@@ -51,6 +51,15 @@ def test_the_export_gives_the_same_outputs_with_no_lookup(tmp_path, dynamo, mode
             expected = (protected if "dhe" in options else model)(*inputs(batch))
         np.testing.assert_allclose(session.run(None, feed(*inputs(batch)))[0], expected, atol=1e-5)
     assert np.isnan(session.run(None, feed(ids(0), ids(50), ids(0)))[0]).all()
+
+
+def test_torchscript_takes_a_protected_model_by_tracing():
+    model = Eager()
+    protected = protect(model, pad_to=3)
+    with pytest.raises(InputError, match=r"use torch\.jit\.trace"):
+        torch.jit.script(protected)
+    traced = torch.jit.trace(protected, inputs(PASSES[0]))
+    torch.testing.assert_close(traced(*inputs(PASSES[1])), model(*inputs(PASSES[1])))
 
 
 def test_the_check_finds_the_lookups_of_a_plain_model(tmp_path):

@@ -10,7 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from auditor import DeepHashEmbedding, InputError, protect
 from auditor.traces.protect import scan
 from auditor.traces.protect.layer import ObliviousEmbedding
-from tests.traces.recorder.builders import PASSES, Calling, Eager, ids, inputs
+from tests.traces.recorder.builders import Calling, Eager, ids, inputs
 
 SIZES = st.sampled_from([1, 2, 7, 64, 129, 1000, 8192, 8193, 20_000])
 
@@ -77,8 +77,9 @@ def test_a_bag_gives_the_same_outputs(rows, lengths, mode, layout, padded, spare
 
 def test_a_large_batch_is_taken_in_groups(monkeypatch):
     monkeypatch.setattr(scan, "GROUP", 2)
-    model = Eager()
-    torch.testing.assert_close(protect(model, pad_to=4)(*inputs(PASSES[0])), model(*inputs(PASSES[0])))
+    model, lengths = Eager(), [0, 0, 4, 4, 4, 1, 0, 3, 2, 4, 0]
+    batch = inputs({"age": [1] * 11, "item": [list(range(at, at + n)) for at, n in enumerate(lengths)]})
+    torch.testing.assert_close(protect(model, pad_to=4)(*batch), model(*batch))
 
 
 class Operators(TorchDispatchMode):
