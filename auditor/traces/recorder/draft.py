@@ -31,7 +31,7 @@ PUBLIC_NOTE = (
     "# Set `public: false` only if it depends on a secret that outsiders cannot get.\n"
 )
 AMBIGUOUS_NOTE = (
-    "# The raw ids of {} are not used, since an id was read as different rows, or none was given.\n"
+    "# The raw ids of {} are not used: one was read as different rows, is missing, or has spaces around it.\n"
 )
 
 

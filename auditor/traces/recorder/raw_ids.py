@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +12,7 @@ import pyarrow.parquet as pq
 
 from auditor.core.errors import InputError, Problem
 from auditor.traces.hashes import hash_values
+from auditor.traces.io.ids import EMPTY, EMPTY_AMONG_NUMBERS, SPACE, holds_word
 from auditor.traces.recorder.column import column_entries
 from auditor.traces.recorder.lookups import Array, EmbeddingTable, Lookup
 from auditor.traces.table_spec import HashSpec
@@ -27,7 +29,19 @@ def flatten_ids(ids: Any) -> Array:
     elif isinstance(ids, list | tuple) and ids and np.ndim(ids[0]):
         bags = [flatten_ids(bag) for bag in ids if len(bag)]
         return np.concatenate(bags) if bags else np.empty(0, np.int64)
-    return np.array(ids).reshape(-1)
+    return _storable(np.array(ids).reshape(-1))
+
+
+def _storable(values: Array) -> Array:
+    """Return the values in a type that Parquet holds, and that the audit reads as ids or times."""
+    kind = values.dtype.kind
+    if kind == "M" and np.datetime_data(values.dtype)[0] in ("Y", "M", "W", "h", "m"):
+        return values.astype("datetime64[s]")
+    if kind == "O" and any(
+        isinstance(v, str | UUID) or (isinstance(v, int) and abs(v) >= 2**63) for v in values
+    ):
+        return np.array([None if v is None or v != v else str(v) for v in values], object)
+    return values
 
 
 def raw_lookup(column: str, lookup: Lookup, ids: Array | None) -> Lookup:
@@ -48,7 +62,10 @@ def raw_lookup(column: str, lookup: Lookup, ids: Array | None) -> Lookup:
 
 
 def observed_mapping(events: Path, raw: str, rows: str, padding: int | None) -> pa.Table | None:
-    """Return the row of each raw id (columns value and row); None if there are none, or one had two rows."""
+    """Return the row of each raw id (columns value and row), or None if the ids cannot stand for the rows.
+
+    They cannot if one had two rows, or if the audit would read one as another id or as no access.
+    """
     found = []
     with pq.ParquetFile(events) as file:
         for group in range(file.num_row_groups):
@@ -59,7 +76,28 @@ def observed_mapping(events: Path, raw: str, rows: str, padding: int | None) -> 
             pairs = pa.table({"value": ids, "row": read.cast(pa.int64())})
             found.append(pairs.group_by(["value", "row"]).aggregate([]))
     mapping = pa.concat_tables(found).group_by(["value", "row"]).aggregate([]).sort_by("value")
-    return mapping if 0 < len(mapping) == pc.count_distinct(mapping["value"]).as_py() else None
+    if not 0 < len(mapping) == pc.count_distinct(mapping["value"]).as_py():
+        return None
+    try:
+        kind = pa.int64() if pa.types.is_floating(mapping["value"].type) else pa.string()
+        values = (
+            mapping["value"] if pa.types.is_integer(mapping["value"].type) else mapping["value"].cast(kind)
+        )
+    except pa.ArrowException:  # fractions, NaN, or bytes that are no text
+        return None
+    mapping = mapping.set_column(0, "value", values)
+    return _without_mask(mapping) if pa.types.is_string(values.type) else mapping
+
+
+def _without_mask(mapping: pa.Table) -> pa.Table | None:
+    """Leave out an empty id that has its own row, as padding. None if others are not read as given."""
+    masked = mapping.filter(pc.field("value") == "")["row"]
+    mapping = mapping.filter(pc.field("value") != "")
+    texts = mapping["value"].combine_chunks()
+    empty = EMPTY if holds_word(texts) else EMPTY_AMONG_NUMBERS
+    cleaned = pc.match_substring_regex(texts, f"^{SPACE}|{SPACE}$|^(-?[0-9]+([.]0+|,[0-9]+)|{empty})$")
+    as_given = not pc.any(cleaned).as_py() and not pc.any(pc.is_in(mapping["row"], masked)).as_py()
+    return mapping if as_given and len(mapping) else None
 
 
 def recognised_hash(mapping: pa.Table, size: int) -> dict[str, Any] | None:

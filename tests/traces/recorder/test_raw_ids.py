@@ -1,3 +1,5 @@
+from uuid import UUID
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -7,6 +9,7 @@ from torch import nn
 from auditor import InputError, record
 from auditor.core.kinds import Settings
 from auditor.traces.attacks.hash_inversion.attack import measure
+from auditor.traces.claims import hash_is_recorded
 from auditor.traces.hashes import hash_values
 from auditor.traces.load import load
 from auditor.traces.table_spec import HashSpec
@@ -24,6 +27,7 @@ FARMHASH = HashSpec(scheme="farmhash", size=101)
         ("modulo", RAW, RAW % 101),
         ("shift", RAW, (RAW + 4250) % 101),
         ("farmhash", np.char.add("sku", RAW.astype(str)), None),
+        ("modulo", RAW.astype(float), RAW % 101),
         ("lookup", RAW, RAW**2 % 101),
     ],
 )
@@ -39,6 +43,29 @@ def test_the_drafted_hash_gives_the_rows_that_were_read(tmp_path, scheme, raw, r
         found = lines(trace, trace.dynamic["item"].accesses, "value", "row")
     assert found == sorted(zip(raw.ravel().tolist(), rows.ravel().tolist(), strict=True))
     assert all(path.stat().st_mode & 0o077 == 0 for path in tmp_path.glob("*.parquet"))
+
+
+@pytest.mark.parametrize(
+    ("raw", "used"),
+    [
+        ([b"a", b"b", b"c"], True),
+        ([UUID(int=n) for n in range(3)], True),
+        ([2**70, 2**70 + 5, 9], True),
+        ([np.nan, 4, 5], False),
+        ([None, "b", "c"], False),
+        (["null", "b", "c"], False),
+        (["NA", "4", "5"], False),
+        ([" a", "a", "c"], False),
+    ],
+)
+def test_no_read_is_lost_whatever_the_raw_ids_are(tmp_path, raw, used):
+    model = nn.ModuleDict({"item": nn.Embedding(9, 2)})
+    with record(model, tmp_path) as recorder:
+        recorder.batch(user=range(3), time=np.datetime64("2026-01-01T10"), raw={"item": raw})
+        model["item"](ids(3, 1, 8))
+    with load(drafted(tmp_path), Settings()) as trace:
+        assert lines(trace, trace.tables["item"].accesses, "row") == [(1,), (3,), (8,)]
+        assert hash_is_recorded(trace, "item") == (used or None)
 
 
 @pytest.mark.parametrize("rows_of", [np.random.default_rng(1).permutation(100), (np.arange(100) + 7) % 100])
