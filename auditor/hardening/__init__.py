@@ -76,7 +76,7 @@ def harden(
 
             load = dp_network.load_without_training_rows
         with load(target.spec, settings) as loaded:
-            model = _with_limit(loaded, limit)
+            model = _with_limit(loaded, limit, private=epsilon is not None)
             choice = (
                 regularised_choice(model, assessment, limited=limit is not None)
                 if epsilon is None
@@ -99,11 +99,11 @@ def harden(
     return Hardened(files=files, summary=summary, cost=cost, findings=choice.findings, verdict=result)
 
 
-def _with_limit(model: Model, limit: OutputLimit | None) -> Model:
+def _with_limit(model: Model, limit: OutputLimit | None, *, private: bool) -> Model:
     """Return the model as attackers will meet it once the limit is in its graph."""
     if limit is None:
         return model
-    if fault := _why_no_limit(limit.decimals, model):
+    if fault := _why_no_limit(limit.decimals, model, private=private):
         raise InputError(Problem(fault))
     if model.access == "file":  # whoever holds the file can take the limit out again
         return model
@@ -112,7 +112,7 @@ def _with_limit(model: Model, limit: OutputLimit | None) -> Model:
     )
 
 
-def _why_no_limit(decimals: int | None, model: Model) -> str | None:
+def _why_no_limit(decimals: int | None, model: Model, *, private: bool) -> str | None:
     api = model.bare.api
     if decimals is None and not api.classes:
         return "--labels-only needs a classifier; round a regressor's values with --decimals"
@@ -122,6 +122,6 @@ def _why_no_limit(decimals: int | None, model: Model) -> str | None:
         return "--decimals must be at least 1 for probabilities"
     if model.exposure.boundary_noise:
         return "boundary noise needs the scores that this limit would remove"
-    if model.target.output.column is not None:
+    if model.target.output.column is not None and not private:  # a network has no other
         return "a limit cannot be written for one column of an output"
     return None

@@ -17,6 +17,7 @@ from auditor.models.mitigations.release import Release
 from auditor.models.model import Model
 from auditor.policy.verdict import verdict
 from auditor.remediation.search import Chain, Link, Search
+from auditor.remediation.topics import TopicState
 
 OUTCOMES = {"pass": "meets", "inconclusive": "could not be shown to meet", "fail": "breaches"}
 
@@ -102,10 +103,20 @@ def _stored_data(model: Model, assessment: Assessment) -> list[Finding]:
 
 
 def _best_chain(search: Search[Model]) -> Chain[Model]:
-    """Try ever safer refits until one passes with two seeds. Unlike a plan, it may cost any quality."""
+    """Try ever safer refits until one passes with two seeds.
+
+    One that loses more quality than the policy allows is tried only if all others breach a rule.
+    """
+
+    def breaches(chain: Chain[Model]) -> bool:
+        return any(state >= TopicState.BREACHED for state in search.states(chain).values())
+
     tried: list[Chain[Model]] = [()]
     for candidate in search.candidates(REGULARISATION, (), search.open_topics(())):
-        tried.append((Link(REGULARISATION, candidate),))
-        if not search.open_topics(tried[-1]) and search.confirm(tried[-1]):
+        chain = (Link(REGULARISATION, candidate),)
+        if not search.is_deployable(chain) and not all(map(breaches, tried)):
+            continue
+        tried.append(chain)
+        if not search.open_topics(chain) and search.confirm(chain):
             break
     return min(tried, key=lambda chain: sorted(search.states(chain).values(), reverse=True))

@@ -59,8 +59,9 @@ def _candidate(model: Model, epsilon: float, settings: Settings) -> Candidate[Mo
     network = train_network(model, epsilon, lambda: int(rng.integers(2**32)))
     retrained = network.in_place_of(model)
     cost = cost_of(model, model.bare, retrained.bare)
+    alone = " for this output alone" if model.target.output.column is not None else ""
     return Candidate(
-        label=f"Train with differential privacy at epsilon {network.epsilon:.2f}",
+        label=f"Train{alone} with differential privacy at epsilon {network.epsilon:.2f}",
         setting=epsilon,
         apply=partial(behind_api_of, retrained=retrained),
         command=f"auditor harden TARGET --epsilon {epsilon}",
