@@ -103,7 +103,7 @@ def _stored_data(model: Model, assessment: Assessment) -> list[Finding]:
 
 
 def _best_chain(search: Search[Model]) -> Chain[Model]:
-    """Try ever safer refits until one passes with two seeds.
+    """Try ever safer refits until one passes, with other seeds too.
 
     One that loses more quality than the policy allows is tried only if all others breach a rule.
     """

@@ -47,7 +47,7 @@ def remediate(
     closes = {each.name: {topic for _, closed in alone(each) for topic in closed} for each in mitigations}
     chain = Planner(search, mitigations, closes, concern_of).cheapest_chain()
     results = []
-    for mitigation in mitigations:  # only now, as a second seed may have overturned a narrow pass
+    for mitigation in mitigations:  # only now, as another seed may have overturned a narrow pass
         name = mitigation.name
         trials = tuple(_trial(search, Link(mitigation, each), wanted[name]) for each, _ in alone(mitigation))
         advice = mitigation.unmeasurable(loaded) if wanted[name] else None

@@ -14,6 +14,11 @@ from auditor.remediation.topics import Topic, TopicState, passes_narrowly, state
 
 Rerun = Callable[[Loaded, str, Settings], list[Finding]]
 """Runs the named attack on a changed target, and judges it by the policy."""
+NARROW = (1, 0.25, 0.25, 0.25)
+"""For each further seed, the margin that calls for it, as a share of an interval's width.
+
+A quarter is about one standard error. Two seeds often agree on such a pass by chance.
+"""
 
 
 class Link(NamedTuple, Generic[Loaded]):
@@ -79,18 +84,16 @@ class Search(Generic[Loaded]):
         )
 
     def confirm(self, chain: Chain[Loaded]) -> bool:
-        """Rerun the chain's narrow passes with a second seed, and tell whether all of them held.
+        """Rerun the chain's narrow passes with other seeds, and tell whether all of them held.
 
-        The user's next audit may draw other samples. The worse of the two results is the one remembered.
+        The user's next audit may draw other samples. The worst result is the one remembered.
         """
         before = self.states(chain)
         for attack in dict.fromkeys(finding.attack for finding in self.findings):
             key, first = _result_key(chain, attack), self._result(chain, attack)
-            if key in self._results and key not in self._confirmed and any(map(passes_narrowly, first)):
+            if key in self._results and key not in self._confirmed:
                 self._confirmed.add(key)
-                second = self._attack(chain, attack, replace(self.settings, seed=self.settings.seed + 1))
-                pairs = zip(first, second, strict=True)
-                self._results[key] = [min(pair, key=lambda f: WORST_FIRST.index(f.status)) for pair in pairs]
+                self._results[key] = self._worst_of_seeds(chain, attack, first)
         return self.states(chain) == before
 
     def attempts(
@@ -168,6 +171,16 @@ class Search(Generic[Loaded]):
         if key not in self._results:
             self._results[key] = self._attack(chain, attack, self.settings)
         return self._results[key]
+
+    def _worst_of_seeds(self, chain: Chain[Loaded], attack: str, first: list[Finding]) -> list[Finding]:
+        """Return each finding's worst result, from as many more seeds as its margin calls for."""
+        runs = [first]
+        for extra, share in enumerate(NARROW, 1):
+            passing = (own for own in zip(*runs, strict=True) if all(f.status == "pass" for f in own))
+            if not any(passes_narrowly(finding, share) for own in passing for finding in own):
+                break
+            runs.append(self._attack(chain, attack, replace(self.settings, seed=self.settings.seed + extra)))
+        return [min(own, key=lambda f: WORST_FIRST.index(f.status)) for own in zip(*runs, strict=True)]
 
     def _attack(self, chain: Chain[Loaded], attack: str, settings: Settings) -> list[Finding]:
         links = _affecting(chain, attack)

@@ -41,10 +41,10 @@ def state_of(finding: Finding, incurable: Collection[str]) -> TopicState:
     return TopicState.BREACHED if any(_margins(check)[0] > 0 for check in checks) else TopicState.UNDECIDED
 
 
-def passes_narrowly(finding: Finding) -> bool:
-    """Tell whether a finding passes by less than the width of one of its intervals."""
+def passes_narrowly(finding: Finding, share: float) -> bool:
+    """Tell whether a finding passes by less than this share of the width of one of its intervals."""
     margins = map(_margins, finding.checks)
-    return finding.status == "pass" and any(-most < most - least for least, most in margins)
+    return finding.status == "pass" and any(-most < share * (most - least) for least, most in margins)
 
 
 def lacks_rows(finding: Finding) -> bool:

@@ -84,6 +84,12 @@ def test_a_lucky_pass_is_not_recommended():
     assert (plan.passes, labels(plan)) == (True, ["limit 1"])
 
 
+@pytest.mark.parametrize(("risk", "reruns", "step"), [(0.175, 4, "limit 1"), (0.16, 2, "limit 0")])
+def test_the_narrower_a_pass_the_more_seeds_it_must_hold_under(risk, reruns, step):
+    _, plan, runs = planned({"copy": 1}, mitigation("limit", {"copy": risk}, {"copy": 0.05}), luck=0.003)
+    assert (labels(plan), len(runs)) == ([step], reruns)
+
+
 def test_a_ladder_is_bisected():
     ladder = mitigation("limit", *({"copy": 1 - rung / 16} for rung in range(17)), search="bisect")
     _, plan, runs = planned({"copy": 1}, ladder)

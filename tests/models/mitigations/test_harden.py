@@ -2,6 +2,7 @@
 
 import shlex
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import onnx
@@ -11,7 +12,7 @@ from lightgbm import LGBMClassifier
 from onnxmltools import convert_lightgbm
 from onnxmltools.convert.common.data_types import FloatTensorType
 from sklearn.compose import ColumnTransformer
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from typer.testing import CliRunner
@@ -19,6 +20,12 @@ from typer.testing import CliRunner
 import auditor
 from auditor.cli import app
 from auditor.core.documents import to_yaml
+from auditor.core.kinds import Candidate, Settings
+from auditor.core.measurements import Measurement, Metric
+from auditor.core.report import Rule
+from auditor.hardening.choice import _best_chain
+from auditor.policy.rules import judge
+from auditor.remediation.search import Search
 from tests.models.builders import NUMBERS, export, figures, people
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -182,3 +189,32 @@ def test_private_models_differ_from_run_to_run_and_are_ready_to_audit(folder):
 def test_options_that_make_no_sense_are_refused(folder, options):
     result = harden(*options)
     assert (result.exit_code, options[0] in result.output) == (2, True)
+
+
+def test_a_refit_that_costs_too_much_does_not_displace_one_that_ends_the_breach():
+    def refit(auc, loss):
+        return Candidate(label="refit", setting=auc, apply=lambda _: auc, quality_loss=loss)
+
+    def rerun(auc, attack, _settings):
+        metrics = {"auc": Metric(value=auc, low=auc - 0.02, high=auc + 0.02)}
+        return [judge(Measurement(attack=attack, metrics=metrics), [Rule(**MEMBERSHIP)])]
+
+    def chosen(*refits):
+        search = Search(0.9, rerun(0.9, "membership", None), rerun, Settings())
+        with mock.patch.object(Search, "candidates", return_value=refits):
+            return search.target(_best_chain(search))
+
+    assert chosen(refit(0.59, 0.01), refit(0.5, 0.1)) == 0.59
+    assert chosen(refit(0.7, 0.01), refit(0.5, 0.1)) == 0.5
+
+
+def test_a_private_network_for_one_column_takes_a_limit(folder):
+    outputs = np.column_stack([X[:, 0], X[:, 2]])
+    export(folder / "model.onnx", LinearRegression().fit(X, outputs), X)
+    for name, rows in (("training", TRAINING), ("holdout", HOLDOUT)):
+        rows.assign(y=rows[NUMBERS[0]] + rows.index % 3).to_csv(f"{name}.csv", index=False)
+    target = folder / "target.yaml"
+    target.write_text(target.read_text().replace("label: y", "label: y, output: {column: 0}"))
+    assert harden("--decimals", "0").exit_code == 2
+    assert harden("--epsilon", "4", "--decimals", "0").exit_code == 0
+    assert auditor.check("hardened")
