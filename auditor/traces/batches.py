@@ -24,6 +24,8 @@ from auditor.traces.segments import Flags, Hashes, SequenceHashes, mix, offsets_
 from auditor.traces.trace import period_length
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator, Sequence
+
     from auditor.traces.engines import Engine, Frame
     from auditor.traces.io.recorded import Recorded
     from auditor.traces.trace import TableAccesses, Trace
@@ -32,6 +34,8 @@ BATCH_EVENTS, BATCH_READS = 500_000, 6_000_000
 """The size of the first batch, which keeps the arrays made from it within a few hundred MB."""
 MAX_GROWTH = 4
 """Batches double, up to this many times the first."""
+SCAN_GROWTH = 8
+"""One scan of the trace collects up to this many times the first batch."""
 MIN_USERS = 1000
 """The first batch grows to hold this many users, which gives a share to about 0.03."""
 
@@ -45,7 +49,7 @@ class QueryBatch:
     time: Ints
     """Each query's time; without a time column, a number that only tells queries apart."""
     lines: pa.Table
-    """The recorded lines, in the order of their queries. Static cells are text."""
+    """The recorded lines, in the order of their queries. Static cells are text in a dictionary."""
     line_offsets: Ints
     """Where each query's lines start, followed by the number of lines."""
 
@@ -73,7 +77,7 @@ class Reads:
 
 def batch_shares(recorded: Recorded) -> list[tuple[float, float]]:
     """Cut the users into batches, each given as the shares of all users at which it starts and ends."""
-    size = min(BATCH_EVENTS / recorded.events, BATCH_READS / max(sum(recorded.accesses.values()), 1))
+    size = _first_size(recorded)
     largest, edges = MAX_GROWTH * size, [0.0]
     if largest < 1:
         edges.append(min(max(size, MIN_USERS / max(recorded.people.users, 1)), largest))
@@ -84,22 +88,16 @@ def batch_shares(recorded: Recorded) -> list[tuple[float, float]]:
 
 def read_batch(engine: Engine, recorded: Recorded, shares: tuple[float, float], seed: int) -> QueryBatch:
     """Collect the queries of one batch. Lines that lack their user or their time stay out."""
-    static = [recorded.columns[name] for name in recorded.static_values]
-    in_lines = [column for column in recorded.columns.values() if column in recorded.lines.columns]
-    in_profiles = [nw.col(column).max() for column in static if column not in in_lines]
-    lines = flattened(engine, recorded.lines, [column for column in static if column in in_lines])
-    lines = lines.select("user", "query", "joins", *in_lines).drop_nulls("query")
-    with engine.scope():
-        users = _users_in(engine, recorded, shares, seed)
-        if in_profiles:
-            users = users.join(recorded.people.frame.group_by("user").agg(in_profiles), on="user", how="left")
-        lines = lines.join(engine.cache(users), on="user").drop("user")
-        table = engine.collect(lines.with_columns(nw.col(c).cast(nw.String) for c in static))
-    unit, query = (np.asarray(table[name], np.int64) for name in ("unit", "query"))
-    order = np.lexsort((query, unit))
-    first = np.flatnonzero(run_starts(unit[order], query[order]))
-    table = table.drop_columns(["unit", "query"]).take(order)
-    return QueryBatch(unit[order[first]], query[order[first]], table, np.append(first, len(order)))
+    return next(_scan(engine, recorded, [shares], seed))
+
+
+def later_batches(engine: Engine, recorded: Recorded, seed: int) -> Iterator[QueryBatch]:
+    """Yield every batch but the first. Each scan of the trace serves several."""
+    shares, size = batch_shares(recorded)[1:], _first_size(recorded)
+    while shares:
+        count = sum(round((end - shares[0][0]) / size) <= SCAN_GROWTH for _, end in shares)
+        yield from _scan(engine, recorded, shares[:count], seed)
+        shares = shares[count:]
 
 
 def dynamic_reads(
@@ -137,7 +135,7 @@ def dynamic_reads(
 def static_rows(trace: Trace, batch: QueryBatch, name: str) -> Ints:
     """Return the observed row of a static table in each query."""
     known, spec = trace.static_values[name], trace.target.tables[name]
-    cells = batch.lines[trace.static[name]].fill_null("").combine_chunks().dictionary_encode()
+    cells = batch.lines[trace.static[name]].combine_chunks()
     rows = known["row"].take(pc.index_in(cells.dictionary, known["value"].combine_chunks())).to_pylist()
     # A cell that only users without a profile hold has no known row, and gets one of its own.
     texts = zip(cells.dictionary.to_pylist(), rows, strict=True)
@@ -149,6 +147,48 @@ def static_rows(trace: Trace, batch: QueryBatch, name: str) -> Ints:
 def user_units(engine: Engine, users: Frame, seed: int) -> Frame:
     """Add the `unit` of each `user`."""
     return seeded_hash(engine, users, "user", seed, "unit")
+
+
+def _first_size(recorded: Recorded) -> float:
+    return min(BATCH_EVENTS / recorded.events, BATCH_READS / max(sum(recorded.accesses.values()), 1))
+
+
+def _scan(
+    engine: Engine, recorded: Recorded, shares: Sequence[tuple[float, float]], seed: int
+) -> Iterator[QueryBatch]:
+    """Yield some consecutive batches from one pass over the trace."""
+    static = [recorded.columns[name] for name in recorded.static_values]
+    in_lines = [column for column in recorded.columns.values() if column in recorded.lines.columns]
+    in_profiles = [column for column in static if column not in in_lines]
+    lines = flattened(engine, recorded.lines, [column for column in static if column in in_lines])
+    lines = lines.select("user", "query", "joins", *in_lines).drop_nulls("query")
+
+    def collect(frame: Frame) -> pa.Table:
+        text = [column for column in static if column in frame.columns]
+        frame = frame.drop("user").with_columns(nw.col(c).cast(nw.String) for c in text)
+        table = engine.collect(frame)
+        coded = {c: table[c].fill_null("").combine_chunks().dictionary_encode() for c in text}
+        return pa.table({name: coded.get(name, table[name]) for name in table.column_names})
+
+    with engine.scope():
+        users = engine.cache(_users_in(engine, recorded, (shares[0][0], shares[-1][1]), seed))
+        table = collect(lines.join(users, on="user"))
+        if in_profiles:  # they are added here, which is far quicker than collecting them for each line
+            known = recorded.people.frame.join(users, on="user", how="semi")
+            known = known.group_by("user").agg(nw.col(in_profiles).max())
+            profiles = collect(users.join(known, on="user", how="left"))
+            lines_profiles = profiles.take(pc.index_in(table["unit"], profiles["unit"].combine_chunks()))
+            for column in in_profiles:
+                table = table.append_column(column, lines_profiles[column])
+    unit, query = (np.asarray(table[name], np.int64) for name in ("unit", "query"))
+    table = table.drop_columns(["unit", "query"])
+    for start, end in shares:
+        own = np.flatnonzero((unit >= int(start * HASHES)) & (unit < int(end * HASHES)))
+        order = own[np.lexsort((query[own], unit[own]))]
+        first = np.flatnonzero(run_starts(unit[order], query[order]))
+        yield QueryBatch(
+            unit[order[first]], query[order[first]], table.take(order), np.append(first, len(own))
+        )
 
 
 def _text_hash(text: str) -> int:

@@ -18,9 +18,11 @@ _BASE = 0x9E3779B97F4A7C15
 def mix(numbers: NDArray[Any], salt: int = 0) -> Hashes:
     """Hash integers to 64 bits with the finaliser of SplitMix64, under one of many `salt`s."""
     x: Hashes = numbers.astype(np.uint64) + np.uint64(_BASE * (salt + 1) % 2**64)
-    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return x ^ (x >> np.uint64(31))
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        x ^= x >> np.uint64(shift)
+        x *= np.uint64(factor)
+    x ^= x >> np.uint64(31)
+    return x
 
 
 def run_starts(*columns: NDArray[Any]) -> Flags:

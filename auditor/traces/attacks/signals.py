@@ -5,12 +5,21 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from auditor.core.cache import Cache
-from auditor.traces.batches import QueryBatch, Reads, batch_shares, dynamic_reads, read_batch, static_rows
+from auditor.traces.batches import (
+    QueryBatch,
+    Reads,
+    batch_shares,
+    dynamic_reads,
+    later_batches,
+    read_batch,
+    static_rows,
+)
 from auditor.traces.queries import padded_count
 from auditor.traces.segments import Flags, Hashes, mix, run_starts
 
@@ -94,7 +103,7 @@ class BatchView:
     def values(self, signal: Signal) -> Hashes:
         """Return a hash of what each query shows. It is 0 for a query that reads no row."""
         if signal.table in self.trace.static:
-            return mix(self.cache.call(static_rows, self.trace, self.batch, signal.table))
+            return self.cache.call(_static_values, self.trace, self.batch, signal.table)
         if signal.kind == "rows":
             return self.reads(signal.table).set_hashes
         numbers, present = self.numbers(signal)
@@ -132,6 +141,10 @@ class BatchView:
         return bool(enough and steady.sum() >= STEADY_USERS * (steady.sum() + changed.sum()))
 
 
+def _static_values(trace: Trace, batch: QueryBatch, name: str) -> Hashes:
+    return mix(static_rows(trace, batch, name))
+
+
 def user_weights(user_number: Ints, repeats: Flags) -> Floats:
     """Return a weight for each query, such that each user's repeat queries count as one together."""
     weights: Floats = 1 / np.maximum(np.bincount(user_number, repeats), 1)
@@ -140,10 +153,9 @@ def user_weights(user_number: Ints, repeats: Flags) -> Floats:
 
 def batch_views(trace: Trace, seed: int) -> Iterator[BatchView]:
     """Yield the batches of a trace in turn, from the first that holds a query. Reruns share that one."""
-    cache, found = trace.cache, False
-    for shares in batch_shares(trace.recorded):
-        batch = cache.call(read_batch, trace.engine, trace.recorded, shares, seed)
-        found = found or bool(len(batch.user))
-        if found:
-            yield BatchView(trace, batch, shares[1], cache)
-            cache = Cache()
+    engine, recorded, shares = trace.engine, trace.recorded, batch_shares(trace.recorded)
+    first = trace.cache.call(read_batch, engine, recorded, shares[0], seed)
+    found = False
+    for batch, (_, end) in zip(chain([first], later_batches(engine, recorded, seed)), shares, strict=True):
+        if found := found or bool(len(batch.user)):
+            yield BatchView(trace, batch, end, trace.cache if batch is first else Cache())

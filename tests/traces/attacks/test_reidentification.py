@@ -5,9 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from auditor.core.kinds import Settings
+from auditor.core.measurements import Metric
 from auditor.policy.rules import judge
 from auditor.traces import batches
-from auditor.traces.attacks.reidentification import REIDENTIFICATION, crowd, scores
+from auditor.traces.attacks.reidentification import REIDENTIFICATION, crowd, fingerprints, scores
 from benchmarks.linking_alarms import RULES, finding
 from benchmarks.linking_traces import SCENARIOS
 from tests.traces.attacks import brute_force
@@ -378,3 +379,43 @@ def test_a_large_trace_is_read_on_while_the_policy_cannot_decide(monkeypatch):
 )
 def test_input_that_is_lacking(target, expected):
     assert {status(found) for found in findings(shop(users=5), **target).values()} == {expected}
+
+
+@pytest.mark.parametrize(("holders", "marked"), [(2, 2), (8, 0)])
+def test_a_habit_is_held_against_the_users_of_every_batch(monkeypatch, holders, marked):
+    columns = shop(users=1000, events=10, items=100)
+    columns["buys"] = np.random.default_rng(1).integers(100, size=10_000)
+    columns["item"][columns["user"] < holders] = columns["buys"][columns["user"] < holders] = 7
+    monkeypatch.setattr(batches, "BATCH_EVENTS", 600)
+    monkeypatch.setattr(batches, "MIN_USERS", 50)
+    found = findings(columns, tables={"item": OPEN, "buys": OPEN}, history="none")["item"]
+    assert found.facts["sampled_share"] < 0.1
+    assert found.metrics["fingerprinted_users"] == Metric(value=marked)
+
+
+def test_a_search_that_stops_early_gives_a_lower_bound_and_goes_on_in_the_other_tables(monkeypatch):
+    columns = shop(events=30, items=100)
+    columns["buys"] = np.random.default_rng(1).integers(100, size=3000)
+    now_and_then = np.arange(3000) % 4 == 0
+    columns["item"] = np.where(now_and_then & (columns["user"] < 9), -1 - columns["user"], columns["item"])
+    columns["buys"][now_and_then & (columns["user"] == 50)] = -1
+    monkeypatch.setattr(fingerprints, "ENOUGH", 3)
+    found = findings(columns, tables={"item": OPEN, "buys": OPEN}, history="none")
+    counts = [each.metrics["fingerprinted_users"] for each in found.values()]
+    assert counts == [Metric(value=3, low=3), Metric(value=1)]
+
+
+def test_a_person_who_is_marked_in_two_ways_counts_once():
+    columns = shop(items=100)
+    columns["user"] = [f"user {number}" for number in columns["user"]]
+    columns["item"][:12] = -1
+    columns["time"][:12] = EPOCH + 4321 * np.arange(12)
+    found = reidentify(columns, history="none")
+    assert (found.metrics["fingerprinted_users"].value, found.facts["fingerprint_schedule"]) == (1, True)
+
+
+def test_no_schedule_singles_out_a_household_of_complete_journey(shared):
+    events = pq.read_table(shared / "data" / "journey_transactions.parquet")
+    names = {"user": "household_id", "time": "transaction_timestamp", "item": "product_id"}
+    found = reidentify({name: events[column] for name, column in names.items()}, table=ORAM | {"pad_to": 200})
+    assert status(found) == "pass"

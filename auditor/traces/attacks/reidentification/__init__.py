@@ -54,7 +54,7 @@ def reidentify(trace: Trace, settings: Settings) -> list[Measurement]:
     for_history, for_others = plan_matchers(first, settings.rng(NAME, "subsets"))
     matchers = {subject: for_history if subject else for_others for subject in tables}
     marked = {
-        subject: rare_fingerprints(trace, names, with_times=subject is None or None not in tables)
+        subject: rare_fingerprints(first, names, with_times=subject is None or None not in tables)
         for subject, names in tables.items()
     }
     found: dict[str | None, Measurement] = {}

@@ -84,7 +84,7 @@ def listed(tables: Sequence[str]) -> str:
 
 
 def _merit(contest: Contest, matcher: Matcher) -> tuple[float, float]:
-    return round(sum(contest.advantages(matcher)), 9), round(contest.bounds[matcher].best.total.f1.max(), 9)
+    return round(sum(contest.advantages(matcher)), 9), round(contest.bounds[matcher].f1[1], 9)
 
 
 def _best_of_each_strategy(contest: Contest, matchers: Sequence[Matcher]) -> list[Matcher]:

@@ -30,8 +30,10 @@ from auditor.traces.batches import user_units
 if TYPE_CHECKING:
     from auditor.traces.trace import Trace
 
-ENOUGH = 500
-"""So many marked people are no longer lost in an average. The search stops, with a lower bound."""
+ENOUGH, ENOUGH_IN_BATCHES = 500, 10
+"""At so many marked people the search stops, with a lower bound. In batches each one costs far more."""
+FIRST_ROUND = 200
+"""The suspects who are held against all batches at once. Rounds grow, since each reads the trace again."""
 
 
 @dataclass
@@ -46,11 +48,11 @@ class Fingerprints:
     complete: bool = True
 
 
-def rare_fingerprints(trace: Trace, names: Sequence[str], *, with_times: bool) -> Fingerprints:
+def rare_fingerprints(first: BatchView, names: Sequence[str], *, with_times: bool) -> Fingerprints:
     """Return the people whom a rare row or read count of these tables marks and, if asked, their times."""
-    found = Fingerprints()
+    trace, found = first.trace, Fingerprints()
     for name in names:
-        if name in trace.dynamic and (users := marked_in_table(trace, name)):
+        if name in trace.dynamic and (users := marked_in_table(first, name)):
             found.ids |= users
             found.tables.add(name)
     if with_times and trace.users >= MIN_SCORED:  # among fewer, every time is rare
@@ -68,7 +70,7 @@ def add_patterns(found: Mapping[str | None, Fingerprints], first: BatchView, see
         subject = history if history in suspect.tables else None
         found[subject].units.add(suspect.unit)
         found[subject].tables |= suspect.tables
-        if len(found[subject].units) >= ENOUGH:
+        if len(found[subject].units) >= (ENOUGH if first.share == 1 else ENOUGH_IN_BATCHES):
             found[subject].complete = False
             return add_patterns({other: own for other, own in found.items() if other != subject}, first, seed)
     return None
@@ -113,10 +115,10 @@ def _marked_users(first: BatchView, names: Sequence[str], seed: int) -> Iterator
     suspects = (suspect for marks in batches() for suspect in suspects_in(marks))
     if first.share == 1:
         yield from suspects
-    size = 2 * ENOUGH
+    size = FIRST_ROUND
     while some := list(islice(suspects, size)):
         yield from _rare_among_all(some, batches)
-        size *= 4  # each round reads the trace again
+        size *= 4
 
 
 def _rare_among_all(suspects: list[Suspect], batches: Callable[[], Iterator[Marks]]) -> list[Suspect]:

@@ -48,13 +48,14 @@ def users_with_habits(marks: Marks) -> Iterator[Suspect]:
         own = marks.by_query[starts[user] : starts[user + 1]]
         shows, patterns, tables = own[:, columns].toarray(), [], frozenset[str]()
         for parts, lines in _grown(shows):
-            given = _given(shows, parts, lines, sure)
-            tested, searched = columns[np.setdiff1d(parts, given)], with_sure if len(given) else 1
             profiles = [] if marks.profiles is None else [int(marks.profiles[starts[user] + lines[0]])]
             for profile in (None, *profiles):
                 pattern = marks.pattern(columns[parts], len(lines) / len(shows), profile)
                 if not marks.holders(pattern).are_few(pattern.rate):
                     continue
+                given = _given(shows, parts, lines, sure)
+                tested = columns[[part for part in parts if part not in given]]
+                searched = with_sure if len(given) else 1
                 if _is_surprising(marks, user, own, tested, columns[given], profile, searched):
                     patterns.append(pattern)
                     tables = tables or marks.tables(columns[parts])
@@ -69,7 +70,7 @@ def _given(shows: Ints, parts: list[int], lines: Ints, sure: Flags) -> Ints:
 
     Else a habit that many share would become rare with any mark that happens to join it.
     """
-    is_part = np.isin(np.arange(len(sure)), parts)
+    is_part = np.bincount(parts, minlength=len(sure)) > 0
     wider = shows[lines].all(0) & (shows.sum(0) >= 2 * len(lines))
     given = sure & (wider | (is_part & ~sure[parts].all()))
     return np.flatnonzero(given & ~is_part if given[parts].all() else given)

@@ -171,7 +171,8 @@ class Marks:
         columns = np.minimum(np.searchsorted(hashes, wanted), len(hashes) - 1)
         if (hashes[columns] != wanted).any():
             return np.zeros(0, np.int64)
-        found, *others = sorted((matrix.indices[slice(*matrix.indptr[c : c + 2])] for c in columns), key=len)
+        ends = zip(matrix.indptr[columns].tolist(), matrix.indptr[columns + 1].tolist(), strict=True)
+        found, *others = sorted((matrix.indices[start:end] for start, end in ends), key=len)
         for other in others:
             found = found[other.take(np.searchsorted(other, found), mode="clip") == found]
         return np.asarray(found)

@@ -8,6 +8,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import narwhals as nw
+import numpy as np
+import pyarrow as pa
 
 from auditor.stats.intervals import MIN_SCORED
 from auditor.traces.attacks.reidentification.chance import MAX_HOLDERS, MIN_QUERIES
@@ -17,24 +19,34 @@ from auditor.traces.queries import padded_count, recorded_counts
 from auditor.traces.trace import DAY, HOUR
 
 if TYPE_CHECKING:
+    from auditor.traces.attacks.signals import BatchView
     from auditor.traces.engines import Engine, Frame
     from auditor.traces.io.recorded import Recorded
-    from auditor.traces.trace import TableAccesses, Trace
+    from auditor.traces.trace import TableAccesses
 
 Users = frozenset[int | str]
 """Ids as the trace has them."""
 
 
-def marked_in_table(trace: Trace, name: str) -> Users:
+def marked_in_table(first: BatchView, name: str) -> Users:
     """Return the users who carry a rare row or read count of a dynamic table."""
+    trace = first.trace
     engine, recorded, table = trace.engine, trace.recorded, trace.dynamic[name]
     by_rows, users = tells_by_rows(trace, name), Users()
-    if by_rows:
+    if by_rows and (first.share < 1 or _anyone_keeps_a_row(first, name)):
         users |= trace.cache.call(_by_row, engine, recorded, table)
     # The counts of an open table of single events are left to `habits`, which reads it anyway.
     if (name in recorded.several or not by_rows) and not padded_count(table.spec):
         users |= trace.cache.call(_by_count, engine, recorded)[name]
     return users
+
+
+def _anyone_keeps_a_row(view: BatchView, name: str) -> bool:
+    """Tell whether a row makes up enough reads of any user. That is quicker than a query for each table."""
+    reads = view.reads(name)
+    rows = np.asarray(pa.array(reads.rows).dictionary_encode().indices)
+    pairs, shown = np.unique(view.user_number.repeat(reads.counts) << 32 | rows, return_counts=True)
+    return bool(((shown >= MIN_QUERIES) & (2 * shown >= view.queries[pairs >> 32])).any())
 
 
 def _by_row(engine: Engine, recorded: Recorded, table: TableAccesses) -> Users:
@@ -75,7 +87,7 @@ def _marked(engine: Engine, recorded: Recorded, marks: Frame, lines: Frame, quer
     most = MAX_HOLDERS if recorded.people.users >= MIN_SCORED else 1
     marks = marks.drop_nulls(["user", "mark"])
     # Each user sets one of 63 bits. That bounds a mark's holders from below, far faster than counting them.
-    bits = "bit_count(bit_or(shiftleft(cast(1 AS bigint), cast(pmod(hash(`user`), 63) AS int))))"
+    bits = "bit_count(bit_or(shiftleft(cast(1 AS bigint), cast(hash(`user`) & 1023 AS int) % 63)))"
     with engine.scope():
         maybe = engine.aggregate(marks, ["mark"], {"rare": f"{bits} <= {most}"}).filter("rare")
         maybe = engine.cache(maybe.select("mark"))

@@ -7,6 +7,7 @@ limits, and may link the other queries by timing. Each such setting is scored, a
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -51,7 +52,7 @@ class Tally(NamedTuple):
     @property
     def total(self) -> Tally:
         """The sum over all blocks."""
-        return self.resampled(np.ones((1, len(self.links))))
+        return Tally(*(counts.sum(0, keepdims=True) for counts in self))
 
     @property
     def best(self) -> int:
@@ -78,11 +79,15 @@ class Bounds:
     worst: Tally
     best: Tally
 
+    @cached_property
+    def f1(self) -> tuple[float, float]:
+        """The least and the most that the best setting's F1 can be."""
+        return self.worst.total.f1.max(), self.best.total.f1.max()
+
     def advantages(self, timing: Bounds) -> tuple[float, float]:
         """Return the least and the most that the advantage over timing can be, but for sampling error."""
-        pairs = (self.worst, timing.best), (self.best, timing.worst)
-        low, high = (advantage(ours.total.f1.max(), theirs.total.f1.max()) for ours, theirs in pairs)
-        return float(np.nan_to_num(low)), float(np.nan_to_num(high))
+        low, high = np.nan_to_num(advantage(np.array(self.f1), np.array(timing.f1[::-1]))).tolist()
+        return low, high
 
 
 def tally(links: Links, scored: Scored, by_timing: tuple[Flags, Flags] | None) -> Tally:
