@@ -130,6 +130,14 @@ def _pair(chosen: Cells) -> dict[str, Table]:
     return dict.fromkeys("ab", (OPEN, where(chosen, fixed(7), TWENTY)))
 
 
+def _late(users: int) -> Cells:
+    return lambda d: (d.user < users) & (d.step == d.queries - 1)
+
+
+def _weekdays(days: Cells) -> Cells:
+    return lambda d: (7 * d.step + days(d)) * DAY + random_rows(DAY)(d)
+
+
 def _pseudonyms(d: Draw) -> Any:
     return d.rng.integers(10**6, size=d.events // 4).repeat(4)
 
@@ -215,6 +223,12 @@ SCENARIOS = {
     "one user with a history of rare items": _few(
         True, history={"length": 1}, a=(OPEN, where(first(1), random_rows(10**6), random_rows(2)))
     ),
+    "profiles that a few users change once": _few(
+        False, a=(STATIC, where(_late(10), profiles(4), profiles(4)))
+    ),
+    "one user with a profile that five others have once": _few(
+        True, a=(STATIC, where(lambda d: (d.user == 9) | _late(5)(d), fixed(9), profiles(4)))
+    ),
     # Marks in time
     "visits with a daily rhythm": _few(False, queries=48, times=visits, a=HIDDEN),
     "everyone at the full hour": _few(False, times=at_points(HOUR, random_rows(3)), a=HIDDEN),
@@ -231,9 +245,15 @@ SCENARIOS = {
         a=HIDDEN,
     ),
     "everyone at a second of their own": _few(True, times=at_points(HOUR, profiles(HOUR)), a=HIDDEN),
+    "one user on a weekday of their own": _few(
+        True, times=_weekdays(lambda d: np.where(d.user, random_rows(5)(d), 6)), a=HIDDEN
+    ),
     # Events that cannot be scored
     "a third of the events without a user": _average(
         False, lacking={"user": at_random(0.3)}, a=(OPEN, popular_rows), b=(OPEN, TEN_RANDOM)
+    ),
+    "a third without a user, and protected lists": _average(
+        False, lacking={"user": at_random(0.3)}, a=(ORAM, lists(TWENTY))
     ),
     "guests who share a row": _average(
         False, lacking={"user": first(60)}, a=(OPEN, where(first(60), fixed(-1), NOISE[1]))
@@ -248,6 +268,11 @@ SCENARIOS = {
     ),
     "guests with sliding windows": _average(
         True, lacking={"user": first(60)}, a=(OPEN, where(first(60), windows, TEN_RANDOM))
+    ),
+    "one guest with long protected lists": _average(
+        True,
+        lacking={"user": lambda d: first(1)(d) | at_random(0.3)(d)},
+        a=(ORAM, lists(where(first(1), lambda d: 70 + 7 * d.step, TWENTY))),
     ),
     "one user without times, with a row of their own": _average(
         True, lacking={"time": first(1)}, a=(OPEN, where(first(1), fixed(-1), NOISE[1]))

@@ -126,14 +126,17 @@ class BatchView:
         weight = self.weight[1:] * self.repeats[1:]
         return float(weight @ (probe[1:] == offer[:-1]) / max(weight.sum(), 1))
 
+    def changed(self, signal: Signal) -> Flags:
+        """Mark the users whose queries do not all show the same."""
+        values = self.values(signal)
+        return np.bincount(self.user_number[1:], self.repeats[1:] & (values[1:] != values[:-1]), 1) > 0
+
     def is_steady(self, signal: Signal) -> bool:
         """Tell whether a signal describes who the user is, whatever the role of its table.
 
         Users who only ever show the commonest value say nothing about that, and are left out.
         """
-        values = self.values(signal)
-        changed = np.bincount(self.user_number[1:], self.repeats[1:] & (values[1:] != values[:-1]), 1) > 0
-        first = values[~self.repeats]
+        changed, first = self.changed(signal), self.values(signal)[~self.repeats]
         distinct, users = np.unique(first, return_counts=True)
         repeats = self.queries - 1
         steady = (repeats > 0) & ~changed & (first != distinct[users.argmax()])

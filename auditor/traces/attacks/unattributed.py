@@ -101,6 +101,9 @@ def _marks(trace: Trace, open_tables: Sequence[str]) -> Iterator[tuple[Sequence[
                 yield [name], engine.compute(recorded.lines, ends, keep=["user", "time"])
         if not padded_count(table.spec):
             counts[name] = f"array_size({column})" if listed else f"{column} IS NULL"
+            if listed:  # a list may be long, but vary
+                octave = {"octave": f"length(bin({counts[name]}))"}
+                yield [name], engine.compute(recorded.lines, octave, keep=["user", "time"])
     largest = sorted(values, key=lambda name: -table_stats(trace, trace.dynamic[name]).rows)[:MAX_PAIRED]
     groups = [{name: values[name] for name in pair} for pair in combinations(largest, 2)]
     groups += [{name: counts[name]} for name in counts if name in recorded.several and len(counts) > 1]
@@ -127,14 +130,14 @@ def _p_value(engine: Engine, marks: Frame, crowd: int) -> float:
     found = engine.collect(engine.aggregate(by_mark, list(figures), {"marks": "count(*)"}))
     total, attributed, of_crowd, count = (np.asarray(found[name]) for name in (*figures, "marks"))
     share = (attributed @ count) / max(total @ count, 1)
-    seldom = np.floor(total * share / 4).astype(np.int64)
     count, octave = count * ((total > 1) & ~of_crowd), np.log2(total).astype(np.int64)
-    expected = np.bincount(octave, count * bdtr(seldom, total, share))
-    observed = np.bincount(octave, count * (attributed <= seldom))
-    # The upper tail of a Poisson distribution, which is wider than that of a sum of unequal coins.
-    return float(
-        np.where(observed > 0, gammainc(np.maximum(observed, 1), expected), 1).min(initial=1) * len(expected)
-    )
+    p_values = []
+    for seldom in (0, np.floor(total * share / 4).astype(np.int64)):
+        expected = np.bincount(octave, count * bdtr(seldom, total, share))
+        observed = np.bincount(octave, count * (attributed <= seldom))
+        # The upper tail of a Poisson distribution, which is wider than that of a sum of unequal coins.
+        p_values += gammainc(observed[observed > 0], expected[observed > 0]).tolist()
+    return float(min(p_values, default=1) * 2 * max(len(np.unique(octave[count > 0])), 1))
 
 
 def _crowd_events(engine: Engine, recorded: Recorded) -> int:

@@ -65,7 +65,7 @@ def rare_fingerprints(first: BatchView, names: Sequence[str], *, with_times: boo
 def add_patterns(found: Mapping[str | None, Fingerprints], first: BatchView, seed: int) -> None:
     """Add to these findings the people whom a habit marks, or whose queries hand marks on."""
     trace, history = first.trace, first.trace.target.history_table
-    names = [name for name in trace.dynamic if (name if name == history else None) in found]
+    names = [name for name in trace.tables if (name if name == history else None) in found]
     for suspect in _marked_users(first, names, seed) if trace.users >= MIN_SCORED else ():
         subject = history if history in suspect.tables else None
         found[subject].units.add(suspect.unit)
@@ -96,7 +96,7 @@ def with_fingerprints(measured: Measurement, found: Fingerprints, trace: Trace, 
 
 
 def _marked_users(first: BatchView, names: Sequence[str], seed: int) -> Iterator[Suspect]:
-    """Yield the users whom these dynamic tables mark, some of them more than once."""
+    """Yield the users whom these tables mark, some of them more than once."""
     trace, signals = first.trace, changing_signals(first, names)
     if not signals:
         return

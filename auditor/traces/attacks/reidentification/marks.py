@@ -66,16 +66,18 @@ class Holders:
 
 
 def changing_signals(view: BatchView, names: Sequence[str]) -> list[Signal]:
-    """List the signals of these dynamic tables that are no part of a user's profile."""
+    """List the signals of these tables, less those that no user ever changes: identification counts them."""
     signals = []
     for name in names:
         shown, count = view.signals(name), Signal(name, "count")
-        if tells_by_rows(view.trace, name):
+        if name in view.trace.static:
+            signals += shown if view.changed(shown[0]).any() else []
+        elif tells_by_rows(view.trace, name):
             # Where other batches follow, only their counts may vary. They are read for the rows anyway.
             signals += shown if view.share == 1 or count in shown else [*shown, count]
         elif count in shown or (view.share < 1 and count_varies(view.trace, name)):
             signals.append(count)
-    return [signal for signal in signals if not view.is_steady(signal)]
+    return [signal for signal in signals if view.changed(signal).any() or not view.is_steady(signal)]
 
 
 def profile_signals(view: BatchView) -> list[Signal]:
@@ -136,8 +138,9 @@ class Marks:
             if self.profiles is not None and pattern.profile is not None:
                 found = found[self.profiles[found] == pattern.profile]
             users, shown = np.unique(self.view.user_number[found], return_counts=True)
-            # Someone who came once and happened to show it is no match for a regular.
-            rates = np.sort(shown / np.maximum(self.view.queries[users], MIN_QUERIES))
+            # Someone who came once is no match for a regular, but for a profile.
+            least = 1 if pattern.marks <= self._of_profiles else MIN_QUERIES
+            rates = np.sort(shown / np.maximum(self.view.queries[users], least))
             self._holders[key] = Holders(float(rates.sum()), tuple(rates[-MAX_HOLDERS - 1 :].tolist()))
         return self._holders[key]
 
@@ -155,6 +158,11 @@ class Marks:
             pairs = pairs[self.profiles[found] == pattern.profile]
         users: Ints = np.unique(pairs) & (2**32 - 1)
         return users
+
+    @cached_property
+    def _of_profiles(self) -> frozenset[int]:
+        is_profile = np.array([signal in self._profile for signal in self.signals])
+        return frozenset(self.hashes[is_profile[self.signal_of]].tolist())
 
     @cached_property
     def _place_in_time(self) -> Ints:
@@ -180,7 +188,9 @@ class Marks:
 
 def _block(view: BatchView, signal: Signal, salt: int) -> tuple[sparse.csr_array, Hashes]:
     """Return the columns of one signal, and the hash of each."""
-    if signal.kind == "rows":
+    if signal.table in view.trace.static:
+        numbers, offsets = view.values(signal).view(np.int64), np.arange(len(view.repeats) + 1)
+    elif signal.kind == "rows":
         numbers, offsets = view.reads(signal.table).rows, view.reads(signal.table).offsets
     else:
         numbers, present = view.numbers(signal)

@@ -1,4 +1,4 @@
-"""Finds the people half of whose queries show a row, a read count or an hour that hardly anyone else does.
+"""Finds the people half of whose queries show a row, a read count or a time that hardly anyone else does.
 
 The engine does the counting, which is exact and quick at any size of trace.
 """
@@ -16,7 +16,6 @@ from auditor.traces.attacks.reidentification.chance import MAX_HOLDERS, MIN_QUER
 from auditor.traces.attacks.reidentification.matchers import tells_by_rows
 from auditor.traces.engines import count_lines, floor_div
 from auditor.traces.queries import padded_count, recorded_counts
-from auditor.traces.trace import DAY, HOUR
 
 if TYPE_CHECKING:
     from auditor.traces.attacks.signals import BatchView
@@ -54,11 +53,11 @@ def _by_row(engine: Engine, recorded: Recorded, table: TableAccesses) -> Users:
     return _marked(engine, recorded, marks, recorded.lines, "count(DISTINCT `time`)")
 
 
-def marked_by_hour(engine: Engine, recorded: Recorded) -> Users:
-    """Return the users who come, day after day, at an hour of the day at which hardly anyone else does."""
-    clock = {"mark": f"div(pmod(`time`, {DAY}), {HOUR})", "day": floor_div("`time`", DAY)}
+def marked_by_clock(engine: Engine, recorded: Recorded, part: int, cycle: int) -> Users:
+    """Return the users who come, cycle after cycle, in a part of it in which hardly anyone else does."""
+    clock = {"mark": f"div(pmod(`time`, {cycle}), {part})", "cycle": floor_div("`time`", cycle)}
     marks = engine.compute(recorded.lines, clock, keep=["user"])
-    return _marked(engine, recorded, marks, marks, "count(DISTINCT `day`)")
+    return _marked(engine, recorded, marks, marks, "count(DISTINCT `cycle`)")
 
 
 def _by_count(engine: Engine, recorded: Recorded) -> dict[str, Users]:

@@ -19,7 +19,7 @@ from auditor.traces.attacks.reidentification.chance import (
     beyond_chance,
     tail,
 )
-from auditor.traces.attacks.reidentification.rare_marks import Users, marked_by_hour
+from auditor.traces.attacks.reidentification.rare_marks import Users, marked_by_clock
 from auditor.traces.segments import run_starts
 from auditor.traces.trace import DAY, HOUR, SECOND
 
@@ -44,7 +44,7 @@ SHARED = -1
 
 
 def marked_by_times(engine: Engine, recorded: Recorded) -> tuple[Users, Users]:
-    """Return the users who come at a rare hour of the day, and those who keep a schedule."""
+    """Return the users who come at a rare hour of the day, and those who keep a weekday or a schedule."""
     first, last = recorded.span or (0, 0)
     fitting = (t for t in TOLERANCES if min(recorded.events, (last - first) // t) <= MAX_SLOTS)
     slot, midnight = next(fitting, TOLERANCES[-1]), first // DAY * DAY
@@ -55,12 +55,18 @@ def marked_by_times(engine: Engine, recorded: Recorded) -> tuple[Users, Users]:
     slots = slots.take(np.argsort(slots["slot"]))
     ids = slots["someone"].combine_chunks().dictionary_encode()
     time, someone = np.asarray(slots["slot"]) * slot, np.asarray(ids.indices.fill_null(SHARED), np.int64)
-    # One user of each slot nearly always shows that no hour is rare, which spares a pass over the trace.
-    seen = np.bincount(np.unique((time % DAY // HOUR << 32 | someone)[someone != SHARED]) >> 32)
-    by_hour = marked_by_hour(engine, recorded) if ((seen > 0) & (seen <= MAX_HOLDERS)).any() else Users()
+
+    def by_clock(part: int, cycle: int) -> Users:
+        # One user of each slot nearly always shows that no part is rare, which spares a pass over the trace.
+        seen = np.sort((time % cycle // part << 32 | someone)[someone != SHARED])
+        holders = np.bincount(seen[run_starts(seen)] >> 32)
+        rare = ((holders > 0) & (holders <= MAX_HOLDERS)).any()
+        return marked_by_clock(engine, recorded, part, cycle) if rare else Users()
+
     user = np.where(np.asarray(slots["alone"].fill_null(False)), someone, SHARED)
     scheduled = _with_schedule(time, user) if (user != SHARED).sum() > MIN_QUERIES else set()
-    return by_hour, Users(ids.dictionary.take(np.array(sorted(scheduled), np.int64)).to_pylist())
+    by_schedule = Users(ids.dictionary.take(np.array(sorted(scheduled), np.int64)).to_pylist())
+    return by_clock(HOUR, DAY), by_clock(DAY, 7 * DAY) | by_schedule
 
 
 def _with_schedule(time: Ints, user: Ints) -> set[int]:
