@@ -136,10 +136,10 @@ def _incomplete(users: int, baseline: Metric) -> str | None:
 
 
 def _notes(trace: Trace, contest: Contest, matchers: Sequence[Matcher]) -> Iterator[str]:
-    if assumed := list(dict.fromkeys(m.tables[0] for m in matchers if m.assumes_history)):
+    if any(matcher.assumes_history for matcher in matchers):
         yield (
             "The trace holds single events. The audit assumes that every query reads the user's earlier "
-            f"rows of {listed(assumed)} again. If no query does, write `history: none` in the target."
+            "rows again. If no query does, write `history: none` in the target."
         )
     if any(trace.tables[name].periods > 1 for matcher in matchers for name in matcher.tables):
         yield "The figures hold within the lifetime of one hash key. A rotation may break a chain of links."
