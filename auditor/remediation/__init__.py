@@ -96,7 +96,7 @@ def _plan(
             if topic_of(each) in search.unprovable
         ),
         *(_why_left_open(search, chain, mitigation, left) for mitigation in mitigations),
-        *(each.incomplete for each in still_open if topic_of(each) not in left),
+        *(each.missing or each.incomplete for each in still_open if topic_of(each) not in left),
     )
     return Plan(
         passes=not still_open,
