@@ -24,7 +24,9 @@ ENCODINGS = (
     *("gb18030", "big5hkscs"),
 )
 """Unicode, and the code pages in which Windows saves text. 932 is Shift-JIS."""
-CLEAR_LEAD, MIN_CONFIDENCE = 1.5, 0.015
+CHANCE_LEAD, CLEAR_LEAD = 2, 3.5
+"""On a few Western names, another code page often scores up to twice as high, and rarely three times."""
+MIN_CONFIDENCE = 0.015
 """chardet gives a table's few words about 0.02 to 0.1 in the right code page, and less in a wrong one."""
 
 
@@ -98,13 +100,18 @@ def _detected(raw: bytes, path: Path) -> str:
         raise InputError(Problem("this is neither text, Parquet nor a workbook", path))
     if best.startswith("utf"):
         return best
-    close = [each["encoding"] or best for each in found if each["confidence"] * CLEAR_LEAD >= score]
-    readings = {raw.decode(name, "replace") for name in close}
+
+    def readings(lead: float) -> set[str]:
+        """Return the texts of those encodings that the best does not beat by this factor."""
+        close = (each["encoding"] or best for each in found if each["confidence"] * lead >= score)
+        return {raw.decode(name, "replace") for name in close}
+
     # A lone letter, such as é, fits a word of many a language.
     letters = {each for each in raw.decode(best, "replace") if each.isalpha() and not each.isascii()}
-    if len(letters) < 2 or raw.decode(WESTERN, "replace") in readings:
+    western = raw.decode(WESTERN, "replace")
+    if len(letters) < 2 or western in readings(CHANCE_LEAD):
         return WESTERN
-    if len(readings) > 1 or score < MIN_CONFIDENCE:
+    if western in readings(CLEAR_LEAD) or len(readings(CHANCE_LEAD)) > 1 or score < MIN_CONFIDENCE:
         cause = f"the text is not UTF-8, and too few letters show its encoding (perhaps {best})"
         raise InputError(Problem(f"{cause}; save the file as UTF-8", path))
     return best

@@ -157,6 +157,7 @@ def test_the_encoding_may_show_late(tmp_path, encoding, padding):
         ("shift_jis", "東京 大阪 名古屋 札幌"),
         ("cp1253", "Αθήνα Πάτρα"),
         ("cp1252", "España Genève Tromsø"),
+        ("cp1252", "Genève Málaga Köln"),
         ("cp1252", "£5 €12"),
     ],
 )
