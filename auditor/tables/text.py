@@ -106,8 +106,9 @@ def _detected(raw: bytes, path: Path) -> str:
         close = (each["encoding"] or best for each in found if each["confidence"] * lead >= score)
         return {raw.decode(name, "replace") for name in close}
 
-    # A lone letter, such as é, fits a word of many a language.
-    letters = {each for each in raw.decode(best, "replace") if each.isalpha() and not each.isascii()}
+    # A lone letter such as é, or letters that stand in no word, fit many a language.
+    words = b" ".join(word for word in raw.split() if len(word) > 1).decode(best, "replace")
+    letters = {each for each in words if each.isalpha() and not each.isascii()}
     western = raw.decode(WESTERN, "replace")
     if len(letters) < 2 or western in readings(CHANCE_LEAD):
         return WESTERN

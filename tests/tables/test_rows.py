@@ -158,6 +158,7 @@ def test_the_encoding_may_show_late(tmp_path, encoding, padding):
         ("cp1253", "Αθήνα Πάτρα"),
         ("cp1252", "España Genève Tromsø"),
         ("cp1252", "Genève Málaga Köln"),
+        ("cp1252", "é ß"),
         ("cp1252", "£5 €12"),
     ],
 )
