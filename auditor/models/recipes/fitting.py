@@ -12,6 +12,7 @@ from auditor.models.candidates.record import Candidates, Mask
 from auditor.models.data.features import Rows
 from auditor.models.oracle import Answers
 from auditor.models.recipes.inputs import Inputs, encoder_for
+from auditor.models.recipes.quick_scorer import quick_scorer
 from auditor.models.recipes.recipe import Recipe, new_estimator
 
 RawAnswers = NDArray[np.float32]
@@ -72,22 +73,34 @@ def fit_predictor(
         scaled = type(estimator).__name__ in ("MLPRegressor", "SVR")
         center, scale = (labels.mean(), labels.std() or 1) if scaled else (0, 1)
         estimator.fit(inputs, (labels - center) / scale)
-        return lambda asked: np.float32(center + scale * estimator.predict(asked)).reshape(-1, 1)
+        value = _quick_scorer(estimator, inputs) or estimator.predict
+        return lambda asked: np.float32(center + scale * value(asked)).reshape(-1, 1)
     seen, codes = np.unique(labels.astype(int), return_inverse=True)
     if len(seen) > 1:
         estimator.fit(inputs, codes)
+    score = _quick_scorer(estimator, inputs)
 
     def predict(asked: Inputs) -> RawAnswers:
         answers = np.zeros((len(asked), classes), np.float32)
-        answers[:, seen] = _probabilities(estimator, asked) if len(seen) > 1 else 1
+        answers[:, seen] = _probabilities(estimator, score, asked) if len(seen) > 1 else 1
         return answers
 
     return predict
 
 
-def _probabilities(estimator: Any, inputs: Inputs) -> Any:
+def _quick_scorer(estimator: Any, inputs: Inputs) -> Callable[[Any], Any] | None:
+    """Return a quicker way to LightGBM's raw scores, if that is the estimator and its inputs have no gaps."""
+    if isinstance(inputs, np.ndarray) and hasattr(estimator, "booster_") and not np.isnan(inputs).any():
+        return quick_scorer(estimator.booster_.model_to_string())
+    return None
+
+
+def _probabilities(estimator: Any, score: Callable[[Any], Any] | None, inputs: Inputs) -> Any:
     from scipy.special import softmax
 
+    if score:
+        scores = score(inputs)
+        return softmax(np.column_stack([0 * scores, scores]) if scores.shape[1] == 1 else scores, axis=1)
     if hasattr(estimator, "predict_proba"):
         return estimator.predict_proba(inputs)
     scores = estimator.decision_function(inputs)

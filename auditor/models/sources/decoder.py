@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.special import softmax
 
 from auditor.core.errors import InputError, Problem
 from auditor.models.oracle import Answers, Api
@@ -109,6 +108,8 @@ def stated_column(output: NDArray[Any], stated: ModelOutput) -> NDArray[Any]:
 
 def _probabilities(scores: NDArray[np.float64], kind: OutputKind) -> NDArray[np.float64]:
     """Return one probability for each class. A single column belongs to the second of two classes."""
+    from scipy.special import softmax
+
     if kind == "probabilities":
         shares = scores.clip(0, 1)
         if shares.shape[1] == 1:
