@@ -41,7 +41,7 @@ MIN_GAIN_IF_PLAUSIBLE = 0.1
 
 def find_doubt(model: Model, file_orders: Sequence[Sequence[str]]) -> str | None:
     """Return why the model's answers cannot be trusted, if so. `file_orders` are the data files' columns."""
-    sample = labelled_sample(model)
+    sample = labelled_sample(model, model.training or model.holdout)
     if sample and (column := better_column(sample)) is not None:
         return (
             f"The labels fit column {column} of the model's output better than all its columns together. "
@@ -79,8 +79,9 @@ def _sign_of_wrong_inputs(
         min_gain = (
             MIN_GAIN_IF_PLAUSIBLE if plausible else MIN_GAIN_IN_TRAINING if model.training else MIN_GAIN
         )
+        others = labelled_sample(model, model.holdout) if model.training and not model.remote else None
         if better := better_perturbation(
-            sample, perturbations(matrix, encoder.columns, file_orders), min_gain
+            sample, others, perturbations(matrix, encoder.columns, file_orders), min_gain
         ):
             return f"the model answers clearly better {better.description}"
     if sign := unsuitable_scaling(model, matrix, sample):

@@ -1,7 +1,7 @@
 """Trying labelled rows in other scales and column orders. None should beat those of training."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from auditor.core.names import fold
-from auditor.models.model import Model, balanced_sample
+from auditor.models.model import Examples, Model, balanced_sample
 from auditor.models.oracle import Answers
 from auditor.models.sources.decoder import UnknownClass
 from auditor.models.sources.encoders import InputColumn, Matrix
@@ -20,11 +20,14 @@ from auditor.stats.roc import share_below
 
 SCREENING_ROWS = 200
 TESTING_ROWS = 2000
-MAX_PERTURBATIONS = 250
+MAX_PERTURBATIONS = 1000
+"""All swaps of 45 columns."""
 FINALISTS = 6
 """So many of the perturbations that did best on the screening rows are tested on all rows."""
 MIN_Z = 3.3
 """One-sided, p < 0.0005: the finalists were picked from many."""
+MIN_LEAD = 1.5
+"""Members must gain this many times what others do, since a change may also just sharpen all answers."""
 
 Change = Callable[[Matrix], Matrix]
 
@@ -38,10 +41,15 @@ class Perturbation:
 
 
 class Gain(NamedTuple):
-    """How much better the answers get, and by how many standard errors."""
+    """How much better the answers get, with the standard error of that."""
 
     size: float
-    z: float
+    error: float
+
+    @property
+    def z(self) -> float:
+        """The gain in standard errors."""
+        return self.size / (self.error + 1e-12)
 
 
 @dataclass(frozen=True)
@@ -51,26 +59,35 @@ class LabelledSample:
     model: Model
     matrix: Matrix
     labels: NDArray[Any]
+    _answers: dict[int, Answers] = field(default_factory=dict)
 
-    def gain(self, change: Change, rows: int = TESTING_ROWS) -> Gain:
-        """Return the gain from a change, on the first `rows` rows. It is -inf if the model refuses them."""
+    def gains(self, change: Change, rows: int = TESTING_ROWS) -> tuple[Gain, Gain]:
+        """Return what a change gains on the first `rows` rows: in ranking, and in confidence.
+
+        Both are -inf if the model refuses the changed rows.
+        """
         matrix, labels = self.matrix[:rows], self.labels[:rows]
-        before = answer_matrix(self.model, matrix)
+        if rows not in self._answers:
+            self._answers[rows] = answer_matrix(self.model, matrix)
         try:
-            return compare(before, answer_matrix(self.model, change(matrix)), labels)
+            before, after = self._answers[rows], answer_matrix(self.model, change(matrix))
         except (RowsRefused, UnknownClass):
-            return Gain(-np.inf, -np.inf)
+            return Gain(-np.inf, 1), Gain(-np.inf, 1)
+        ranking = compare(before, after, labels)
+        if before.probabilities is None or after.probabilities is None:
+            return ranking, ranking
+        rise = (after.probabilities - before.probabilities)[np.arange(len(labels)), labels]
+        return ranking, Gain(float(rise.mean()), float(rise.std() / np.sqrt(len(rise))))
 
 
 def compare(before: Answers, after: Answers, labels: NDArray[Any]) -> Gain:
     """Return how much better the second answers rank these rows: in AUC, or in a regressor's rank error."""
     gains = row_scores(after, labels) - row_scores(before, labels)
-    return Gain(float(gains.mean()), float(gains.mean() / (standard_error(gains, labels) + 1e-12)))
+    return Gain(float(gains.mean()), standard_error(gains, labels))
 
 
-def labelled_sample(model: Model) -> LabelledSample | None:
-    """Return a class-balanced sample of the training rows, or else of the holdout; None without labels."""
-    examples = model.training or model.holdout
+def labelled_sample(model: Model, examples: Examples | None) -> LabelledSample | None:
+    """Return a class-balanced sample of these rows; None without labels."""
     if examples is None or examples.labels is None:
         return None
     chosen = balanced_sample(examples, min(TESTING_ROWS, model.allowance.sample))
@@ -83,18 +100,33 @@ def answer_matrix(model: Model, matrix: Matrix) -> Answers:
 
 
 def better_perturbation(
-    sample: LabelledSample, candidates: Iterator[Perturbation], min_gain: float
+    sample: LabelledSample, others: LabelledSample | None, candidates: Iterator[Perturbation], min_gain: float
 ) -> Perturbation | None:
-    """Return the perturbation that gains most, if that is significant and at least `min_gain`."""
+    """Return the perturbation that gains most, if that is significant and at least `min_gain`.
+
+    Any gain is enough if the `sample` is of members, and the model grows surer of them than of the `others`.
+    That is memory which the present inputs hide, while the AUC may be near 1 either way.
+    """
     # Screening may send as many rows as two samples, and the finalists as many as one.
     allowed = sample.model.allowance.sample
     rows = min(SCREENING_ROWS, allowed // 5)
     tried = list(islice(candidates, min(MAX_PERTURBATIONS, 2 * allowed // rows)))
-    screened = [sample.gain(each.change, rows).size for each in tried]
-    best_first = np.argsort(np.negative(screened), kind="stable")
-    finalists = best_first[: min(FINALISTS, allowed // len(sample.labels))]
-    gains = {tried[at]: sample.gain(tried[at].change) for at in finalists if screened[at] > 0}
-    winners = {each: gain.size for each, gain in gains.items() if gain.size >= min_gain and gain.z >= MIN_Z}
+    screened = np.array([[gain.size for gain in sample.gains(each.change, rows)] for each in tried])
+    count, winners = min(FINALISTS, allowed // len(sample.labels)), {}
+    by_kind = screened.T[: 2 if others else 1]
+    for at in sorted(
+        {at for own in by_kind for at in np.argsort(-own, kind="stable")[:count] if own[at] > 0}
+    ):
+        ranking, confidence = sample.gains(tried[at].change)
+        if ranking.size >= min_gain and ranking.z >= MIN_Z:
+            winners[tried[at]] = ranking.size
+        elif others and ranking.size >= 0 and confidence.z >= MIN_Z:
+            usual = others.gains(tried[at].change)[1]
+            lead = Gain(
+                confidence.size - MIN_LEAD * max(usual.size, 0), np.hypot(confidence.error, usual.error)
+            )
+            if lead.z >= MIN_Z:
+                winners[tried[at]] = confidence.size
     return max(winners, key=winners.__getitem__, default=None)
 
 

@@ -61,7 +61,7 @@ def unsuitable_scaling(model: Model, matrix: Matrix, sample: LabelledSample | No
     odd = [scaled[at] for at in unlike_scaler(matrix[:, scaled] * scale + center, center, scale)]
     if expects_small_numbers(model):
         odd += [at for at in _large_columns(matrix, numeric) if at not in scaled]
-    if not odd or (sample and sample.gain(standardiser(matrix, odd)).z < -MIN_Z):
+    if not odd or (sample and sample.gains(standardiser(matrix, odd))[0].z < -MIN_Z):
         return None
     names = ", ".join(f"'{columns[at].feature}'" for at in odd[:5])
     return f"`center` and `scale` do not suit the values of {names}"

@@ -84,6 +84,23 @@ def test_labels_show_the_order_of_columns_that_look_alike(tmp_path):
     assert any("inputs_verified" in note for note in overview(verified).notes)
 
 
+def test_a_swap_that_only_hides_what_a_model_memorised_is_found(tmp_path):
+    rng = np.random.default_rng(0)
+    features = pd.DataFrame(rng.normal(size=(1200, 4)), columns=list("abcd")).astype("f")
+    rows, known = features.assign(y=1 * (features.a > 0)), features[:600].to_numpy()
+    memory = ExtraTreesClassifier(20, random_state=0).fit(known, rows.y[:600])
+    model = export(tmp_path / "m.onnx", memory, known)
+
+    def doubt(order):
+        given = rows[[*order, "y"]]
+        return loaded(
+            model, given[list(order)].describe(), training=given[:600], holdout=given[600:], label="y"
+        ).doubt
+
+    assert doubt("abcd") is None
+    assert "'d' and 'c' swapped" in doubt("abdc")
+
+
 def test_figures_for_each_class_stand_in_for_labels(tmp_path):
     lines = [
         (name, center + shift * scale, scale, group)
