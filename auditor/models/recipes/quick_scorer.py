@@ -46,7 +46,7 @@ def quick_scorer(text: str) -> Callable[[NDArray[Any]], Floats] | None:
     features, thresholds = (
         np.concatenate(field(*name)) for name in (["split_feature"], ["threshold", float])
     )
-    kept, tables = ~np.array(cleared, word), []
+    kept, tables = np.invert(np.array(cleared, word)), []
     for feature in np.unique(features):
         own = features == feature
         edges, edge = np.unique(thresholds[own], return_inverse=True)

@@ -108,6 +108,8 @@ def read_graph(origin: Path | bytes) -> Graph:
     proto, files = read_proto(origin)
     proto = inline_functions(proto, files[0] if files else None)
     graph = proto.graph
+    if any(map(_is_damaged, graph.node)):
+        raise _error("the file is damaged: a node has an unreadable name or attribute", files)
     class_lists = _class_lists(graph)
     keys = _replace_maps(graph)
     _spell_out_sigmoids(proto)
@@ -136,6 +138,12 @@ def read_graph(origin: Path | bytes) -> Graph:
 def attribute(node: onnx.NodeProto, name: str) -> Any:
     """Return the value of a node's attribute, or None if it has none of that name."""
     return next((helper.get_attribute_value(each) for each in node.attribute if each.name == name), None)
+
+
+def _is_damaged(node: onnx.NodeProto) -> bool:
+    """Tell whether a name is not UTF-8, and so comes as bytes, or an attribute has no type."""
+    names: list[object] = [node.op_type, *node.input, *node.output, *(each.name for each in node.attribute)]
+    return any(isinstance(name, bytes) for name in names) or not all(each.type for each in node.attribute)
 
 
 def _error(message: str, files: tuple[Path, ...]) -> InputError:

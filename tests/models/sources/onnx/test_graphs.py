@@ -201,3 +201,10 @@ def test_a_threshold_inside_the_graph_is_found(path):
     graph(path, nodes, outputs=["p", "flag"], w=W, t=0.15)
     assert loaded(path, inputs=SCALED).victim.api.threshold == pytest.approx(0.15, abs=0.005)
     assert loaded(logistic(path), inputs=SCALED).victim.api.threshold == 0.5
+
+
+@pytest.mark.parametrize("word", [b"MatMul", b"center"])
+def test_a_damaged_name_is_refused(tmp_path, word):
+    path = logistic(tmp_path / "m.onnx", scaler=True)
+    path.write_bytes(path.read_bytes().replace(word, b"\xff" + word[1:]))
+    assert "damaged" in refusal(path)
