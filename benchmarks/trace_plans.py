@@ -75,7 +75,10 @@ def targets(folder: Path, pattern: str) -> Iterator[tuple[str, Target]]:
             yield name, written(file, events, tables=tables, history=linking.history)
     for name, inference in (inference_traces.ATTRIBUTES | inference_traces.HASHES).items():
         if inference.leaks and not inference.as_rows and re.search(pattern, name):
-            events = inference.columns(np.random.default_rng(0))
+            rng = np.random.default_rng(0)
+            drawn = inference.columns(rng)
+            events = {"time": 1_700_006_400 + rng.integers(30 * 86_400, size=len(drawn["user"]))}
+            events |= {n: drawn[n] for n in ("time", "user", "group", *inference.tables) if n in drawn}
             yield name, written(file, events, tables=inference.tables, sensitive=["group"])
 
 
@@ -104,7 +107,7 @@ def follow(name: str, target: Target, policy: Target, folder: Path) -> dict[str,
     labels = "; ".join(step.label for step in plan.steps)
     assert policy["constraints"]["max_quality_loss"] or not any(word in labels for word in LOSSY), labels
     again = f"; recorded again: {deployed(plan, policy, folder)}" if name == "dlrm" else ""
-    verdicts = {"it says": plan.concerns["people"], "followed": followed.verdict + again}
+    verdicts = {"it says": "pass" if plan.passes else "no pass", "followed": followed.verdict + again}
     return {"trace": name, "plan": labels or "no step", **verdicts}
 
 

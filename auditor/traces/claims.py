@@ -92,14 +92,13 @@ def hash_is_recorded(trace: Trace, name: str) -> bool | None:
 
 
 def disregarded_tables(trace: Trace) -> dict[str, dict[str, object]]:
-    """Return a table for each column that holds lookups, or may, and that feeds none of the target's."""
+    """Return a table for each column that holds lookups, or may, and is no table of the target by itself."""
     target = trace.target
-    fed = {column for name in target.tables for column in _columns(target, name)}
     alone = {_only_column(target, name) for name in target.tables}
     unlisted = set(trace.recorded.unused) - set(listed_as_no_table(trace))  # these block in any case
     columns: dict[str, dict[str, object]] = {}
     for path, column in _recorded_columns(trace.recordings):
-        if column_key(column.name) in fed or column.name in unlisted:
+        if column_key(column.name) in alone or column.name in unlisted:
             continue
         # Raw ids stand for the rows only if they decide them.
         if not (column.raw and column_key(column.raw) in alone and trace.cache.call(_mapping, path, column)):

@@ -40,6 +40,13 @@ def controls(trace: Trace) -> Iterator[Control[Trace]]:
     }
     if unrotated:
         yield Control("rotate_days", ("reidentification", "hash_inversion"), changed(trace, unrotated))
+    known: Changes = {
+        name: {"hash": spec.hash.model_copy(update={"public": True})}
+        for name, spec in specs.items()
+        if spec.hash and spec.hash.keyed and hash_is_recorded(trace, name)
+    }
+    if known:  # a recording confirms the function, and not that it is secret
+        yield Control("public", ("hash_inversion",), changed(trace, known))
     if trace.target.history.length == 0:
         yield Control("history", ("reidentification",), _with_history(trace, None))
 

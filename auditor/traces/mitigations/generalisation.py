@@ -180,5 +180,5 @@ GENERALISATION = Mitigation(
     ("identification",),
     _candidates,
     unmeasurable=_needs_users,
-    side_effects=("reidentification",),
+    side_effects=("reidentification", "hash_inversion"),
 )

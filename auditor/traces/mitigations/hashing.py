@@ -35,13 +35,12 @@ def _keyed_hash_candidates(
     tables = {
         name: table for name, table in _tables_with_findings(trace, findings).items() if not _is_secret(table)
     }
-    tables = {
-        name: table for name, table in tables.items() if table_stats(trace, table).values >= MANY_VALUES
-    } or tables
-    if tables:
-        yield _siphash_candidate(
-            trace, tables, f"SipHash with a secret key for {listed(list(tables))}", None, settings
-        )
+    large = {name: table for name, table in tables.items() if table_stats(trace, table).values >= MANY_VALUES}
+    if tables := large or tables:
+        label = f"SipHash with a secret key for {listed(list(tables))}"
+        candidate = _siphash_candidate(trace, tables, label, None, settings)
+        # Among few values a pass is the luck of the stand-in key, which the real one need not share.
+        yield candidate if large else replace(candidate, reference=True)
 
 
 def _rotation_candidates(
@@ -137,7 +136,7 @@ KEYED_HASHING = Mitigation(
     ("hash_inversion",),
     _keyed_hash_candidates,
     unmeasurable=_needs_raw_values,
-    side_effects=("identification", "reidentification"),
+    side_effects=("identification", "sensitive_attribute", "reidentification"),
 )
 KEY_ROTATION = Mitigation(
     "key_rotation", ("hash_inversion",), _rotation_candidates, unmeasurable=_needs_time_span

@@ -51,6 +51,13 @@ def test_a_lookup_is_offered_a_key_only_if_it_is_public(offers, following, monke
             assert trace.dynamic["item"].spec.hash.keyed
 
 
+@pytest.mark.parametrize(("values", "in_a_plan"), [(3, False), (100, True)])
+def test_no_plan_rests_on_a_keyed_hash_of_few_values(offers, values, in_a_plan):
+    with loaded(COLUMNS | {"item": np.arange(200) % values}, target_with({})) as trace:
+        (candidate,) = offers(KEYED_HASHING, trace, FINDING)
+    assert candidate.reference != in_a_plan
+
+
 def test_rotation_follows_keyed_hashing_and_keeps_its_key(offers):
     with loaded(COLUMNS, target_with({})) as trace:
         keyed = offers(KEYED_HASHING, trace, FINDING)[0].apply(trace)

@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch import nn
 
-from auditor import InputError, record
+from auditor import InputError, audit, record
 from auditor.core.kinds import Settings
 from auditor.traces.attacks.hash_inversion.attack import measure
 from auditor.traces.claims import hash_is_recorded
@@ -83,7 +83,10 @@ def test_a_drafted_hash_is_attacked_as_known_until_the_user_calls_it_secret(tmp_
     assert inversion.metrics["top1"].value > 0.4  # two ids share each row
     file = tmp_path / "target.yaml"
     file.write_text(file.read_text().replace("public: true", "public: false"))
-    assert drafted(tmp_path).tables["item"].hash.keyed
+    (finding,) = (
+        f for f in audit(file, only=["hash_inversion"], mitigations=False).targets[0].findings if f.subject
+    )
+    assert (finding.status, finding.relies_on) == ("pass", ("public",))
 
 
 def test_tables_of_one_feature_padding_and_ids_without_one_row(tmp_path):
