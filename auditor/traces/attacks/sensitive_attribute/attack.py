@@ -20,6 +20,7 @@ from auditor.traces.attacks.sensitive_attribute.families import (
     Batches,
     basic_families,
     channels_of,
+    cut_to_queries,
     further_families,
 )
 from auditor.traces.attacks.sensitive_attribute.features import FeatureSet, Matrix
@@ -135,7 +136,7 @@ def _search_and_attack(
     settings.progress("Searching for telling pairs of rows")
     truths, rng = list(evidence.patterns), settings.rng(NAME, "search")
     if is_small:
-        first = _fully_searched(evidence, basic, further_families(seen, sample), truths, rng)
+        first = _fully_searched(evidence, basic, sample, truths, rng)
     else:
         first = replace(evidence, patterns=find_patterns(basic, truths, rng, QUICK_ENTRIES))
     results = {name: _attack(name, attribute, first, settings) for name, attribute in attributes.items()}
@@ -154,7 +155,7 @@ def _search_and_attack(
                 unsearched |= dict.fromkeys(undecided, TOO_MANY_PAIRS)
             else:
                 truths = [truth for name in undecided for truth in searched[name]]
-                full = _fully_searched(evidence, basic, further_families(seen, whole), truths, rng)
+                full = _fully_searched(evidence, basic, whole, truths, rng)
                 for name in undecided:
                     if any(full.patterns[truth].families for truth in searched[name]):
                         results[name] = _attack(name, attributes[name], full, settings)
@@ -169,14 +170,20 @@ def _entries(families: Sequence[FeatureFamily]) -> int:
 def _fully_searched(
     evidence: _Evidence,
     basic: Sequence[FeatureFamily],
-    further: Sequence[FeatureFamily],
+    batches: Batches,
     truths: Sequence[GroupLabels],
     rng: np.random.Generator,
 ) -> _Evidence:
     """Search all entries of the basic families, and as many of the further ones as there is room for."""
     found = find_patterns(basic, truths, rng, _entries(basic))
     room = int(np.clip(FURTHER_PER_READ * evidence.seen.activity.reads, QUICK_ENTRIES, MAX_FURTHER))
-    wider = find_patterns(further, truths, rng, room, FURTHER_CHOSEN)
+    further = further_families(evidence.seen, batches)
+    tried = further_families(evidence.seen, cut_to_queries(batches, room // max(len(further), 1)))
+    uncut = dict(zip(tried, further, strict=True))
+    wider = {
+        truth: replace(patterns, families=[uncut[family] for family in patterns.families])
+        for truth, patterns in find_patterns(tried, truths, rng, room, FURTHER_CHOSEN).items()
+    }
     return replace(evidence, patterns={truth: found[truth] + wider[truth] for truth in truths}, in_full=True)
 
 

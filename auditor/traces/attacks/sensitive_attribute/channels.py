@@ -19,6 +19,10 @@ ENTRIES_AT_ONCE = 4_000_000
 """Tallying so many takes about 250 MB."""
 MAX_LEARNT = 8_000_000
 """Pairs of a user and a feature of one family that the classifier takes."""
+LONG_LISTS = 2
+"""With fewer codes for each owner, marking the new ones costs more than it saves."""
+STRETCH = 32
+"""A share of the owners is taken in runs of so many, which keeps their order."""
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 """Multiplying by it carries every bit of a code into the high bits of a key (Fibonacci hashing)."""
 
@@ -51,6 +55,12 @@ class Channel:
         counts = np.diff(offsets_of(kept)[self.offsets])
         return Channel(self.user, counts, self.code[kept], None if self.is_new is None else self.is_new[kept])
 
+    def stretches(self, share: float) -> Channel:
+        """Return the channel with a share of its owners: the same ones in all channels that have them."""
+        kept = (scrambled(np.arange(len(self.user) // STRETCH + 1)) < share * 2**31).repeat(STRETCH)
+        kept = kept[: len(self.user)]
+        return Channel(self.user[kept], self.counts[kept], self.code[kept.repeat(self.counts)])
+
 
 def channel_of(user: Ints, owner: Ints, code: Ints) -> Channel:
     """Return a channel of these codes. `owner` is in ascending order, and `user` has each owner's user."""
@@ -63,8 +73,11 @@ def as_sets(channel: Channel) -> Channel:
         return channel
     keys = np.sort(np.arange(len(channel.user)).repeat(channel.counts) << 31 | channel.code)
     keys = keys[run_starts(keys)]
+    sets = channel_of(channel.user, keys >> 31, keys % 2**31)
+    if len(keys) < LONG_LISTS * len(channel.user):
+        return sets
     is_new = (index_in_sorted(keys, keys - 2**31) < 0) | run_starts(channel.user)[keys >> 31]
-    return replace(channel_of(channel.user, keys >> 31, keys % 2**31), is_new=is_new)
+    return replace(sets, is_new=is_new)
 
 
 @dataclass(frozen=True, eq=False)

@@ -112,6 +112,17 @@ def further_families(seen: ObservedUsers, batches: Batches) -> list[FeatureFamil
     return _families(tuples, batches, seen.users)
 
 
+def cut_to_queries(batches: Batches, most: int) -> Batches:
+    """Return the channels cut to about `most` queries, so that each of thousands of families costs little."""
+    keys = _keys(batches, "query", "rows", "reads")[:1]
+    if (queries := sum(len(batch[key].user) for batch in batches for key in keys)) <= most:
+        return batches
+    return [
+        {key: each if key.owner == "user" else each.stretches(most / queries) for key, each in batch.items()}
+        for batch in batches
+    ]
+
+
 def _keys(batches: Batches, owner: str, *kinds: str, most: int | None = MAX_PAIRED) -> list[ChannelKey]:
     """Return the first `most` channels of each of these kinds."""
     return [key for kind in kinds for key in [k for k in batches[0] if k[:2] == (owner, kind)][:most]]
