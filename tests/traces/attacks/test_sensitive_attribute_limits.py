@@ -27,8 +27,8 @@ def status_of(finding, metric):
 
 @pytest.fixture
 def long_histories(monkeypatch):
-    """800 users with 100 reads each, of which a third fit the sample."""
-    monkeypatch.setattr(sampler, "MAX_ACCESSES", 14_000)
+    """800 users with 100 reads each, of which a fifth fit the sample."""
+    monkeypatch.setattr(sampler, "MAX_ACCESSES", 8000)
     user, rng = np.arange(800).repeat(100), np.random.default_rng(0)
     item, other = rng.integers(1, 50, (2, len(user)))
     time = MONDAY + rng.integers(10**6, size=len(user))
