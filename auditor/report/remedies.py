@@ -79,10 +79,10 @@ def still_open(plan: Plan) -> list[str]:
 def remedy(section: Section) -> Remedy | None:
     """Return what was measured against a section, if it needs mending and anything was."""
     worst, plan = section.worst, section.target.plan
-    results = [result for result in _results(section) if result.trials]
-    if not results or not _is_mendable(worst):
-        return None
+    results = [r for r in _results(section) if any(_status_after(trial.effects, worst) for trial in r.trials)]
     by_plan = _status_with(plan, worst) == "pass"
+    if not (results or by_plan) or not _is_mendable(worst):
+        return None
     planned = {step.mitigation for step in plan.steps} if plan and by_plan else set()
     cures = [
         result.name

@@ -128,6 +128,11 @@ class Section:
         reasons = ((text, f) for f in self.ran for text in (f.doubt, f.incomplete) if text)
         return self._grouped((sentence(text), f) for text, f in reasons if text not in said)
 
+    def further_rules(self, word: Callable[[Check], str]) -> list[Remark]:
+        """Return what `word` says of the rules that are not met, and that the table has no row for."""
+        hidden = ((check, f) for f in self.open for check in f.checks[1:] if not self.is_single)
+        return self._grouped((word(check).strip(), f) for check, f in hidden if check.status != "pass")
+
     def remarks(self, word: Callable[[Finding, Check], str]) -> list[Remark]:
         """Return what `word` says of each check, with what several subjects have in common said once."""
         return self._grouped((word(f, check).strip(), f) for f in self.findings for check in f.checks)

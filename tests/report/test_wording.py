@@ -97,7 +97,7 @@ def test_every_attack_and_mitigation_has_its_words():
 
 def test_a_finding_quotes_its_cure_and_never_privacy_against_copying(text_of):
     text = text_of(report(mended_model()))
-    assert text.count("Remedy. The plan closes this.") == 2
+    assert text.count("Remedy. The plan closes this.") == 3
     assert "So would" not in text
     unplanned = mended_model().model_copy(update={"plan": Plan(passes=False, steps=[], lines="", effects=[])})
     cures = re.findall(r"on today's system: (.*?)\.", text_of(report(unplanned)))
@@ -218,3 +218,17 @@ def test_what_could_not_be_seen_of_a_subject_without_a_headline_is_still_said(te
     failing = [example("hash_inversion", subject=name, strongest=name) for name in "abc"]
     blind = example("hash_inversion", "inconclusive", subject="d", incomplete="Add raw ids.")
     assert "d: Add raw ids." in text_of(report(target(*failing, blind)))
+
+
+def test_a_mitigation_that_was_tried_on_another_finding_is_not_said_to_have_failed_on_this_one(text_of):
+    trial = Trial(label="Round", effects=[effect(status="fail")], passes=False)
+    rounding = MitigationResult(name="rounding", attacks=["extraction", "membership"], trials=[trial])
+    text = text_of(report(target(finding(), finding("membership"), mitigations=[rounding])))
+    assert text.count("Remedy.") == 1
+
+
+def test_a_breach_that_has_no_row_of_its_own_is_named(text_of):
+    rare = Check(rule=Rule(attack="hash_inversion", metric="top1", max=0.5), status="fail", measured=about(1))
+    both = example("hash_inversion", checks=[*example("hash_inversion").checks, rare])
+    text = text_of(report(target(both, example("hash_inversion", subject="item"))))
+    assert "brand: A further rule, “right at first guess”: fail." in text
