@@ -71,11 +71,15 @@ def reidentify(trace: Trace, settings: Settings) -> list[Measurement]:
         if not running:
             break
 
-    # Where most people are followed anyway, the costly searches for a few more are left out.
-    in_doubt = {s: marked[s] for s in tables if contest.known(matchers[s]) < CLEAR_LEAK}
+    # Where most people are followed anyway, the costly search of open tables for a few more is left out.
+    open_tables = [name for name in trace.dynamic if tells_by_rows(trace, name)]
+    in_doubt = {
+        subject: marked[subject]
+        for subject, names in tables.items()
+        if contest.known(matchers[subject]) < CLEAR_LEAK or set(names).isdisjoint(open_tables)
+    }
     settings.progress("Looking for fingerprints")
     add_patterns(in_doubt, first, settings.seed)
-    open_tables = [name for name in trace.dynamic if tells_by_rows(trace, name)]
     for subject in in_doubt:
         measured = with_fingerprints(found[subject], marked[subject], trace, settings.seed)
         incomplete = measured.incomplete or doubt_about_reads(trace, tables[subject], open_tables)

@@ -45,7 +45,8 @@ class Fingerprints:
     """Those who were found in batches, which know a user by this hash of the id."""
     tables: set[str] = field(default_factory=set)
     facts: Facts = field(default_factory=dict)
-    complete: bool = True
+    complete: bool = False
+    """Every search ran to its end. Else the count is a lower bound."""
 
 
 def rare_fingerprints(first: BatchView, names: Sequence[str], *, with_times: bool) -> Fingerprints:
@@ -71,8 +72,9 @@ def add_patterns(found: Mapping[str | None, Fingerprints], first: BatchView, see
         found[subject].units.add(suspect.unit)
         found[subject].tables |= suspect.tables
         if len(found[subject].units) >= (ENOUGH if first.share == 1 else ENOUGH_IN_BATCHES):
-            found[subject].complete = False
             return add_patterns({other: own for other, own in found.items() if other != subject}, first, seed)
+    for own in found.values():
+        own.complete = True
     return None
 
 
