@@ -41,7 +41,7 @@ def page_one(report: Report, standings: Sequence[Standing]) -> PageOne:
     passes = [] if urgent else [section for section in ranked if section.worst.status == "pass"]
     room = max(ROOM - len(standings), MIN_RISKS)
     shown_risks = _fair_share(risks, min(room, MAX_RISKS))
-    shown_passes = _fair_share(passes, room - len(shown_risks))
+    shown_passes = _fair_share(passes, max(room - len(shown_risks) - 1, 0))  # their heading takes a row
     return PageOne(
         is_crowded=len(standings) > 2,
         risks=shown_risks,

@@ -47,7 +47,9 @@ def audited(tmp_path_factory):
 
 def test_a_sarif_result_points_at_the_line_of_its_table(audited):
     results = json.loads(render(audited, "sarif"))["runs"][0]["results"]
-    (result,) = (r for r in results if r["ruleId"].startswith("hash") and "“item”" in r["message"]["text"])
+    (result,) = (
+        r for r in results if r["ruleId"] == "hash_inversion/advantage" and "“item”" in r["message"]["text"]
+    )
     place = result["locations"][0]["physicalLocation"]
     assert place["artifactLocation"]["uri"] == "target.yaml"
     assert place["region"] == {"startLine": 10, "startColumn": 3, "endLine": 10, "endColumn": 7}
