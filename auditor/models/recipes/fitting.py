@@ -12,7 +12,7 @@ from auditor.models.candidates.record import Candidates, Mask
 from auditor.models.data.features import Rows
 from auditor.models.oracle import Answers
 from auditor.models.recipes.inputs import Inputs, encoder_for
-from auditor.models.recipes.quick_scorer import quick_scorer
+from auditor.models.recipes.quick_scorer import MAX_LEAVES, quick_scorer
 from auditor.models.recipes.recipe import Recipe, new_estimator
 
 RawAnswers = NDArray[np.float32]
@@ -90,7 +90,8 @@ def fit_predictor(
 
 def _quick_scorer(estimator: Any, inputs: Inputs) -> Callable[[Any], Any] | None:
     """Return a quicker way to LightGBM's raw scores, if that is the estimator and its inputs have no gaps."""
-    if isinstance(inputs, np.ndarray) and hasattr(estimator, "booster_") and not np.isnan(inputs).any():
+    small = hasattr(estimator, "booster_") and (estimator.num_leaves or 0) <= MAX_LEAVES
+    if small and isinstance(inputs, np.ndarray) and not np.isnan(inputs).any():
         return quick_scorer(estimator.booster_.model_to_string())
     return None
 
