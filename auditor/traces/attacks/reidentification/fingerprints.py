@@ -86,8 +86,10 @@ def with_fingerprints(measured: Measurement, found: Fingerprints, trace: Trace, 
         count = len(found.units.union(trace.engine.collect(units)["unit"].to_pylist()))
     if trace.target.sample:  # among all users, fewer marks would be rare
         marked = Metric(value=count, high=count if found.complete else trace.users)
-    else:
-        marked = Metric(value=count, low=None if found.complete else count)
+    elif found.complete:
+        marked = Metric(value=count)
+    else:  # a baseline can know an undecided rule only by an interval with two ends
+        marked = Metric(value=count, low=count, high=None if count else trace.users)
     facts = {"fingerprint_tables": listed([name for name in trace.tables if name in found.tables])}
     return measured.model_copy(
         update={
