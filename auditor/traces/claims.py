@@ -58,6 +58,23 @@ def listed_as_no_table(trace: Trace) -> list[str]:
     return [name for name in trace.recorded.unused if column_key(name) in listed]
 
 
+def disregarded_labels(trace: Trace) -> dict[str, str]:
+    """Return the keys that restore a recording's `user` and `time`, where the target sets them aside."""
+    listed = listed_as_no_table(trace) if all(trace.recordings.values()) else []
+    return {key: key for key in ("user", "time") if key in listed and getattr(trace.target, key) != key}
+
+
+def trusted_padding(trace: Trace, name: str) -> tuple[str, ...]:
+    """Return the one value of a table's `padding` that is taken on trust: in a recording, the layer's own."""
+    own = set(_columns(trace.target, name))
+    recorded = {
+        str(column.padding)
+        for _, column in _recorded_columns(trace.recordings)
+        if own & {column_key(column.name), column_key(column.raw or column.name)}
+    }
+    return tuple(value for value in trace.target.tables[name].padding if recorded <= {value})[:1]
+
+
 def unrecorded_tables(trace: Trace) -> list[str]:
     """Return the model's tensors whose reads, if it has any, the recorder did not write."""
     recordings = filter(None, trace.recordings.values())

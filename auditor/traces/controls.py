@@ -1,14 +1,20 @@
 """Protections that a target declares and the audit cannot see, each with the trace as it is without it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from auditor.core.kinds import Control
 from auditor.traces.blind_spots import named
-from auditor.traces.claims import disregarded_tables, hash_is_recorded, holds_rows, unrecorded_tables
+from auditor.traces.claims import (
+    disregarded_labels,
+    disregarded_tables,
+    hash_is_recorded,
+    holds_rows,
+    trusted_padding,
+    unrecorded_tables,
+)
 from auditor.traces.load import Changes, changed, observe, reread
 from auditor.traces.queries import count_ranges, padded_count
-from auditor.traces.table_spec import TableSpec
 from auditor.traces.table_stats import table_stats
 from auditor.traces.target import Observer
 from auditor.traces.trace import Trace
@@ -76,21 +82,20 @@ def _on_rows(trace: Trace) -> Iterator[Control[Trace]]:
         bare = changed(bare, dict.fromkeys(hashed, UNHASHED))
         attacks = ON_ROWS if trace.target.raw else ("hash_inversion",)
         yield Control("hash", attacks, bare, needs_attestation=True, only_for_passes=plausible)
-    # One padding value shows in the counts. Several could stand for anything.
-    padded = {name: _plain(spec) for name, spec in shown.items() if len(spec.padding) > 1}
-    if unfiltered := reread(bare, padded):
+    if unfiltered := reread(bare, _unfiltered(trace, shown)):
         bare = unfiltered
         yield Control("padding", ON_QUERIES, bare, needs_attestation=True)
-    dropped = {name: _plain(spec) | UNHASHED for name, spec in trace.target.tables.items() if spec.drop}
+    dropped = {
+        name: _plain(trace, name) | UNHASHED for name, spec in trace.target.tables.items() if spec.drop
+    }
     if undropped := reread(bare, dropped):
         bare = undropped
         yield Control("drop", ON_ROWS, bare, needs_attestation=True)
-    if unignored := reread(bare, disregarded_tables(trace)):
+    if unignored := reread(bare, disregarded_tables(trace), **disregarded_labels(trace)):
         bare = unignored
         yield Control("ignore", ON_ROWS, bare, needs_attestation=True)
     if hidden := {name: table.spec for name, table in trace.tables.items() if table.spec.hides_rows}:
-        filtered = {name: _plain(spec) for name, spec in hidden.items() if len(spec.padding) > 1}
-        bare = reread(bare, filtered) or bare
+        bare = reread(bare, _unfiltered(trace, hidden)) or bare
         bare = changed(bare, dict.fromkeys(hidden, OPEN))
         bare = changed(
             bare, {n: UNHASHED for n in hidden if hidden[n].hash and not hash_is_recorded(trace, n)}
@@ -98,9 +103,17 @@ def _on_rows(trace: Trace) -> Iterator[Control[Trace]]:
         yield Control("protection", ON_ROWS, bare, needs_attestation=True)
 
 
-def _plain(spec: TableSpec) -> dict[str, object]:
+def _plain(trace: Trace, name: str) -> dict[str, object]:
     """Return the changes that make a table show its recorded rows, with one padding value at most."""
-    return OPEN | {"drop": False, "padding": spec.padding[:1], "size": None}
+    return OPEN | {"drop": False, "padding": trusted_padding(trace, name), "size": None}
+
+
+def _unfiltered(trace: Trace, names: Iterable[str]) -> Changes:
+    """Return `_plain` for those of the tables whose `padding` could stand for anything."""
+    specs = trace.target.tables
+    return {
+        name: _plain(trace, name) for name in names if specs[name].padding != trusted_padding(trace, name)
+    }
 
 
 def _collapses(trace: Trace, bare: Trace, name: str) -> bool:

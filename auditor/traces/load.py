@@ -50,13 +50,13 @@ def changed(trace: Trace, changes: Changes, *, raw: bool = False) -> Trace:
     return observe(trace, target.with_tables(changes))
 
 
-def reread(trace: Trace, changes: Changes) -> Trace | None:
-    """Read the files again with some tables changed or added.
+def reread(trace: Trace, changes: Changes, **keys: str) -> Trace | None:
+    """Read the files again with some tables changed or added, and these keys of the target set.
 
     A table that the files cannot supply in this way stays as it is. Returns None if that holds for all.
     """
-    while changes:
-        target = trace.target.with_tables(changes)
+    while changes or keys:
+        target = trace.target.with_tables(changes).model_copy(update=keys)
         try:
             recorded = read_target(trace.engine, target)
             return _observe(trace.engine, trace.cache, recorded, trace.recordings, target, check_priors=False)

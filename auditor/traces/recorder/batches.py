@@ -66,7 +66,7 @@ class Batches:
         """Finish the batch so far, and label the next."""
         self.finish()
         self.current.labels = self._checked_labels(labels)
-        self.current.raw = {name: flatten_ids(ids) for name, ids in raw.items()}
+        self.current.raw = {name: flatten_ids(ids, f"`raw` of '{name}'") for name, ids in raw.items()}
 
     def keep(self, indices: Array) -> Array:
         """Return a copy of flat indices that lasts until their batch is written."""
@@ -126,7 +126,10 @@ class Batches:
                 "call `batch` with the same `user` and `sensitive` before every forward pass, or before none"
             )
             raise InputError(Problem(cause))
-        return {name: flatten_ids(values) for name, values in labels.items()}
+        return {
+            name: flatten_ids(each, f"`{name}`", exact=name in ("user", "time"))
+            for name, each in labels.items()
+        }
 
     def _columns_of(
         self, lookups: Sequence[Lookup], labels: Collection[str], raw: Collection[str]

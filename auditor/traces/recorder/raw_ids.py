@@ -22,12 +22,30 @@ TRIED_FIRST = 100
 """Ids on which a scheme is tried before it is run on all."""
 
 
-def flatten_ids(ids: Any) -> Array:
-    """Return a flat copy of one value, or of a tensor, an array, a list or a list of lists."""
+def flatten_ids(ids: Any, name: str, *, exact: bool = True) -> Array:
+    """Return a flat copy of one value, or of a tensor, an array, a list or a list of lists.
+
+    Raises `InputError`, with the argument's `name`, for values that a trace cannot hold. If they must be
+    `exact`, it also does so for floats that are too narrow to tell them from the next whole number.
+    """
+    try:
+        values = _flattened(ids)
+        if values.dtype.kind in "cOV":
+            pa.array(values)
+    except (TypeError, ValueError, pa.ArrowException) as error:
+        cause = f"{name} cannot be recorded; give integers, 64-bit floats, text or dates ({error})"
+        raise InputError(Problem(cause)) from None
+    if exact and values.dtype in (np.float16, np.float32) and (np.spacing(abs(values)) > 1).any():
+        cause = f"{name} is {values.dtype}, which rounds such large numbers; give integers or 64-bit floats"
+        raise InputError(Problem(cause))
+    return values
+
+
+def _flattened(ids: Any) -> Array:
     if hasattr(ids, "detach"):
         ids = (ids.values() if ids.is_nested else ids).numpy(force=True)
     elif isinstance(ids, list | tuple) and ids and np.ndim(ids[0]):
-        bags = [flatten_ids(bag) for bag in ids if len(bag)]
+        bags = [_flattened(bag) for bag in ids if len(bag)]
         return np.concatenate(bags) if bags else np.empty(0, np.int64)
     return _storable(np.array(ids).reshape(-1))
 

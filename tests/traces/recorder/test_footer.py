@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 import auditor
+from sample_targets.recipes.dlrm import bags
 from tests.traces.recorder.builders import drafted
 
 USER = np.arange(100)
@@ -75,3 +76,37 @@ def test_a_table_that_a_copy_of_the_file_lacks_needs_an_attestation(tmp_path):
     kept = {key: value for key, value in footer.items() if key.startswith(b"auditor")}
     pq.write_table(lines.replace_schema_metadata(kept), tmp_path / "events.parquet")
     assert identification(target) == ("inconclusive", "unrecorded")
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"time": None, "ignore": ["time"]},
+        {"user": None, "ignore": ["user"]},
+        {"user": None, "sensitive": ["user"]},
+    ],
+)
+def test_a_schedule_is_not_hidden_by_setting_the_user_or_the_time_aside(tmp_path, keys):
+    user, times = USER.repeat(8), np.random.default_rng(0).integers(10**6, size=800)
+    times[:8] = 4321 * np.arange(8)
+    model = auditor.protect(nn.ModuleDict({"item": nn.Embedding(9, 2)}))
+    with auditor.record(model, tmp_path) as recorder:
+        recorder.batch(user=user, time=1_700_000_000 + times)
+        model["item"](torch.from_numpy(user % 9))
+    target = drafted(tmp_path).model_dump(exclude_unset=True)
+    assert auditor.audit(target, only=["reidentification"], mitigations=False).verdict == "fail"
+    report = auditor.audit(target | keys, only=["reidentification"], mitigations=False)
+    found = next(each for each in report.targets[0].findings if each.attack == "reidentification")
+    assert (found.status, found.relies_on) == ("inconclusive", ("ignore",))
+
+
+def test_padding_that_the_layer_does_not_have_needs_an_attestation(tmp_path):
+    model, lengths = nn.ModuleDict({"tags": nn.EmbeddingBag(2, 2)}), (USER == 0) | (USER >= 50)
+    with auditor.record(model, tmp_path) as recorder:
+        recorder.batch(user=USER)
+        model["tags"](*bags([[int(user > 0)] * int(length) for user, length in enumerate(lengths)]))
+    target = drafted(tmp_path).model_dump(exclude_unset=True, exclude={"history"})
+    assert identification(target | {"tables": {"tags": STATIC}}) == ("fail",)
+    target["tables"] = {"tags": STATIC | {"padding": 0}}
+    assert identification(target) == ("inconclusive", "padding")
+    assert identification(target, "padding") == ("pass", "padding")

@@ -104,15 +104,23 @@ def test_tables_of_one_feature_padding_and_ids_without_one_row(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("raw", "cause"),
-    [({"item": [1]}, "read 2 rows, but `raw` has 1 ids"), ({"iten": [1, 2]}, "`raw` names 'iten'")],
+    ("given", "cause"),
+    [
+        ({"raw": {"item": [1]}}, "read 2 rows, but `raw` has 1 ids"),
+        ({"raw": {"iten": [1, 2]}}, "`raw` names 'iten'"),
+        ({"raw": {"item": torch.ones(2, dtype=torch.bfloat16)}}, "`raw` of 'item' cannot be recorded"),
+        ({"sensitive": {"age": [1j, 2j]}}, "`age` cannot be recorded"),
+        ({"user": [1, [2, 3]]}, "`user` cannot be recorded"),
+        ({"user": torch.tensor([1, 2049], dtype=torch.float16)}, "`user` is float16, which rounds"),
+        ({"time": torch.tensor([1.7e9, 1.7e9 + 1])}, "`time` is float32, which rounds"),
+    ],
 )
-def test_raw_ids_that_do_not_fit_are_refused(tmp_path, raw, cause):
+def test_ids_and_labels_that_do_not_fit_are_refused(tmp_path, given, cause):
     model = nn.ModuleDict({"item": nn.Embedding(9, 2)})
 
     def serve():
         with record(model, tmp_path) as recorder:
-            recorder.batch(raw=raw)
+            recorder.batch(**given)
             model["item"](ids(1, 2))
 
     with pytest.raises(InputError, match=cause):
