@@ -23,6 +23,9 @@ TARGET = """\
 # Boosted trees with one input for each column. The applicants are synthetic.
 kind: model
 name: Loan approval
+context:
+  purpose: Approves or declines applications for a loan
+  people: Past applicants (synthetic)
 model: model.onnx
 statistics: statistics.csv
 holdout: holdout.csv
