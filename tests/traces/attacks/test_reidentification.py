@@ -405,8 +405,8 @@ def test_a_search_that_stops_early_gives_a_lower_bound_and_goes_on_in_the_other_
     assert counts == [Metric(value=3, low=3), Metric(value=1)]
 
 
-def test_a_clear_leak_is_not_searched_for_habits_and_so_gives_no_exact_count():
-    assert reidentify(shop()).metrics["fingerprinted_users"] == Metric(value=0, low=0, high=100)
+def test_a_clear_leak_is_searched_only_until_its_count_is_a_breach():
+    assert reidentify(shop()).metrics["fingerprinted_users"] == Metric(value=10, low=10)
 
 
 def test_a_person_who_is_marked_in_two_ways_counts_once():

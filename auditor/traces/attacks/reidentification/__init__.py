@@ -71,19 +71,16 @@ def reidentify(trace: Trace, settings: Settings) -> list[Measurement]:
         if not running:
             break
 
-    # Where most people are followed anyway, the costly search of open tables for a few more is left out.
-    open_tables = [name for name in trace.dynamic if tells_by_rows(trace, name)]
-    in_doubt = {
-        subject: marked[subject]
-        for subject, names in tables.items()
-        if contest.known(matchers[subject]) < CLEAR_LEAK or set(names).isdisjoint(open_tables)
-    }
     settings.progress("Looking for fingerprints")
-    add_patterns(in_doubt, first, settings.seed)
-    for subject in in_doubt:
+    clear_leaks = [subject for subject in tables if contest.known(matchers[subject]) >= CLEAR_LEAK]
+    add_patterns(marked, clear_leaks, first, settings.seed)
+    open_tables = [name for name in trace.dynamic if tells_by_rows(trace, name)]
+    for subject in tables:
         measured = with_fingerprints(found[subject], marked[subject], trace, settings.seed)
-        incomplete = measured.incomplete or doubt_about_reads(trace, tables[subject], open_tables)
-        found[subject] = measured.model_copy(update={"incomplete": incomplete})
+        if not measured.incomplete and subject not in clear_leaks:
+            doubt = doubt_about_reads(trace, tables[subject], open_tables)
+            measured = measured.model_copy(update={"incomplete": doubt})
+        found[subject] = measured
     return list(found.values())
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import TYPE_CHECKING
@@ -30,8 +30,8 @@ from auditor.traces.batches import user_units
 if TYPE_CHECKING:
     from auditor.traces.trace import Trace
 
-ENOUGH, ENOUGH_IN_BATCHES = 500, 10
-"""At so many marked people the search stops, with a lower bound. In batches each one costs far more."""
+ENOUGH, ENOUGH_IF_CLEAR = 500, 10
+"""At so many marked people the search stops, with a lower bound. Where most are followed anyway, a few do."""
 FIRST_ROUND = 200
 """The suspects who are held against all batches at once. Rounds grow, since each reads the trace again."""
 
@@ -63,7 +63,9 @@ def rare_fingerprints(first: BatchView, names: Sequence[str], *, with_times: boo
     return found
 
 
-def add_patterns(found: Mapping[str | None, Fingerprints], first: BatchView, seed: int) -> None:
+def add_patterns(
+    found: Mapping[str | None, Fingerprints], clear_leaks: Collection[str | None], first: BatchView, seed: int
+) -> None:
     """Add to these findings the people whom a habit marks, or whose queries hand marks on."""
     trace, history = first.trace, first.trace.target.history_table
     names = [name for name in trace.tables if (name if name == history else None) in found]
@@ -71,8 +73,9 @@ def add_patterns(found: Mapping[str | None, Fingerprints], first: BatchView, see
         subject = history if history in suspect.tables else None
         found[subject].units.add(suspect.unit)
         found[subject].tables |= suspect.tables
-        if len(found[subject].units) >= (ENOUGH if first.share == 1 else ENOUGH_IN_BATCHES):
-            return add_patterns({other: own for other, own in found.items() if other != subject}, first, seed)
+        if len(found[subject].units) >= (ENOUGH_IF_CLEAR if subject in clear_leaks else ENOUGH):
+            others = {other: own for other, own in found.items() if other != subject}
+            return add_patterns(others, clear_leaks, first, seed)
     for own in found.values():
         own.complete = True
     return None
@@ -88,8 +91,8 @@ def with_fingerprints(measured: Measurement, found: Fingerprints, trace: Trace, 
         marked = Metric(value=count, high=count if found.complete else trace.users)
     elif found.complete:
         marked = Metric(value=count)
-    else:  # a baseline can know an undecided rule only by an interval with two ends
-        marked = Metric(value=count, low=count, high=None if count else trace.users)
+    else:
+        marked = Metric(value=count, low=count)
     facts = {"fingerprint_tables": listed([name for name in trace.tables if name in found.tables])}
     return measured.model_copy(
         update={
