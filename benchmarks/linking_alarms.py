@@ -12,7 +12,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from auditor.core.kinds import Settings
-from auditor.core.report import Finding, Rule
+from auditor.core.policy_terms import Rule
+from auditor.core.report import Finding
 from auditor.policy.rules import judge
 from auditor.traces.attacks.identification import IDENTIFICATION
 from auditor.traces.attacks.reidentification import REIDENTIFICATION

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 from auditor.core.cache import Cache
 from auditor.core.errors import Key
 from auditor.core.measurements import Facts, Measurement, Metrics
+from auditor.core.policy_terms import Constraints
 from auditor.core.records import Record
-from auditor.core.report import Concern, Constraints, Finding, Overview
+from auditor.core.report import Concern, Finding, Overview
 
 if TYPE_CHECKING:
     import numpy as np

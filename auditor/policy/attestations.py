@@ -5,7 +5,8 @@ from datetime import date
 from typing import Any, Literal
 
 from auditor.core.kinds import Control
-from auditor.core.report import Attestation, AttestationUse, Finding, TargetReport
+from auditor.core.policy_terms import Attestation
+from auditor.core.report import AttestationUse, Finding, TargetReport
 from auditor.policy.rules import with_checks
 
 

@@ -8,7 +8,8 @@ from pathlib import Path
 from auditor.core.errors import InputError, Problem
 from auditor.core.kinds import MetricSpec
 from auditor.core.measurements import Metric, Point
-from auditor.core.report import Attacker, Check, Finding, Report
+from auditor.core.policy_terms import Attacker
+from auditor.core.report import Check, Finding, Report
 from auditor.policy.rules import excess, with_checks
 from auditor.policy.waivers import DECIMALS
 

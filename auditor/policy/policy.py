@@ -10,8 +10,8 @@ from auditor.core.documents import Document, read_document, suggestion
 from auditor.core.errors import InputError, Problem
 from auditor.core.kinds import MetricSpec
 from auditor.core.names import find_name
+from auditor.core.policy_terms import Attacker, Attestation, Constraints, Rule, Waiver
 from auditor.core.records import Record
-from auditor.core.report import Attacker, Attestation, Constraints, Rule, Waiver
 
 BUILT_IN = ("default", "strict")
 

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 
 from auditor.core.measurements import Measurement, Metric
 from auditor.core.names import find_name
-from auditor.core.report import SEVEREST_FIRST, WORST_FIRST, Check, Finding, Rule, Status
+from auditor.core.policy_terms import SEVEREST_FIRST, Rule
+from auditor.core.report import WORST_FIRST, Check, Finding, Status
 
 
 def judge(measurement: Measurement, rules: Sequence[Rule]) -> Finding:

@@ -6,7 +6,8 @@ from datetime import date
 from typing import Literal
 
 from auditor.core.names import fold
-from auditor.core.report import Check, Finding, TargetReport, Waiver, WaiverUse
+from auditor.core.policy_terms import Waiver
+from auditor.core.report import Check, Finding, TargetReport, WaiverUse
 from auditor.policy.rules import excess, with_checks
 
 DECIMALS = 9

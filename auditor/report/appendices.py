@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from auditor.core.report import Check, Finding, MitigationResult, Report, Rule, TargetReport, Trial
+from auditor.core.policy_terms import Rule
+from auditor.core.report import Check, Finding, MitigationResult, Report, TargetReport, Trial
 from auditor.report.sections import Section
 from auditor.report.standing import Standing
 

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from auditor.core.measurements import Facts, Metric, Point, Strategy
-from auditor.core.report import WORST_FIRST, Check, Finding, Rule, Status
+from auditor.core.policy_terms import Rule
+from auditor.core.report import WORST_FIRST, Check, Finding, Status
 
 MAX_METHODS = 5
 

@@ -5,7 +5,8 @@ the highest severity, and the figure furthest beyond its limit.
 """
 
 from auditor.core.names import fold
-from auditor.core.report import CONCERNS, SEVEREST_FIRST, WORST_FIRST, Finding, TargetReport
+from auditor.core.policy_terms import SEVEREST_FIRST
+from auditor.core.report import CONCERNS, WORST_FIRST, Finding, TargetReport
 from auditor.targets import concern_of
 
 

@@ -6,7 +6,8 @@ from collections import Counter
 from typing import Any
 from urllib.parse import quote
 
-from auditor.core.report import Check, Finding, Location, Report, Rule, TargetReport
+from auditor.core.policy_terms import Rule
+from auditor.core.report import Check, Finding, Location, Report, TargetReport
 from auditor.report.appendices import checks
 from auditor.report.standing import standings
 from auditor.report.wording import Wording

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 
-from auditor.core.report import Attestation, Concerns, Finding, Overview, Report, TargetReport
+from auditor.core.policy_terms import Attestation
+from auditor.core.report import Concerns, Finding, Overview, Report, TargetReport
 from auditor.policy.verdict import concerns
 from auditor.report.remedies import Advice, Task, advice, tasks
 from auditor.report.sections import Section, sections, worst_first

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from auditor.core.errors import InputError, Problem
 from auditor.core.files import shown_path
 from auditor.core.measurements import Facts
+from auditor.core.names import some_names
 from auditor.tables.formats import format_of
 from auditor.tables.layout import Layout, find_layout
 from auditor.tables.text import Text
@@ -91,8 +92,7 @@ def file_rows(reads: Iterable[FileRead]) -> tuple[Facts, ...]:
 def file_warnings(reads: Sequence[FileRead]) -> Iterator[str]:
     """Yield warnings about the files and sheets that were passed over and may hold rows."""
     if names := [r.path.name for r in reads if r.rows is None and not _NO_DATA.fullmatch(r.path.name)]:
-        more = f" and {len(names) - 5:,} more" if len(names) > 5 else ""
-        yield f"These files were passed over: {', '.join(names[:5])}{more}. To read one, list it by its name."
+        yield f"These files were passed over: {some_names(names)}. To read one, list it by its name."
     for read in reads:
         if read.other_sheets:
             yield f"These sheets of {read.path.name} were passed over: {', '.join(read.other_sheets)}."

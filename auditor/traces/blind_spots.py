@@ -1,14 +1,12 @@
 """What the observer sees and the attacks do not. While there is any, no finding passes."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from auditor.core.kinds import Attack, Settings
 from auditor.core.measurements import Measurement
+from auditor.core.names import some_names
 from auditor.traces.claims import listed_as_no_table
 from auditor.traces.trace import Trace
-
-MAX_NAMED = 10
 
 
 def minding_blind_spots(attack: Attack[Trace]) -> Attack[Trace]:
@@ -20,12 +18,6 @@ def minding_blind_spots(attack: Attack[Trace]) -> Attack[Trace]:
         return [_minding(trace, found) for found in attack.run(trace, settings)]
 
     return replace(attack, run=run)
-
-
-def named(names: Sequence[str]) -> str:
-    """Join the first few names, and count the rest."""
-    more = f" and {len(names) - MAX_NAMED} more" if len(names) > MAX_NAMED else ""
-    return ", ".join(names[:MAX_NAMED]) + more
 
 
 def _minding(trace: Trace, found: Measurement) -> Measurement:
@@ -43,7 +35,7 @@ def _unlisted(trace: Trace) -> str | None:
     if not unlisted:
         return None
     return (
-        f"The trace holds what the target does not mention: {named(unlisted)}. "
+        f"The trace holds what the target does not mention: {some_names(unlisted)}. "
         "Add each to `tables`, or to `ignore` if it feeds no table."
     )
 
@@ -53,4 +45,4 @@ def _unverified(trace: Trace) -> str | None:
     names = [name for name, table in trace.tables.items() if table.verification and not table.verified]
     if not names:
         return None
-    return f"The protection of {named(names)} did not pass the test of obliviousness."
+    return f"The protection of {some_names(names)} did not pass the test of obliviousness."

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from auditor.core.kinds import Control
-from auditor.traces.blind_spots import named
+from auditor.core.names import some_names
 from auditor.traces.claims import (
     disregarded_labels,
     disregarded_tables,
@@ -31,7 +31,7 @@ def controls(trace: Trace) -> Iterator[Control[Trace]]:
     """Yield the declared controls. Those that make the audit disregard recorded reads need an attestation."""
     yield from _on_rows(trace)
     if unrecorded := unrecorded_tables(trace):
-        cause = f"The recording does not show how the model reads {named(unrecorded)}."
+        cause = f"The recording does not show how the model reads {some_names(unrecorded)}."
         bare = replace(trace, unrecorded=True)
         yield Control("unrecorded", ON_ROWS, bare, needs_attestation=True, cause=cause)
     specs = {name: table.spec for name, table in trace.tables.items()}

@@ -3,7 +3,7 @@ from datetime import date
 import pytest
 
 from auditor.core.measurements import Measurement, Metric, Point
-from auditor.core.report import Rule, Waiver
+from auditor.core.policy_terms import Rule, Waiver
 from auditor.policy.baseline import compare
 from auditor.policy.rules import judge
 from auditor.policy.waivers import waive

@@ -1,7 +1,7 @@
 import pytest
 
 from auditor.core.measurements import Measurement, Metric, Strategy
-from auditor.core.report import Rule
+from auditor.core.policy_terms import Rule
 from auditor.policy.policy import Policy
 from auditor.policy.rules import absent_subjects, judge
 from auditor.policy.verdict import coverage, outcome

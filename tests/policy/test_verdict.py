@@ -1,5 +1,5 @@
 from auditor.core.measurements import Measurement, Metric
-from auditor.core.report import Rule
+from auditor.core.policy_terms import Rule
 from auditor.policy.policy import Policy
 from auditor.policy.rules import judge
 from auditor.policy.verdict import concerns, outcome

@@ -4,7 +4,7 @@ import pytest
 
 from auditor.core.kinds import Candidate, Mitigation, Settings
 from auditor.core.measurements import Measurement, Metric
-from auditor.core.report import Rule
+from auditor.core.policy_terms import Rule
 from auditor.policy.rules import judge
 from auditor.remediation import remediate
 

@@ -4,8 +4,8 @@ from collections import Counter
 from datetime import UTC, date, datetime
 
 from auditor.core.measurements import Metric
+from auditor.core.policy_terms import Attacker, Rule, Waiver
 from auditor.core.report import (
-    Attacker,
     Check,
     Cover,
     Coverage,
@@ -17,11 +17,9 @@ from auditor.core.report import (
     Plan,
     Provenance,
     Report,
-    Rule,
     Step,
     TargetReport,
     Trial,
-    Waiver,
     WaiverUse,
 )
 from auditor.report.wording import Wording

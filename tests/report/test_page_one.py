@@ -9,7 +9,8 @@ from markupsafe import Markup
 
 from auditor.core.context import Context
 from auditor.core.measurements import Metric
-from auditor.core.report import Attestation, Check, Overview, Plan, Step
+from auditor.core.policy_terms import Attestation
+from auditor.core.report import Check, Overview, Plan, Step
 from auditor.report import render
 from auditor.report.wording import Wording
 from tests.report.builders import RULES, about, effect, finding, report, target

@@ -5,7 +5,8 @@ import pytest
 from markupsafe import Markup
 
 from auditor.core.measurements import Metric
-from auditor.core.report import Check, MitigationResult, Plan, Rule, Step, Trial
+from auditor.core.policy_terms import Rule
+from auditor.core.report import Check, MitigationResult, Plan, Step, Trial
 from auditor.report import render
 from auditor.report.wording import Wording
 from auditor.targets import attacks, kinds

@@ -3,7 +3,7 @@ import pytest
 from sklearn.metrics import precision_score, r2_score, recall_score, roc_auc_score
 
 from auditor.core.kinds import Settings
-from auditor.core.report import Constraints
+from auditor.core.policy_terms import Constraints
 from auditor.models.data.features import Feature, Statistics
 from auditor.models.mitigations import outputs
 from auditor.models.mitigations.costs import cost_of

@@ -22,7 +22,7 @@ from auditor.cli import app
 from auditor.core.documents import to_yaml
 from auditor.core.kinds import Candidate, Settings
 from auditor.core.measurements import Measurement, Metric
-from auditor.core.report import Rule
+from auditor.core.policy_terms import Rule
 from auditor.hardening.choice import _best_chain
 from auditor.policy.rules import judge
 from auditor.remediation.search import Search

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from auditor.core.kinds import Settings
 from auditor.core.measurements import Metric
-from auditor.core.report import Rule
+from auditor.core.policy_terms import Rule
 from auditor.policy.rules import judge
 from auditor.traces.attacks.identification import CURVE_KS, IDENTIFICATION
 from auditor.traces.load import load

@@ -4,7 +4,7 @@ from ruamel.yaml import YAML
 from auditor.core.documents import to_yaml
 from auditor.core.kinds import Settings
 from auditor.core.measurements import Measurement
-from auditor.core.report import Constraints, Rule
+from auditor.core.policy_terms import Constraints, Rule
 from auditor.policy.rules import judge
 
 

@@ -3,14 +3,12 @@
 from collections.abc import Iterator, Mapping
 
 from auditor.core.kinds import Settings
+from auditor.core.names import some_names
 from auditor.models.attacks.extraction.comparisons import NEEDING_REAL_ROWS
 from auditor.models.attacks.extraction.evaluation_set import EvaluationSet
 from auditor.models.attacks.extraction.guesses import Guess
-from auditor.models.data.features import Feature
 from auditor.models.model import Model
 from auditor.stats.intervals import MIN_SCORED
-
-MAX_NAMED_FEATURES = 8
 
 
 def notes_on(
@@ -20,7 +18,7 @@ def notes_on(
     if model.access == "internal":
         yield "The target declares that only the owner's systems see the answers, so this never blocks."
     if guesses:
-        names = _listed([model.statistics.features[index] for index in guesses])
+        names = some_names([model.statistics.features[index].name for index in guesses])
         yield (
             f"The statistics do not show the real range, codes or missing values of: {names}. An attacker "
             "can guess those, so one method took each such feature's distribution from the holdout rows."
@@ -60,17 +58,10 @@ def why_incomplete(model: Model, budget: int, spent: int) -> str | None:
             f"The endpoint's row limit left each attacker {spent:,} of their {budget:,} queries. "
             "Raise `model.max_rows`."
         )
-    blank = [f for f in model.statistics.features if f.is_blank]
+    blank = [f.name for f in model.statistics.features if f.is_blank]
     if blank and model.holdout is None:
         return (
-            f"The statistics give no figures for: {_listed(blank)}. An attacker would guess them, and the "
+            f"The statistics give no figures for: {some_names(blank)}. An attacker would guess them, and the "
             "audit cannot. Add the figures, or holdout rows."
         )
     return None
-
-
-def _listed(features: list[Feature]) -> str:
-    more = len(features) - MAX_NAMED_FEATURES
-    return ", ".join(f.name for f in features[:MAX_NAMED_FEATURES]) + (
-        f" and {more:,} more" if more > 0 else ""
-    )

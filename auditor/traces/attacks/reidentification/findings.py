@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from auditor.core.measurements import Curves, Facts, Measurement, Metric, Strategy
+from auditor.core.names import some_names
 from auditor.stats.intervals import MIN_SCORED, total_draws
 from auditor.traces.attacks.reidentification import scores
 from auditor.traces.attacks.reidentification.chains import longest_chains
@@ -24,8 +25,6 @@ PERFECT_TIMING = 0.99
 """Above this F1 of timing alone, too few errors are left to measure what random rows remove of them."""
 CLEAR_LEAK = 0.5
 """An advantage that is surely this high, over twice the default limit, need not be measured more closely."""
-MAX_NAMED = 5
-"""Tables that a sentence lists."""
 
 
 def measure(
@@ -77,12 +76,6 @@ def worth_scoring(contest: Contest, matchers: Sequence[Matcher]) -> list[Matcher
     return [m for m in matchers if not all(trace.tables[name].verified for name in m.tables)]
 
 
-def listed(tables: Sequence[str]) -> str:
-    """Name some tables, for a sentence."""
-    more = len(tables) - MAX_NAMED
-    return ", ".join(tables[:MAX_NAMED]) + (f" and {more} more" if more > 0 else "")
-
-
 def _merit(contest: Contest, matcher: Matcher) -> tuple[float, float]:
     return round(sum(contest.advantages(matcher)), 9), round(contest.bounds[matcher].f1[1], 9)
 
@@ -103,7 +96,7 @@ def _best_of_each_strategy(contest: Contest, matchers: Sequence[Matcher]) -> lis
 def _strategy_facts(contest: Contest, matcher: Matcher) -> Facts:
     timed, _, gap = np.unravel_index(contest.bounds[matcher].best.best, scores.SETTINGS)
     return {
-        "tables": listed(matcher.tables),
+        "tables": some_names(matcher.tables),
         "key_length": matcher.key_length,
         "assumes_history": matcher.assumes_history,
         "threshold_seconds": scores.GAP_SECONDS[gap],

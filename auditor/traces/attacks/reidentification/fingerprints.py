@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from auditor.core.measurements import Facts, Measurement, Metric
+from auditor.core.names import some_names
 from auditor.stats.intervals import MIN_SCORED
 from auditor.traces.attacks.reidentification.carry_over import followed_by_history, followed_by_rows
-from auditor.traces.attacks.reidentification.findings import listed
 from auditor.traces.attacks.reidentification.habits import users_with_habits
 from auditor.traces.attacks.reidentification.marks import (
     Holders,
@@ -93,7 +93,7 @@ def with_fingerprints(measured: Measurement, found: Fingerprints, trace: Trace, 
         marked = Metric(value=count)
     else:
         marked = Metric(value=count, low=count)
-    facts = {"fingerprint_tables": listed([name for name in trace.tables if name in found.tables])}
+    facts = {"fingerprint_tables": some_names([name for name in trace.tables if name in found.tables])}
     return measured.model_copy(
         update={
             "metrics": measured.metrics | {"fingerprinted_users": marked},
