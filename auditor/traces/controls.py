@@ -13,7 +13,7 @@ from auditor.traces.claims import (
     trusted_padding,
     unrecorded_tables,
 )
-from auditor.traces.load import Changes, changed, observe, reread
+from auditor.traces.load import Changes, changed, observe, reread, without_rotation
 from auditor.traces.queries import count_ranges, padded_count
 from auditor.traces.table_stats import table_stats
 from auditor.traces.target import Observer
@@ -39,12 +39,7 @@ def controls(trace: Trace) -> Iterator[Control[Trace]]:
         # Only the counts that the trace shows need vouching for, and not those of an assumed history.
         bare = changed(_with_history(trace, 0), {name: {"pad_to": None} for name in unpadded})
         yield Control("pad_to", ON_QUERIES, bare, needs_attestation=True)
-    unrotated: Changes = {
-        name: {"hash": spec.hash.model_copy(update={"rotate_days": None})}
-        for name, spec in specs.items()
-        if spec.hash and spec.hash.rotate_days and trace.target.raw
-    }
-    if unrotated:
+    if trace.target.raw and (unrotated := without_rotation(trace)):
         yield Control("rotate_days", ("reidentification", "hash_inversion"), changed(trace, unrotated))
     known: Changes = {
         name: {"hash": spec.hash.model_copy(update={"public": True})}

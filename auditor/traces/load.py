@@ -50,6 +50,15 @@ def changed(trace: Trace, changes: Changes, *, raw: bool = False) -> Trace:
     return observe(trace, target.with_tables(changes))
 
 
+def without_rotation(trace: Trace) -> Changes:
+    """Return the changes that keep one secret for each table that has several in turn."""
+    return {
+        name: {"hash": table.spec.hash.model_copy(update={"rotate_days": None})}
+        for name, table in trace.tables.items()
+        if table.spec.hash and table.periods > 1
+    }
+
+
 def reread(trace: Trace, changes: Changes, **keys: str) -> Trace | None:
     """Read the files again with some tables changed or added, and these keys of the target set.
 

@@ -3,9 +3,10 @@ import pytest
 
 from auditor.traces.attacks.hash_inversion import HASH_INVERSION, attack
 from auditor.traces.attacks.sampling import cohort
-from benchmarks.inference_traces import flat, long_tail, own_row
+from benchmarks.inference_traces import flat, long_tail
 from tests.traces.attacks.inference import DAY, advantage, findings, reordered, shoppers
 
+MODULO = {"scheme": "modulo", "size": 64}
 SIPHASH = {"scheme": "siphash", "size": 5000, "key": [1, 2]}
 PAGES = {"observer": {"granularity": "page"}}
 
@@ -200,17 +201,53 @@ def test_complete_journey_gives_its_shift_key(size, shared):
         assert found.strategies[strategy].metrics["key_recovered"].value == 1
 
 
+def crowded(rare, size=64):
+    """Twenty values share each of the first 50 rows, and each of the first users reads one of `rare`."""
+    rng = np.random.default_rng(0)
+    item = rng.integers(20, size=12_000) * size + rng.geometric(0.02, 12_000) % 50
+    item[: 20 * len(rare) : 20] = rare
+    return {"user": np.arange(600).repeat(20), "item": item}
+
+
 def with_rare_value(people):
-    columns = own_row(np.zeros(600, int), np.random.default_rng(0))
-    columns["item"][:120:20] = np.where(np.arange(6) < people, 100, 0)
-    return inverted(columns, {"hash": {"scheme": "modulo", "size": 101}})
+    return inverted(crowded([60] * people), {"hash": MODULO})
 
 
-@pytest.mark.parametrize(("people", "exposed", "status"), [(4, 4, "fail"), (1, 0, "pass")])
+@pytest.mark.parametrize(
+    ("people", "exposed", "status"), [(4, 4, "fail"), (200, 200, "fail"), (2, 0, "pass")]
+)
 def test_a_rare_value_with_its_own_row_fails_unless_chance_explains_it(people, exposed, status):
     found = with_rare_value(people)
     assert (found.status, found.metrics["exposed_users"].value) == (status, exposed)
     assert found.metrics["advantage"].high < 0.2
+
+
+def test_rows_that_two_people_read_count_where_they_are_too_many_for_chance():
+    assert inverted(crowded([*range(50, 62)] * 2), {"hash": MODULO}).metrics["exposed_users"].value == 24
+
+
+@pytest.mark.parametrize(("unread", "exposed"), [([], 1), ([124], 0)])
+def test_a_prior_file_shows_whether_one_readers_value_has_its_own_row(unread, exposed):
+    columns, table = crowded([60]), {"hash": MODULO, "prior": "prior.parquet"}
+    found = inverted(columns, table, files=prior_of(np.array([*columns["item"], *unread]).repeat(20)))
+    assert found.metrics["exposed_users"].value == exposed
+
+
+def test_a_rotating_shift_exposes_a_value_that_the_busiest_period_lacks():
+    columns = crowded([60] * 6)
+    columns["time"] = np.where(columns["item"] == 60, 8 * DAY, np.arange(12_000)) + 1_700_000_000
+    found = inverted(columns, {"hash": shift(64) | {"rotate_days": 7}}, {"time": "time"})
+    assert (found.status, found.metrics["exposed_users"].value) == ("fail", 6)
+
+
+@pytest.mark.parametrize(("people", "status"), [(8, "inconclusive"), (0, "pass")])
+def test_people_whom_only_two_hashes_together_name_keep_a_trace_of_rows_from_passing(people, status):
+    items = crowded([73] * people, size=110)["item"]
+    sizes, shared = {"item": 10, "twin": 11}, {"role": "dynamic", "prior": "prior.parquet", "feature": "item"}
+    tables = {name: shared | {"hash": MODULO | {"size": size}} for name, size in sizes.items()}
+    columns = {"user": np.arange(600).repeat(20)} | {name: items % size for name, size in sizes.items()}
+    found = inverted(columns, {}, {"values": "rows", "tables": tables}, files=prior_of(items))
+    assert (found.status, found.metrics["exposed_users"].high or 0) == (status, people)
 
 
 def test_a_rare_value_that_the_sample_misses_does_not_pass(monkeypatch):
@@ -229,7 +266,7 @@ def test_a_rare_value_behind_a_secret_hash_is_exposed_by_its_rarity():
 
 def test_an_open_table_exposes_those_whose_value_is_rare():
     found = inverted({"user": np.arange(100), "item": np.repeat([0, 1, 2], [60, 33, 7])}, {"role": "static"})
-    assert found.metrics["exposed_users"].value == 7
+    assert found.metrics["exposed_users"].value == 40
 
 
 def test_independent_rows_give_no_gain_from_context_without_times():

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from auditor.traces.attacks.sampling import cohort, sampler
 from auditor.traces.attacks.sensitive_attribute import SENSITIVE_ATTRIBUTE, ambiguity
-from benchmarks.inference_traces import busier_group, long_tail, telling_item
+from benchmarks.inference_traces import busier_group, each, long_tail, shown, telling_item, timed
 from tests.traces.attacks.inference import advantage, findings, reordered
 from tests.traces.builders import loaded
 
@@ -71,6 +71,19 @@ def test_a_minority_of_five_percent_is_named_by_rate():
 def test_a_table_of_user_ids_is_not_learnt_by_heart(role):
     columns = trace(long_tail)
     assert inferred({**columns, "id": columns["user"]}, {"id": role}).status == "pass"
+
+
+@pytest.mark.parametrize(
+    ("values", "share", "status"),
+    [("raw", 0.5, "inconclusive"), ("raw", 0, "pass"), ("rows", 0, "inconclusive")],
+)
+def test_a_rotating_secret_does_not_hide_a_telling_row(values, share, status):
+    rng, groups = np.random.default_rng(0), np.arange(800) % 2
+    columns = timed(each(groups), rng) | {"item": rng.integers(100, size=16_000), "group": groups.repeat(20)}
+    columns["item"][::20] = np.where(shown(groups, rng, share), 0, columns["item"][::20])
+    table = DYNAMIC | {"hash": {"scheme": "shift", "size": 100, "key": 7, "rotate_days": 0.5}}
+    found = inferred(columns, {"item": table}, {"values": values, "time": "time"})
+    assert (found.status, advantage(found) < 0.1) == (status, True)
 
 
 def test_oram_hides_rows_and_leaves_read_counts():

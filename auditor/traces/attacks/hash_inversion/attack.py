@@ -8,6 +8,7 @@ from auditor.core.measurements import Facts, Measurement, Metric
 from auditor.core.threads import one_thread
 from auditor.traces.attacks.hash_inversion.cooccurrence import MATCHED_ITEMS
 from auditor.traces.attacks.hash_inversion.covariates import DecodedTable
+from auditor.traces.attacks.hash_inversion.estimate import alone_in_prior
 from auditor.traces.attacks.hash_inversion.ground_truth import ground_truth_of
 from auditor.traces.attacks.hash_inversion.joint import invert_jointly, with_joint
 from auditor.traces.attacks.hash_inversion.notes import needs_raw_values
@@ -75,7 +76,8 @@ def measure(trace: Trace, settings: Settings) -> list[Measurement]:
         found[name] = inversion_measurement(name, result, facts_of(trace, name), rng, brief=brief)
     for names in _features(trace, results):
         if of_rows.keys() & set(names):
-            joint = invert_rows_jointly([tables[n] for n in names], [results[n] for n in names], settings)
+            members, reads = [tables[n] for n in names], table_stats(trace, tables[names[0]]).accesses
+            joint = invert_rows_jointly(members, [results[n] for n in names], reads, settings)
         else:
             joint = invert_jointly([subjects[name] for name in names], inverted, covariates, limit, settings)
         if joint:
@@ -91,12 +93,14 @@ def measure(trace: Trace, settings: Settings) -> list[Measurement]:
 
 
 def _subject(sampler: Sampler, name: str, table: TableAccesses) -> Subject:
+    values = sampler.accesses(name, table).values
     return Subject(
         name=name,
         truth=ground_truth_of(sampler, name, table, hides_values=False),
         keyed=is_keyed(table),
-        shift_hash=shift_hash_of(table, sampler.accesses(name, table).values),
+        shift_hash=shift_hash_of(table, values),
         rotates=table.periods > 1,
+        alone_in_prior=alone_in_prior(table, values) if table.prior and table.spec.hash else None,
     )
 
 

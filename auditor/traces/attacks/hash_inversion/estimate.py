@@ -5,8 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from auditor.core.measurements import Metric
 from auditor.stats.intervals import MIN_SCORED, Floats, Ints, ratio
+from auditor.traces.attacks.hash_inversion.exposed_users import alone_in_row, at_most_exposed
 from auditor.traces.attacks.hash_inversion.ground_truth import GroundTruth
 from auditor.traces.attacks.hash_inversion.guesses import (
     TOP,
@@ -26,6 +29,7 @@ from auditor.traces.attacks.hash_inversion.shift import pages_of, rows_under
 from auditor.traces.attacks.hash_inversion.splits import BY_PERSON, DRAWS_PER_REPEAT, REPEATS, guess_ranks
 from auditor.traces.attacks.sampling.arrays import index_in_sorted, joint_codes
 from auditor.traces.hashes import UNLISTED, hash_values
+from auditor.traces.segments import Flags
 from auditor.traces.trace import TableAccesses
 
 SHARES_STAND_FOR = 1_000_000
@@ -95,8 +99,10 @@ def estimate(table: TableAccesses, truth: GroundTruth | None, rng: np.random.Gen
     )
 
 
-def joint_estimate(tables: Sequence[TableAccesses], rng: np.random.Generator) -> Outcomes:
-    """Score an attacker who knows the hashes of several tables with one prior, on their rows together."""
+def joint_estimate(
+    tables: Sequence[TableAccesses], accesses: int, rng: np.random.Generator
+) -> tuple[Outcomes, Metric]:
+    """Score an attacker who knows the hashes of several tables with one prior, and bound whom they expose."""
     values, counts, _ = _listed(tables[0])
     hashed = [(hash_values(t.spec.hash, values, lookup=t.lookup), t) for t in tables if t.spec.hash]
     row, found = joint_codes(*(pages_of(rows, table.rows_per_page) for rows, table in hashed)), Outcomes()
@@ -105,7 +111,17 @@ def joint_estimate(tables: Sequence[TableAccesses], rng: np.random.Generator) ->
         knowledge = attacker_knowledge(counts - held_out, row, np.ones(len(row)), rng)
         ranks = guess_ranks(by_hash(knowledge, row), knowledge, row)
         found.shares.append(_score(ranks, held_out, knowledge.by_prior[0], rng))
-    return found
+    return found, at_most_exposed(alone_in_row(row, counts.astype(float)), counts, accesses)
+
+
+def alone_in_prior(table: TableAccesses, values: pa.Array) -> Flags | None:
+    """Mark the values to which the table's prior gives a row of their own; None if it cannot be hashed."""
+    try:
+        listed, counts, table_row = _listed(table)
+    except ValueError:
+        return None
+    alone = listed.filter(alone_in_row(pages_of(table_row, table.rows_per_page), counts.astype(float)))
+    return np.asarray(pc.is_in(values, value_set=alone.cast(values.type)))
 
 
 def within_ceiling(rows_matched: Outcomes, ceiling: Outcomes) -> Outcomes:

@@ -1,5 +1,7 @@
 """Count the people of whom an observer names a rare value with near certainty, which no average shows."""
 
+import math
+
 import numpy as np
 from scipy import sparse
 from scipy.special import bdtrc
@@ -13,25 +15,29 @@ from auditor.traces.segments import Flags
 EXPOSED_USERS = "exposed_users"
 CERTAIN = 0.9
 """A value that so many of a row's readers wanted has the row to itself."""
-RARE = 0.2
-"""A value that more of the users have is left to `advantage`, whose default limit is the same."""
+RARE = 0.5
+"""A value that more of the users read is what a blind guess would say of each of them."""
 ALPHA = 0.01
 """The chance that any row seems to hold one value only because it has few readers."""
 MAX_AGREEMENT = 0.5
 
 
-def exposed_users(truth: GroundTruth, located: Flags) -> Metric:
-    """Count the readers of rare values that have a row to themselves, of those whose row is `located`.
+def exposed_users(truth: GroundTruth, row: Ints, located: Flags, alone_in_prior: Flags | None) -> Metric:
+    """Count the readers of rare values that have a `row` to themselves, of those whose row is `located`.
 
     Of a sampled trace, the reads of such values outside the sample may each be another person's.
     """
-    readers = _readers(truth)
-    people = np.bincount(readers.indices, minlength=len(truth.row)).astype(float)
-    named = possible = located & alone_in_row(truth.row, people)
-    if not truth.complete:
-        is_uncontested = people >= CERTAIN * _row_totals(truth.row, people)
-        possible = named | located & is_uncontested & alone_in_row(truth.row, truth.totals)
+    people = np.bincount(_readers(truth).indices, minlength=len(row)).astype(float)
+    uncontested = located & (people >= CERTAIN * _row_totals(row, people))
+    named = uncontested & (alone_in_row(row, people) | (False if alone_in_prior is None else alone_in_prior))
+    possible = None if truth.complete else named | uncontested & alone_in_row(row, truth.totals)
     return readers_of_rare(truth, named, possible)
+
+
+def at_most_exposed(named: Flags, counts: Ints, accesses: float) -> Metric:
+    """Bound the readers of a prior's `named` values by the share of these accesses that it gives them."""
+    shares = counts / counts.sum()
+    return Metric(value=0, low=0, high=math.ceil(shares[named & (shares <= RARE)].sum() * accesses))
 
 
 def readers_of_rare(truth: GroundTruth, named: Flags, possible: Flags | None = None) -> Metric:
@@ -50,7 +56,7 @@ def alone_in_row(row: Ints, counts: Floats) -> Flags:
     """Mark the values that fill their row, with more readers than chance would make agree.
 
     The chance is that of two readers of one row wanting the same value, over the whole table. A row counts
-    if it is unlikely that any row of its size or more would look so pure.
+    if, of those of its size or more, chance would make none look so pure, or under a tenth of those that do.
     """
     counts = np.where(row == UNSEEN, 0, counts)
     totals = _row_totals(row, counts)
@@ -60,8 +66,10 @@ def alone_in_row(row: Ints, counts: Floats) -> Flags:
     sizes, size_of = np.unique(totals[shared].astype(np.int64), return_inverse=True)
     rows = np.bincount(size_of, counts[shared]) / sizes
     by_chance = rows * bdtrc(np.ceil(CERTAIN * sizes) - 2, sizes - 1, min(agreement, MAX_AGREEMENT))
-    shared[shared] = (by_chance[::-1].cumsum()[::-1] <= ALPHA)[size_of]
-    return np.asarray(shared & (counts >= CERTAIN * totals))
+    is_pure = (counts >= CERTAIN * totals)[shared]
+    expected, pure = (each[::-1].cumsum()[::-1] for each in (by_chance, np.bincount(size_of, is_pure)))
+    shared[shared] = is_pure & (expected <= np.maximum(ALPHA, (1 - CERTAIN) * (pure - 1)))[size_of]
+    return shared
 
 
 def _readers(truth: GroundTruth) -> sparse.csr_array:

@@ -154,11 +154,14 @@ def _with_context(
 
 def _with_worst_cases(subject: Subject, result: Inversion, settings: Settings) -> Inversion:
     """Add the people who are exposed, and what linking the periods of a rotating secret might gain."""
-    truth, gain = subject.truth, 0.0
-    # Under a shift, values that share a row do so in every period.
-    if subject.rotates and subject.shift_hash is None:
+    truth, row, gain = subject.truth, subject.truth.row, 0.0
+    # Under a shift, values that share a row do so in every period, also where they were not read in this one.
+    if known := subject.shift_hash:
+        row = shift.rows_under(known.key(truth.table_row), known.places, known.size, known.rows_per_page)
+    elif subject.rotates:
         gain = gain_from_periods(truth, settings.rng(NAME, subject.name, "periods"))
-    return replace(result, exposed=exposed_users(truth, result.located(truth.row)), unseen_gain=gain)
+    exposed = exposed_users(truth, row, result.located(row), subject.alone_in_prior)
+    return replace(result, exposed=exposed, unseen_gain=gain)
 
 
 def _at(codes: Ints, _split: TruthSplit, accesses: Ints) -> Ints:

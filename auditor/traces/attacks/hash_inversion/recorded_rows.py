@@ -1,6 +1,5 @@
 """Attack tables of which the trace holds only hashed rows."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -17,7 +16,7 @@ from auditor.traces.attacks.hash_inversion.estimate import (
     joint_estimate,
     within_ceiling,
 )
-from auditor.traces.attacks.hash_inversion.exposed_users import RARE, alone_in_row, readers_of_rare
+from auditor.traces.attacks.hash_inversion.exposed_users import alone_in_row, at_most_exposed, readers_of_rare
 from auditor.traces.attacks.hash_inversion.ground_truth import GroundTruth, ground_truth_of
 from auditor.traces.attacks.hash_inversion.outcomes import key_effort
 from auditor.traces.attacks.hash_inversion.raw_values import matching_covariates, with_matching
@@ -83,19 +82,20 @@ def _exposed(truth: GroundTruth, found: PriorEstimate, result: Inversion) -> Met
     named = result.located(found.row) & alone_in_row(found.row, found.counts.astype(float))
     if not found.simulated:
         return readers_of_rare(truth, np.isin(truth.row, found.row[named]))
-    shares = found.counts / found.counts.sum()
-    return Metric(value=0, low=0, high=math.ceil(shares[named & (shares <= RARE)].sum() * truth.totals.sum()))
+    return at_most_exposed(named, found.counts, truth.totals.sum())
 
 
 def invert_rows_jointly(
-    tables: Sequence[TableAccesses], results: Sequence[Inversion], settings: Settings
+    tables: Sequence[TableAccesses], results: Sequence[Inversion], accesses: int, settings: Settings
 ) -> Inversion | None:
     """Estimate what the tables of one feature reveal together; None unless several have the same prior."""
     prior, *others = (table.prior for table in tables)
     if prior is None or not others or not all(other is not None and prior.equals(other) for other in others):
         return None
-    known_hash = joint_estimate(tables, settings.rng(NAME, "joint estimate"))
-    result = Inversion(known_hash=known_hash, estimated=True, facts={"prior": "file", "estimate": True})
+    scored, exposed = joint_estimate(tables, accesses, settings.rng(NAME, "joint estimate"))
+    result = Inversion(
+        known_hash=scored, exposed=exposed, estimated=True, facts={"prior": "file", "estimate": True}
+    )
     if all(each.knows_hash for each in results):
         return result
     # No search is made for several secrets at once, so only the ceiling is a safe bound.

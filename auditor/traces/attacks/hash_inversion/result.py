@@ -32,6 +32,8 @@ class Subject:
     keyed: bool
     shift_hash: ShiftHash | None
     rotates: bool
+    alone_in_prior: Flags | None = None
+    """For each value, whether the `prior` file gives it a row to itself, however few read it here."""
 
     @cached_property
     def decoded(self) -> DecodedTable:

@@ -34,11 +34,13 @@ from auditor.traces.attacks.sensitive_attribute.groups import Attribute, GroupLa
 from auditor.traces.attacks.sensitive_attribute.observations import ObservedUsers, observe_users
 from auditor.traces.attacks.sensitive_attribute.result import (
     NAME,
+    ROTATED_ROWS,
     STOPPED_EARLY,
     TOO_MANY_PAIRS,
     attribute_measurement,
     nothing_to_go_on,
     too_few_users,
+    with_ceiling,
     with_notes,
 )
 from auditor.traces.attacks.sensitive_attribute.scoring import FEWER_REPEATS, cross_validate
@@ -49,6 +51,7 @@ from auditor.traces.attacks.sensitive_attribute.strategies import Sources
 from auditor.traces.attacks.sensitive_attribute.unsampled import tallies_of_rare_rows
 from auditor.traces.attacks.sensitive_attribute.whole_histories import whole_histories
 from auditor.traces.attacks.sensitive_attribute.worst_off import GroupExposure, exposures
+from auditor.traces.load import changed, without_rotation
 from auditor.traces.trace import Trace, basis_of
 
 NEEDS_ATTRIBUTES = "The target names no sensitive attribute. List their columns under `sensitive`."
@@ -83,6 +86,16 @@ class _Evidence:
 @one_thread()
 def measure(trace: Trace, settings: Settings) -> list[Measurement]:
     """Return one measurement for each sensitive attribute."""
+    found = _measure(trace, settings)
+    if not (changes := without_rotation(trace)) or all(m.missing or _is_clear(m.metrics) for m in found):
+        return found
+    # Each secret's rows are learnt apart, but an observer may match them across the rotations.
+    if not trace.target.raw:
+        return [each.model_copy(update={"incomplete": each.incomplete or ROTATED_ROWS}) for each in found]
+    return list(map(with_ceiling, found, _measure(changed(trace, changes), replace(settings, brief=True))))
+
+
+def _measure(trace: Trace, settings: Settings) -> list[Measurement]:
     if not trace.target.sensitive:
         return [Measurement(attack=NAME, missing=NEEDS_ATTRIBUTES)]
     if not trace.users:

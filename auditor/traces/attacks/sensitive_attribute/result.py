@@ -31,6 +31,11 @@ STOPPED_EARLY = (
     "The leak was clear from a share of the trace, so the rest was not searched and it may be larger. "
     "A trace of a shorter period would be searched in full."
 )
+ROTATED_ROWS = (
+    "An observer may match the rows of one secret with those of the next, and only raw values show what that "
+    "reveals. Record the raw ids (`values: raw`), or protect the table."
+)
+MATCHED_PERIODS = "The interval allows for an observer who matches the rows of one secret with the next's."
 
 
 def attribute_measurement(
@@ -114,6 +119,20 @@ def with_notes(
         "incomplete": _incomplete(truth, seen) or unsearched,
     }
     return measurement.model_copy(update=update)
+
+
+def with_ceiling(own: Measurement, ceiling: Measurement) -> Measurement:
+    """Raise the upper ends of the figures to those of the same attack on rows that never rotate."""
+    metrics, strategies = dict(own.metrics), dict(own.strategies)
+    for name in ("advantage", "balanced_accuracy", *NO_LEAK):
+        figure, high = metrics[name], ceiling.metrics[name].high or 0
+        if figure.value is not None and high > (figure.high or figure.value):
+            metrics[name] = figure.model_copy(update={"low": figure.low or 0.0, "high": high})
+    if own.strongest:
+        judged = {name: metrics[name] for name in (*strategies[own.strongest].metrics, *NO_LEAK)}
+        strategies[own.strongest] = strategies[own.strongest].model_copy(update={"metrics": judged})
+    update = {"metrics": metrics, "strategies": strategies, "notes": (*own.notes, MATCHED_PERIODS)}
+    return own.model_copy(update=update | {"incomplete": own.incomplete or ceiling.incomplete})
 
 
 def _incomplete(truth: GroupLabels, seen: ObservedUsers) -> str | None:
