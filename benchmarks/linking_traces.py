@@ -105,6 +105,12 @@ def visits(d: Draw) -> Any:
     return ((days * DAY + hours * HOUR)[:, None] + gaps.cumsum(1)).astype(int).ravel()
 
 
+def refreshes(d: Draw) -> Any:
+    """A visit a day, of eight queries that are 25 minutes apart."""
+    starts = d.step // 8 * DAY + d.rng.integers(20 * HOUR, size=d.events // 8).repeat(8)
+    return profiles(300)(d) * DAY + starts + 1500 * (d.step % 8)
+
+
 def timer(period: int, jitter: int = 0) -> Cells:
     return lambda d: profiles(DAY)(d) + d.step * period + d.rng.integers(jitter + 1, size=d.events)
 
@@ -220,6 +226,13 @@ SCENARIOS = {
     "one user with a new pseudonym every 4 queries": _few(
         True, queries=16, a=(OPEN, where(first(1), _pseudonyms, NOISE[1]))
     ),
+    "one user who reads 8 rare rows three times over": _few(
+        True, queries=24, a=(OPEN, where(first(1), lambda d: 200 + d.step % 8, NOISE[1]))
+    ),
+    "rare rows that are read again at random": _few(False, queries=48, a=(OPEN, lists(random_rows(3), 8000))),
+    "one user with a list that outgrows all others": _few(
+        True, queries=16, a=(ORAM, lists(where(first(1), lambda d: 46 + d.step, random_rows(46)), 2))
+    ),
     "one user with a history of rare items": _few(
         True, history={"length": 1}, a=(OPEN, where(first(1), random_rows(10**6), random_rows(2)))
     ),
@@ -231,6 +244,12 @@ SCENARIOS = {
     ),
     # Marks in time
     "visits with a daily rhythm": _few(False, queries=48, times=visits, a=HIDDEN),
+    "visits in which the application refreshes at one pace": _few(
+        False, queries=80, times=refreshes, a=HIDDEN
+    ),
+    "one user whom that pace follows all day": _few(
+        True, queries=80, times=where(first(1), timer(1500), refreshes), a=HIDDEN
+    ),
     "everyone at the full hour": _few(False, times=at_points(HOUR, random_rows(3)), a=HIDDEN),
     "one user with a fixed period": _few(True, times=where(first(1), timer(4321), any_time), a=HIDDEN),
     "one user with a period that jitters by 20 s": _few(

@@ -393,6 +393,15 @@ def test_a_habit_is_held_against_the_users_of_every_batch(monkeypatch, holders, 
     assert found.metrics["fingerprinted_users"] == Metric(value=marked)
 
 
+@pytest.mark.parametrize(("holders", "marked"), [(1, 1), (8, 0)])
+def test_returns_to_rare_rows_are_held_against_the_users_of_every_batch(monkeypatch, holders, marked):
+    columns = shop(users=400, events=12, items=50)
+    columns["item"][columns["user"] < holders] = 99 + np.arange(12 * holders) % 4
+    monkeypatch.setattr(batches, "BATCH_EVENTS", 600)
+    monkeypatch.setattr(batches, "MIN_USERS", 50)
+    assert reidentify(columns, history="none").metrics["fingerprinted_users"] == Metric(value=marked)
+
+
 def test_a_search_that_stops_early_gives_a_lower_bound_and_goes_on_in_the_other_tables(monkeypatch):
     columns = shop(events=30, items=100)
     columns["buys"] = np.random.default_rng(1).integers(100, size=3000)

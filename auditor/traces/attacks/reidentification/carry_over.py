@@ -1,11 +1,12 @@
 """Finds the people who have no lasting mark, but whose queries each hand a rare one on to the next.
 
-A window of history that slides does so, and so does a pseudonym that changes every few queries.
+A window of history that slides does so, and so does a pseudonym that changes every few queries. A playlist
+that is heard again hands its rows on to later queries.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -45,18 +46,41 @@ def followed_by_rows(marks: Marks) -> Iterator[Suspect]:
     hits, trials = place_in_run(run_starts(user)) + 1, view.queries[user] - 1
     sure = (hits >= MIN_QUERIES) & (tail(hits, trials, chance) * view.trace.events <= ALPHA)
     for number in np.unique(user[sure]):
-        patterns, tables = [], frozenset[str]()
-        for link in links[slice(*np.searchsorted(user, [number, number + 1]))][:MAX_CHECKED]:
-            columns = shared.indices[slice(*shared.indptr[link : link + 2])]
-            pattern = marks.pattern(columns, 2 / view.queries[number])
-            if (
-                marks.holders(pattern).are_few(pattern.rate)
-                and (marks.occasions(pattern) == number).sum() > 1
-            ):
-                patterns.append(pattern)
-                tables |= marks.tables(columns)
-        if len(patterns) >= MIN_QUERIES:
-            yield Suspect(int(view.batch.user[link]), tables, patterns, MIN_QUERIES)
+        own = links[slice(*np.searchsorted(user, [number, number + 1]))][:MAX_CHECKED]
+        yield from _if_rare(marks, number, [shared.indices[slice(*shared.indptr[n : n + 2])] for n in own])
+
+
+def followed_by_returns(marks: Marks) -> Iterator[Suspect]:
+    """Yield the users who, some queries later, are the next to read their own rare rows, beyond chance."""
+    view, users = marks.view, len(marks.view.queries)
+    is_row = np.array([signal.kind == "rows" for signal in marks.signals])[marks.signal_of]
+    rare = np.flatnonzero(is_row & (marks.showings > 1) & (marks.showings <= MAX_EXPECTED))
+    query, column = marks.by_query[:, rare].tocoo().coords
+    order = np.lexsort((view.batch.time[query], column))
+    later = np.flatnonzero(~run_starts(column[order]))
+    earlier, query, column = query[order[later - 1]], query[order[later]], rare[column[order[later]]]
+    user = view.user_number[earlier]
+    back = np.flatnonzero((view.user_number[query] == user) & (query > earlier + 1))
+    back = back[np.unique(query[back], return_index=True)[1]]  # rows that come together count once
+    hits, trials = np.bincount(user[back], minlength=users), np.bincount(user, minlength=users)
+    reads = np.bincount(view.user_number, np.diff(marks.by_query.indptr))
+    share = np.maximum(reads / reads.sum(), view.queries / len(view.repeats))
+    sure = (hits >= MIN_QUERIES) & (tail(hits, trials, share) * view.trace.users <= ALPHA)
+    for number, end in zip(np.flatnonzero(sure).tolist(), hits.cumsum()[sure], strict=True):
+        yield from _if_rare(marks, number, column[back[end - hits[number] : end][:MAX_CHECKED], None])
+
+
+def _if_rare(marks: Marks, user: int, links: Iterable[Ints]) -> Iterator[Suspect]:
+    """Yield the user if enough of their links, each given by its columns, are rare within this batch."""
+    view, patterns, tables = marks.view, [], frozenset[str]()
+    for columns in links:
+        pattern = marks.pattern(columns, 2 / view.queries[user])
+        if marks.holders(pattern).are_few(pattern.rate) and (marks.occasions(pattern) == user).sum() > 1:
+            patterns.append(pattern)
+            tables |= marks.tables(columns)
+    if len(patterns) >= MIN_QUERIES:
+        unit = view.batch.user[np.searchsorted(view.user_number, user)]
+        yield Suspect(int(unit), tables, patterns, MIN_QUERIES)
 
 
 def followed_by_history(view: BatchView, name: str) -> Iterator[Suspect]:

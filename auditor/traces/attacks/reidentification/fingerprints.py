@@ -12,7 +12,11 @@ import pyarrow as pa
 from auditor.core.measurements import Facts, Measurement, Metric
 from auditor.core.names import some_names
 from auditor.stats.intervals import MIN_SCORED
-from auditor.traces.attacks.reidentification.carry_over import followed_by_history, followed_by_rows
+from auditor.traces.attacks.reidentification.carry_over import (
+    followed_by_history,
+    followed_by_returns,
+    followed_by_rows,
+)
 from auditor.traces.attacks.reidentification.habits import users_with_habits
 from auditor.traces.attacks.reidentification.marks import (
     Holders,
@@ -118,6 +122,7 @@ def _marked_users(first: BatchView, names: Sequence[str], seed: int) -> Iterator
             yield from followed_by_history(marks.view, name)
         yield from users_with_habits(marks)
         yield from followed_by_rows(marks)
+        yield from followed_by_returns(marks)
 
     suspects = (suspect for marks in batches() for suspect in suspects_in(marks))
     if first.share == 1:

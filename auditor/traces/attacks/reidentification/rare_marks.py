@@ -63,7 +63,8 @@ def marked_by_clock(engine: Engine, recorded: Recorded, part: int, cycle: int) -
 def _by_count(engine: Engine, recorded: Recorded) -> dict[str, Users]:
     """Return the users whom a read count marks, for every dynamic table from one grouping of the trace.
 
-    A count's number of binary digits is a mark too: that of a list which is long, but varies.
+    A count's number of binary digits is a mark too: that of a list which is long, but varies. So is any count
+    above those that all but a few users ever reach, as of a list that keeps growing.
     """
     columns = {name: recorded.columns[name] for name in recorded.counts}
     counts = recorded_counts(engine, recorded, list(columns.values())).drop_nulls(["user", "time"])
@@ -71,7 +72,10 @@ def _by_count(engine: Engine, recorded: Recorded) -> dict[str, Users]:
     with engine.scope():
         counts = engine.cache(engine.aggregate(counts, ["user", *columns.values()], {"queries": "count(*)"}))
         for name, column in columns.items():
-            for mark in (column, f"length(bin({column}))"):
+            longest = engine.aggregate(counts, ["user"], {"most": f"max({column})"}).select("most")
+            top = engine.collect(longest.sort("most", descending=True).head(MAX_HOLDERS + 1))["most"]
+            beyond = f"if({column} > {min(top.to_pylist(), default=0)}, 1, NULL)"
+            for mark in (column, f"length(bin({column}))", beyond):
                 marks = engine.compute(counts, {"mark": mark}, keep=["user", "queries"])
                 found[name] |= _marked(engine, recorded, marks, marks, "sum(queries)")
     return found

@@ -20,7 +20,7 @@ from auditor.traces.attacks.reidentification.chance import (
     tail,
 )
 from auditor.traces.attacks.reidentification.rare_marks import Users, marked_by_clock
-from auditor.traces.segments import run_starts
+from auditor.traces.segments import Flags, run_starts
 from auditor.traces.trace import DAY, HOUR, SECOND
 
 if TYPE_CHECKING:
@@ -73,6 +73,7 @@ def _with_schedule(time: Ints, user: Ints) -> set[int]:
     """Return the users with a fixed period or phase, given the sole user of each slot of time in order."""
     tick, found = int(np.gcd.reduce(np.diff(time))), set[int]()
     tolerances = {max(tolerance, tick) for tolerance in TOLERANCES}
+    stays = _stays_long(time[user != SHARED], user[user != SHARED])
     for tolerance in tolerances:
         # A visit is a run of one user's slots, each within the tolerance of the last.
         apart = np.diff(time, prepend=time[0] - 2 * tolerance, append=time[-1] + 2 * tolerance) > tolerance
@@ -81,15 +82,34 @@ def _with_schedule(time: Ints, user: Ints) -> set[int]:
         when, who = time[starts[order]], user[starts[order]]
         alone = (apart[starts] & apart[np.append(starts[1:], len(time))])[order] & (who != SHARED)
         if tolerance < TOLERANCES[-1] or tolerance == tick:  # any routine keeps a period to half an hour
-            found.update(_with_period(when[alone], who[alone], tolerance, len(tolerances)))
+            found.update(_with_period(when[alone], who[alone], stays, tolerance, len(tolerances)))
         # A burst, even one that others interrupt, hits a point of a cycle only once.
         fresh = run_starts(who) | (who == SHARED) | (np.diff(when, prepend=0) > 2 * tolerance)
+        # So does a short visit at an even pace, which is left to the search for periods.
+        fresh &= ~_paced(when, who, tolerance) | stays[who]
         for cycle in (cycle for cycle in CYCLES if cycle > 10 * tolerance):
             found.update(_with_phase(when[fresh], who[fresh], cycle, tolerance, len(tolerances)))
     return found
 
 
-def _with_period(time: Ints, user: Ints, tolerance: int, searches: int) -> Iterator[int]:
+def _paced(time: Ints, user: Ints, tolerance: int) -> Flags:
+    """Mark the queries that follow a gap within a visit which is as long as the gap before or after it."""
+    gap = np.diff(time, prepend=0)
+    within = ~run_starts(user) & (user != SHARED) & (gap < VISIT)
+    even = within[1:] & within[:-1] & (abs(np.diff(gap)) <= 2 * tolerance)
+    return np.append(even, False) | np.append(False, even)
+
+
+def _stays_long(time: Ints, user: Ints) -> Flags:
+    """Tell for each user whether a visit of theirs lasts half a day."""
+    order = np.argsort(user, kind="stable")
+    time, user = time[order], user[order]
+    starts = np.flatnonzero(run_starts(user) | (np.diff(time, prepend=0) > VISIT))
+    lengths = np.maximum.reduceat(time, starts) - time[starts]
+    return np.bincount(user[starts], 2 * lengths >= DAY).astype(bool)
+
+
+def _with_period(time: Ints, user: Ints, stays: Flags, tolerance: int, searches: int) -> Iterator[int]:
     """Yield the users whose visits, with nobody else's near them, follow each other at one fixed gap."""
     again = ~run_starts(user)[1:]
     user, gap = user[1:][again], np.diff(time)[again]
@@ -111,8 +131,8 @@ def _with_period(time: Ints, user: Ints, tolerance: int, searches: int) -> Itera
     user, steps, hits, everyones = user[fixed], steps[fixed], hits[fixed], np.sort(keys & (2**40 - 1))
     total = np.searchsorted(everyones, steps + 2, "right") - np.searchsorted(everyones, steps)
     # A short period that many share is the application's pace within a visit. Like the nearness of a visit's
-    # queries it belongs to the baseline, unless it follows someone for as long as a day in all.
-    lasting = (steps * tolerance >= VISIT) | (hits * steps * tolerance >= DAY)
+    # queries it belongs to the baseline, unless it follows someone for a day in all, and half of one on end.
+    lasting = (steps * tolerance >= VISIT) | ((hits * steps * tolerance >= DAY) & stays[user])
     yield from user[lasting | (hits * MAX_HOLDERS >= total)].tolist()
 
 
