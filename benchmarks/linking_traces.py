@@ -196,6 +196,9 @@ SCENARIOS = {
         a=(OPEN, lambda d: d.time // HOUR % 24),
         b=(OPEN, lambda d: d.time // DAY % 7),
     ),
+    "a row for each hour of the week, with one visit each": _few(
+        False, times=visits, a=(OPEN, lambda d: d.time // HOUR % 168)
+    ),
     "one user with a row of their own": _few(True, a=(OPEN, where(first(1), fixed(-1), NOISE[1]))),
     "one user with a pair of common rows": _few(True, **_pair(first(1))),
     "one user with such a pair in a third of their queries": _few(True, queries=30, **_pair(first(1, 3))),

@@ -16,6 +16,7 @@ from auditor.traces.attacks.reidentification.chance import MAX_HOLDERS, MIN_QUER
 from auditor.traces.attacks.reidentification.matchers import tells_by_rows
 from auditor.traces.engines import count_lines, floor_div
 from auditor.traces.queries import padded_count, recorded_counts
+from auditor.traces.trace import SECOND
 
 if TYPE_CHECKING:
     from auditor.traces.attacks.signals import BatchView
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
 
 Users = frozenset[int | str]
 """Ids as the trace has them."""
+CLOCK_STEP = 300 * SECOND
+"""A table of hours, quarters or days, in any time zone, changes its row only at multiples of this."""
 
 
 def marked_in_table(first: BatchView, name: str) -> Users:
@@ -32,7 +35,9 @@ def marked_in_table(first: BatchView, name: str) -> Users:
     trace = first.trace
     engine, recorded, table = trace.engine, trace.recorded, trace.dynamic[name]
     by_rows, users = tells_by_rows(trace, name), Users()
-    if by_rows and (first.share < 1 or _anyone_keeps_a_row(first, name)):
+    if by_rows and (
+        first.share < 1 or (_anyone_keeps_a_row(first, name) and not _follows_clock(first, name))
+    ):
         users |= trace.cache.call(_by_row, engine, recorded, table)
     # The counts of an open table of single events are left to `habits`, which reads it anyway.
     if (name in recorded.several or not by_rows) and not padded_count(table.spec):
@@ -46,6 +51,16 @@ def _anyone_keeps_a_row(view: BatchView, name: str) -> bool:
     rows = np.asarray(pa.array(reads.rows).dictionary_encode().indices)
     pairs, shown = np.unique(view.user_number.repeat(reads.counts) << 32 | rows, return_counts=True)
     return bool(((shown >= MIN_QUERIES) & (2 * shown >= view.queries[pairs >> 32])).any())
+
+
+def _follows_clock(view: BatchView, name: str) -> bool:
+    """Tell whether the time decides a table's rows, so that a rare one only shows a visit at a quiet time."""
+    order = np.argsort(view.batch.time)
+    rows, together = view.reads(name).set_hashes[order], np.diff(view.batch.time[order] // CLOCK_STEP) == 0
+    strangers = together & (np.diff(view.user_number[order]) != 0)
+    if strangers.sum() < MIN_SCORED or (rows[1:] != rows[:-1])[together].any():
+        return False
+    return bool(2 * np.unique(rows, return_counts=True)[1].max() < len(rows))  # else they share a default
 
 
 def _by_row(engine: Engine, recorded: Recorded, table: TableAccesses) -> Users:
