@@ -97,7 +97,8 @@ def _paced(time: Ints, user: Ints, tolerance: int) -> Flags:
     gap = np.diff(time, prepend=0)
     within = ~run_starts(user) & (user != SHARED) & (gap < VISIT)
     even = within[1:] & within[:-1] & (abs(np.diff(gap)) <= 2 * tolerance)
-    return np.append(even, False) | np.append(False, even)
+    paced: Flags = np.append(even, False) | np.append(False, even)
+    return paced
 
 
 def _stays_long(time: Ints, user: Ints) -> Flags:
