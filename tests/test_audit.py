@@ -75,6 +75,18 @@ def test_an_undecided_rule_exits_with_3_unless_the_policy_only_warns(shop, run):
     assert (run(target, on_inconclusive="warn").exit_code, report().verdict) == (0, "inconclusive")
 
 
+def test_tables_with_the_same_result_share_a_line(run, tmp_path):
+    lines = [f"{user},{user % 2},{user % 3},{user // 30}" for user in range(60)]
+    (tmp_path / "events.csv").write_text("\n".join(["user,a,b,c", *lines]))
+    tables = {name: {"role": "static"} for name in "abc"}
+    target = {"kind": "trace", "trace": "events.csv", "user": "user", "tables": tables}
+    (tmp_path / "target.yaml").write_text(json.dumps(target))
+    rule = {"attack": "hash_inversion", "metric": "advantage", "max": 0.2}
+    told = [line for line in run("target.yaml", rules=[rule]).output.splitlines() if "disguise" in line]
+    assert [line.endswith("The same for c.") for line in told] == [True, False]
+    assert "“b” does not disguise its 3 values" in told[1]
+
+
 def test_testing_nothing_exits_with_3(shop, run):
     assert run(shop(9), "--only", "hash_inversion", on_inconclusive="warn").exit_code == 3
     assert (report().coverage.tested, report().coverage.rules) == (0, 1)

@@ -1,6 +1,7 @@
 """The command that writes a safer model."""
 
 from pathlib import Path
+from shlex import quote
 from typing import Annotated
 
 import typer
@@ -53,12 +54,11 @@ def harden(
         terminal.say(line)
     if result.cost:
         terminal.say("On the holdout rows: ", wording.say("price", result.cost.metrics, result.cost.facts))
-    for finding in result.findings:
-        terminal.say_finding(finding, wording)
+    terminal.say_findings(result.findings, wording)
     for path in result.files:
         terminal.say(f"Wrote {path}")
     if result.files:
-        terminal.say(f"Copying was not tested. For a verdict on every rule, audit {out}.")
+        terminal.say(f"Copying was not tested. For a verdict on every rule: auditor run {quote(str(out))}")
     else:
         terminal.say("No model that was tried meets the rules, so nothing was written. Try --epsilon.")
     raise typer.Exit(EXIT_CODES.get(result.verdict or "", 0))

@@ -3,7 +3,7 @@
 import os
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import wraps
 from pathlib import Path
@@ -104,9 +104,8 @@ def _summarise_target(stands: Standing, wording: Wording) -> None:
     say((target.name, "bold"), f" - {wording.say('concerns', stands)}")
     for warning in target.overview.warnings:
         say("  ", ("warning: ", "yellow"), warning)
-    for finding in (each for section in worst_first(stands.sections) for each in section.findings):
-        say_finding(finding, wording)
-    if rests_on := wording.say("rests_on", stands):
+    say_findings((each for section in worst_first(stands.sections) for each in section.findings), wording)
+    if rests_on := wording.say("basis", stands):
         say("  ", (" " * 13 + rests_on, "dim"))
     if target.plan:
         steps = "; ".join(step.label for step in target.plan.steps)
@@ -119,10 +118,15 @@ def _summarise_target(stands: Standing, wording: Wording) -> None:
     say("")
 
 
-def say_finding(finding: Finding, wording: Wording) -> None:
-    """Print a finding's status and headline."""
-    label = finding.status.replace("_", " ").upper()
-    say("  ", (f"{label:<13}", COLOURS.get(finding.status, "dim")), wording.say("headline", finding))
+def say_findings(findings: Iterable[Finding], wording: Wording) -> None:
+    """Print each finding's status and headline. Those that differ only in their subject share a line."""
+    alike: dict[tuple[str, str], list[Finding]] = {}
+    for finding in findings:
+        unnamed = finding.model_copy(update={"subject": finding.subject and "?"})
+        alike.setdefault((finding.status, wording.say("headline", unnamed)), []).append(finding)
+    for (status, _), group in alike.items():
+        label = status.replace("_", " ").upper()
+        say("  ", (f"{label:<13}", COLOURS.get(status, "dim")), wording.say("shared_headline", group))
 
 
 def list_written(written: Written) -> None:

@@ -53,9 +53,9 @@ def test_verified_attested_and_declared_are_told_apart():
         finding("identification", "pass", relies_on=["merge"]),
     )
     text = part(report(target(*passes)), "summary")
-    assert "Verified on the trace: the protection of item." in text
+    assert "Verified in the log: the protection of item." in text
     assert "Attested by Platform lead until 30 June 2030: the hiding of which rows are read." in text
-    assert "Only declared: the merging of rare values." in text
+    assert "Declared, but not checked: the merging of rare values." in text
 
 
 @pytest.mark.parametrize(("last_day", "is_old"), [(date(2026, 12, 1), False), (date(2026, 1, 2), True)])
@@ -99,7 +99,7 @@ def test_page_one_needs_no_glossary(attack):
 
 def test_page_one_says_how_many_people_are_exposed():
     metrics = MEASURED["membership"]["metrics"] | {"members_found": Metric(value=911)}
-    assert "About 911 people" in part(report(target(example("membership", metrics=metrics))), "summary")
+    assert "For about 911 people" in part(report(target(example("membership", metrics=metrics))), "summary")
 
 
 def todo(*findings, **fields):
@@ -133,9 +133,23 @@ def test_a_pass_shows_what_held_and_what_to_settle_before_signing():
     )
     text = part(audited, "summary")
     assert "in 53% of cases" in text.partition("stayed within the limits")[2]
-    assert "the pass for people rests on the attacks alone" in text
+    assert "the pass for people takes no safeguard on trust" in text
     assert "Have someone confirm the claim that only the owner's systems see answers" in text
-    assert "Before signing, state: controller, version." in text
+    assert "Before signing, have these filled in: controller, version." in text
+
+
+@pytest.mark.parametrize("before", ["pass", "fail"])
+def test_a_plan_that_breaks_a_passing_rule_says_so_on_page_one(before):
+    effects = [effect("membership"), effect(status="fail").model_copy(update={"status_before": before})]
+    plan = Plan(passes=False, steps=[Step(mitigation="dp_training", label="DP")], lines="", effects=effects)
+    text = part(report(target(finding("membership"), finding(status=before), plan=plan)), "summary")
+    assert ("would then no longer pass: copying the model." in text) == (before == "pass")
+
+
+def test_a_breach_of_copying_does_not_hide_that_people_were_not_tested():
+    untested = finding("membership", "not_tested", missing="Add `training`.")
+    text = part(report(target(finding(), untested)), "summary")
+    assert "supply the input for what was not tested" in text.partition("What to do first")[2]
 
 
 def test_an_old_trace_is_a_residual_risk():
@@ -171,7 +185,7 @@ def test_a_control_that_waits_for_its_attestation_is_shown_as_declared_and_not_a
         "identification", "inconclusive", metrics=hidden, relies_on=["protection"], incomplete="Attest it."
     )
     audited = report(target(waiting))
-    assert "Only declared: the hiding of which rows are read." in part(audited, "summary")
+    assert "Declared, but not checked: the hiding of which rows are read." in part(audited, "summary")
     assert "look the same" not in part(audited, "section-1.1")
 
 

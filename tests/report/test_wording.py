@@ -124,7 +124,7 @@ def test_a_partial_plan_names_what_stays_open(text_of):
     plan = Plan(passes=False, steps=steps, lines="", effects=[effect(status="fail"), effect("membership")])
     text = text_of(report(target(finding(), plan=plan)))
     assert "Still open: model extraction." in text
-    assert "Copying stays possible" in text
+    assert "Copying cannot be ruled out" in text
 
 
 def test_what_was_not_measured_is_marked_as_advice(text_of):
@@ -193,7 +193,7 @@ def test_each_alert_tells_of_its_own_rule():
     both = example("membership", checks=[*example("membership").checks, named])
     first, second = json.loads(render(report(target(both)), "sarif"))["runs"][0]["results"]
     assert "coin toss" in first["message"]["text"]
-    assert "can name about 9 people" in second["message"]["text"]
+    assert "For about 9 people" in second["message"]["text"]
 
 
 TRACE_ATTACKS = ("identification", "sensitive_attribute", "reidentification", "hash_inversion")
