@@ -127,10 +127,9 @@ def _copying_goes_on(_model: Model, findings: Sequence[Finding], settings: Setti
     today = f"A copy of today's model breaches the rule within {queries:,} queries."
     return " ".join(
         [
-            "Nothing deployable stops copying.",
             *([today] if queries < math.inf else []),
-            "No limit on the answers is enough, even with each account held to "
-            f"{settings.constraints.min_query_limit:,} queries, the fewest that the policy allows.",
+            "For the model as this plan leaves it, no limit on the answers rules out copying, not even "
+            f"{settings.constraints.min_query_limit:,} queries an account, the policy's minimum.",
             "Either restrict access to your own systems (`access: internal`), "
             "or accept the risk with a waiver or an advisory rule in the policy.",
         ]

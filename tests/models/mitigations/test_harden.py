@@ -96,7 +96,8 @@ def test_a_function_gets_the_plan_that_protects_people_though_copying_goes_on():
     (report,) = auditor.audit(target, policy, only=["membership", "extraction"]).targets
     assert [step.mitigation for step in report.plan.steps] == ["regularisation"]
     assert report.plan.concerns == {"people": "pass", "model": "fail"}
-    assert report.plan.left_open[0].startswith("Nothing deployable stops copying. A copy of today's model")
+    assert report.plan.left_open[0].startswith("A copy of today's model")
+    assert "For the model as this plan leaves it, no limit" in report.plan.left_open[0]
     trials = {result.name: result.trials for result in report.mitigations}
     assert [trial.facts["query_limit"] for trial in trials["query_limit"]] == [20]
     assert "boundary_noise" not in trials
