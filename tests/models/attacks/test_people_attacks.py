@@ -1,6 +1,7 @@
 """Membership and attribute inference, on synthetic people."""
 
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,8 @@ from auditor.core.kinds import Settings
 from auditor.models.attacks import reference_models
 from auditor.models.attacks.attribute_inference import ATTRIBUTE_INFERENCE
 from auditor.models.attacks.membership import MEMBERSHIP
+from auditor.models.attacks.membership.scoring import confident_finds
+from auditor.models.attacks.membership.strategies import Scores
 from auditor.models.exposure import expose
 from auditor.models.oracle import Victim
 from auditor.models.remote.allowance import RowAllowance
@@ -156,6 +159,18 @@ def test_people_count_once_however_many_rows_they_have():
     assert membership.status == "fail"
     assert (membership.facts["members"], membership.facts["member_people"]) == (600, 150)
     assert membership.metrics["members_found"].value <= 150
+
+
+@pytest.mark.parametrize(("others_rows", "planted"), [(40, 60), (1, 0)], ids=["leak", "more rows alone"])
+def test_one_row_that_stands_out_names_a_person_with_many(others_rows, planted):
+    counts = np.repeat([40, others_rows], 1000)
+    persons = np.repeat(np.arange(len(counts)), counts)
+    values = np.random.default_rng(0).normal(size=len(persons))
+    values[: 40 * planted : 40] = 5
+    pool = mock.MagicMock(persons=persons, member=persons < 1000, weights=np.ones(len(persons)))
+    pool.groups[0].rows, pool.__len__.return_value = np.arange(len(persons)), len(persons)
+    found = confident_finds(pool, Scores(values), choices=5)
+    assert (found.value, found.high) == (pytest.approx(planted, rel=0.2), None)
 
 
 @pytest.mark.parametrize("keys", [{}, {"person": "patient"}], ids=["unsaid", "said"])

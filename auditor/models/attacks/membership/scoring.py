@@ -56,28 +56,35 @@ def confident_finds(people: Candidates, scores: Scores, choices: int) -> Metric:
 
     A small holdout cannot show such odds for a few dozen people. Members who score above all of it, in
     numbers that chance does not explain, then make an upper bound.
+    People with several rows are also scored by their highest row, which the others would drown.
     """
     from scipy.stats import binom
 
-    values, control, member, weights = _by_person(people, people.groups[0], scores)
-    ratio = member.sum() / (~member).sum()
+    poolings = {False, len(np.unique(people.persons)) < len(people)}
+    pooled = {highest: _by_person(people, people.groups[0], scores, highest=highest) for highest in poolings}
 
-    def above(own: Floats, alarms: int) -> Mask:
-        return np.asarray(member & (own > np.sort(own[~member])[-1 - alarms]))
-
-    def found(alarms: int, odds: float) -> int:
-        hits, by_drift = above(values, alarms), 0 if control is None else above(control, alarms).sum()
+    def found(highest: bool, alarms: int, *, proven: bool) -> int:
+        values, control, member, weights = pooled[highest]
+        if alarms >= (~member).sum():
+            return 0
+        hits, by_drift = (
+            member & (own is not None and own > np.sort(own[~member])[-1 - alarms])
+            for own in (values, control)
+        )
+        # Each further row is another chance of a high score.
+        ratio = max(side.sum() / (~side).sum() for side in (member, people.member if highest else member))
+        odds = CONFIDENT_ODDS * ratio if proven else max(ratio, CONFIDENT_ODDS)
         chance = binom.sf(hits.sum() - 1, hits.sum() + alarms, odds / (1 + odds))
-        clear = chance < TAIL / (choices * len(ALARMS)) and hits.sum() > CONFIDENT_ODDS * by_drift
-        return round(weights[hits].sum()) if clear else 0
+        clear = chance < TAIL / (choices * len(ALARMS) * len(pooled))
+        return round(weights[hits].sum()) if clear and hits.sum() > CONFIDENT_ODDS * by_drift.sum() else 0
 
-    count = max(found(alarms, CONFIDENT_ODDS * ratio) for alarms in ALARMS if alarms < (~member).sum())
-    unproven = 0 if count else found(0, max(ratio, CONFIDENT_ODDS))
+    count = max(found(highest, alarms, proven=True) for highest in pooled for alarms in ALARMS)
+    unproven = 0 if count else max(found(highest, 0, proven=False) for highest in pooled)
     return Metric(value=0, low=0, high=unproven) if unproven else Metric(value=count)
 
 
 def _by_person(
-    people: Candidates, group: Group, scores: Scores
+    people: Candidates, group: Group, scores: Scores, *, highest: bool = False
 ) -> tuple[Floats, Floats | None, Mask, Floats]:
     """Return for each person of the group: their score, their control's, their side and their weight."""
     rows = group.rows
@@ -86,6 +93,8 @@ def _by_person(
     )
 
     def total(values: Floats) -> Floats:
+        if highest:
+            return np.asarray(values[rows][np.lexsort((values[rows], person))][counts.cumsum() - 1])
         # Dividing by the root keeps a person with many rows from standing out by that alone.
         return np.asarray(np.bincount(person, values[rows] - values[rows].mean()) / np.sqrt(counts))
 

@@ -30,7 +30,6 @@ MEMBERS_MISSING = (
     "Many of the model's leaves hold no row of the training file, so it was trained on more people. "
     "An attacker who lists them all finds more of them. Give all training rows."
 )
-
 FITTED_ON_HOLDOUT = (
     "The model's leaves show that it was trained on the holdout too, which hides any leak. "
     "Give a holdout of people that this very model never saw."
