@@ -35,9 +35,9 @@ FITTED_ON_HOLDOUT = (
     "Give a holdout of people that this very model never saw."
 )
 NOT_REPLAYED = (
-    "The trees were fitted on all training rows, in a way that the attack on the file cannot replay, such as "
-    "DART or a custom loss. An attacker who can may find most members. Train each tree on a random part of "
-    "the rows (`subsample`), or with plain boosting and a usual loss."
+    "The attack on the file cannot replay the trees on the training file, and an attacker who can may find "
+    "most members. If that is a sample, give all training rows. After row weights, `path_smooth`, DART or "
+    "a custom loss, retrain by plain boosting, with each tree on a random half of the rows (`subsample`)."
 )
 
 
@@ -61,7 +61,11 @@ def _attack_trees(
     graph: Graph, encoder: InputEncoder, training: Examples, holdout: Examples, seed: int
 ) -> dict[str, ParameterScores]:
     """Attack each tree ensemble of the graph by itself, and add up the evidence of each strategy."""
-    from auditor.models.attacks.parameters.leaf_equations import first_tree_holds, is_solvable, leaf_equations
+    from auditor.models.attacks.parameters.leaf_equations import (
+        cannot_replay,
+        first_tree_holds,
+        leaf_equations,
+    )
     from auditor.models.attacks.parameters.small_leaves import small_leaf_odds
     from auditor.models.attacks.parameters.solver import membership_odds
     from auditor.models.sources.onnx.trees import reached_leaves, read_leaves, tree_nodes
@@ -88,8 +92,8 @@ def _attack_trees(
             exact = first_tree_holds(leaves, reached[0, :members], labels[:members])
             if not exact and first_tree_holds(leaves, reached[0], labels):
                 incomplete[name] = FITTED_ON_HOLDOUT
-            elif exact and not is_solvable(equations, members):
-                incomplete[name] = NOT_REPLAYED
+            elif cannot_replay(equations, members, all_rows=exact):
+                incomplete.setdefault(name, NOT_REPLAYED)
             elif equations.truncated:
                 incomplete[name] = (
                     f"The attack on the file used {len(equations.values):,} of the model's "

@@ -30,6 +30,10 @@ EXACT_MISFIT = 1e-4
 """Single precision leaves about 1e-6, and a class weight of 1.1 about 0.1."""
 MAX_MISFIT = 0.02
 """Up to this, the attack is about as strong as with exact equations."""
+TWIN_TREES, TWIN_GAP, TWIN_EQUATIONS = 60, 10, 2000
+"""Twins are sought in the first trees, and this far apart, since one random sample may serve a few trees."""
+MAX_TWINS, SAME_RESIDUALS = 60, 0.6
+"""The closest twins' residuals correlate by about 0.9 under a fixed cause, and by 0.3 with `subsample`."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +75,7 @@ def leaf_equations(
         start, steps = leaves.values[reached[:2, :members], 0]
         quantiles = list(quantile_losses(labels, leaves.base[0] + start, reached[1, :members], steps))
     misfits = {
-        loss: _misfit(equations, members)
+        loss: _misfit(_residuals(equations, members))
         for loss in (*losses, *quantiles)
         if (equations := _equations(leaves, first, labels, loss))
     }
@@ -90,9 +94,24 @@ def leaf_equations(
     return equations
 
 
-def is_solvable(equations: LeafEquations, members: int) -> bool:
-    """Tell whether the first `members` candidates satisfy the equations, under any weights of the classes."""
-    return _misfit(equations, members, weighted=True) <= MAX_MISFIT
+def cannot_replay(equations: LeafEquations, members: int, *, all_rows: bool) -> bool:
+    """Tell whether the first `members` candidates miss the equations, and not just by each tree's sample.
+
+    `all_rows`: the trees are known to have drawn none. Otherwise the residuals show it. Those of twins,
+    leaves of different trees with much the same rows, are alike unless each tree drew its own rows.
+    """
+    from scipy.stats import pearsonr
+
+    residuals = _residuals(equations, members, weighted=True)
+    if (solvable := _misfit(residuals) <= MAX_MISFIT) or all_rows:
+        return not solvable
+    trees = equations.gradients.indptr[:-1] / equations.gradients.shape[1]  # each holds every candidate
+    first = equations.gradients[: min(np.searchsorted(trees, TWIN_TREES), TWIN_EQUATIONS)]
+    trees = trees[: first.shape[0]]
+    overlap = (first @ first.T).toarray() * (abs(trees - trees[:, None]) >= TWIN_GAP)
+    own = np.argsort(-overlap.max(axis=1))[: min(overlap.any(axis=1).sum() // 4, MAX_TWINS)]
+    twins = residuals[own], residuals[overlap[own].argmax(axis=1)]
+    return len(own) > 3 and bool(pearsonr(*twins).confidence_interval().low > SAME_RESIDUALS)
 
 
 def first_tree_holds(leaves: EnsembleLeaves, leaf: NDArray[np.int32], labels: NDArray[Any]) -> bool:
@@ -114,8 +133,12 @@ def first_tree_holds(leaves: EnsembleLeaves, leaf: NDArray[np.int32], labels: ND
     return False
 
 
-def _misfit(equations: LeafEquations, members: int, *, weighted: bool = False) -> float:
-    """Return the members' root mean square residual, at the best rate and penalties."""
+def _misfit(residuals: Floats) -> float:
+    return float(np.sqrt(np.mean(residuals**2)))
+
+
+def _residuals(equations: LeafEquations, members: int, *, weighted: bool = False) -> Floats:
+    """Return the members' residuals, at the best rate and penalties, and if `weighted` class weights."""
     x = np.arange(equations.gradients.shape[1]) < members
     g, terms = equations.gradients @ x, [equations.hessians @ x, equations.values, equations.signs]
     if weighted:
@@ -123,7 +146,7 @@ def _misfit(equations: LeafEquations, members: int, *, weighted: bool = False) -
             each @ (equations.classes * x[:, None]) for each in (equations.gradients, equations.hessians)
         ]
     slopes = np.column_stack(terms)
-    return float(np.sqrt(np.mean((g - slopes @ np.linalg.lstsq(slopes, g)[0]) ** 2)))
+    return np.asarray(g - slopes @ np.linalg.lstsq(slopes, g)[0])
 
 
 def _equations(

@@ -31,10 +31,12 @@ def exported(path, estimator):
     return path
 
 
-def trained(tmp_path, estimator, labels, *, fitted=slice(MEMBERS), transform=np.asarray, access="file"):
+def trained(
+    tmp_path, estimator, labels, *, fitted=slice(MEMBERS), transform=np.asarray, access="file", **fit
+):
     """Return a target whose training file holds the first rows."""
     rows = ROWS.assign(y=labels)
-    estimator.fit(ROWS[fitted].to_numpy(), transform(rows.y[fitted]))
+    estimator.fit(ROWS[fitted].to_numpy(), transform(rows.y[fitted]), **fit)
     files = {
         "training": rows[:MEMBERS],
         "holdout": rows[MEMBERS : 2 * MEMBERS],
@@ -158,7 +160,12 @@ def test_trees_that_it_cannot_replay_prevent_a_pass_unless_they_saw_random_rows(
 
     assert "DART" in incomplete(lightgbm(boosting_type="dart", n_estimators=20))
     assert "holdout too" in incomplete(lightgbm(n_estimators=5), fitted=slice(2 * MEMBERS))
-    assert incomplete(lightgbm(subsample=0.8, subsample_freq=1, n_estimators=20)) is None
+    small = {"num_leaves": 8, "n_estimators": 40, "learning_rate": 0.02}
+    assert "cannot replay" in incomplete(lightgbm(**small, path_smooth=20))
+    assert "cannot replay" in incomplete(lightgbm(**small), sample_weight=np.exp(ROWS.x4[:MEMBERS]))
+    assert "cannot replay" in incomplete(lightgbm(**small), fitted=np.arange(len(ROWS)) // MEMBERS != 1)
+    for trees_a_sample in (1, 5):
+        assert incomplete(lightgbm(**small, subsample=0.8, subsample_freq=trees_a_sample)) is None
 
 
 def test_only_those_who_hold_the_file_can_do_this(tmp_path):
