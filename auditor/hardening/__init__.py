@@ -105,8 +105,6 @@ def _with_limit(model: Model, limit: OutputLimit | None, *, private: bool) -> Mo
         return model
     if fault := _why_no_limit(limit.decimals, model, private=private):
         raise InputError(Problem(fault))
-    if model.access == "file":  # whoever holds the file can take the limit out again
-        return model
     return with_exposure(
         model, {"output": "label"} if limit.decimals is None else {"decimals": limit.decimals}
     )
@@ -114,6 +112,8 @@ def _with_limit(model: Model, limit: OutputLimit | None, *, private: bool) -> Mo
 
 def _why_no_limit(decimals: int | None, model: Model, *, private: bool) -> str | None:
     api = model.bare.api
+    if model.access == "file":
+        return "leave out --labels-only and --decimals under `access: file`: whoever holds it can undo them"
     if decimals is None and not api.classes:
         return "--labels-only needs a classifier; round a regressor's values with --decimals"
     if decimals is not None and api.output == "label":

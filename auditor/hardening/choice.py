@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from auditor.assessment import Assessment
 from auditor.core.errors import InputError, Problem
@@ -65,6 +65,7 @@ def regularised_choice(model: Model, assessment: Assessment, *, limited: bool) -
             return Choice(Release.of_model(model), ["The original model. It was not attacked."], model)
         raise InputError(Problem("the policy has no rule about people that this target can be tested by"))
     search = Search(model, findings, assessment.rerun, settings)
+    search = replace(search, try_incomplete=not search.open_topics(()))
     chain = _best_chain(search)
     chosen, after = search.target(chain), search.findings_after(chain)
     if chosen.graph is None:

@@ -110,8 +110,6 @@ def _probed(
         allowance=connection.allowance,
     )
     model = as_served(target, probe_as) if isinstance(target.model, Endpoint) else probe_as(target)
-    if target.access == "file" and graph and _hides_scores(graph, model.decoder):
-        model = replace(model, incomplete=dict.fromkeys(QUERYING_ATTACKS, HIDDEN_SCORES))
     reads = tuple(filter(None, (published.file, *(sheet.file for sheet in sheets.values()))))
     return replace(
         model,
@@ -120,6 +118,7 @@ def _probed(
         vocabulary=vocabulary,
         remote=Remote(connection.source, limits, canaries, connection.address) if limits else None,
         random=canaries.dependence is Dependence.CHANCE,
+        incomplete=_hidden_scores(target, graph, model.decoder) if graph else model.incomplete,
         files=(*(graph.files if graph else ()), *(read.path for read in reads)),
         reads=reads,
         notes=(*unused_note(published, statistics), *model.notes, *canaries.notes),
@@ -127,13 +126,12 @@ def _probed(
     )
 
 
-def _hides_scores(graph: Graph, decoder: OutputDecoder) -> bool:
-    """Tell whether the answers are a label alone, or are rounded after the last step that has weights."""
-    if not decoder.scores:
-        return True
-    steps = reversed(graph.operators(decoder.scores))
+def _hidden_scores(target: ModelTarget, graph: Graph, decoder: OutputDecoder) -> dict[str, str]:
+    """Say why nothing can pass if others get a file that gives a label alone, or rounds after its weights."""
+    steps = reversed(graph.operators(decoder.scores) if decoder.scores else ())
     last = takewhile(lambda step: not (PREDICTOR.search(step) or step.startswith(("MatMul", "Gemm"))), steps)
-    return not {"Round", "Floor", "Ceil"}.isdisjoint(last)
+    full = decoder.scores and {"Round", "Floor", "Ceil"}.isdisjoint(last)
+    return {} if full or target.access != "file" else dict.fromkeys(QUERYING_ATTACKS, HIDDEN_SCORES)
 
 
 def _accepted(
@@ -190,7 +188,7 @@ def with_onnx(model: Model, content: bytes, **keys: Any) -> Model:
         decoder=decoder,
         remote=None,
         random=False,
-        incomplete={},
+        incomplete=_hidden_scores(target, graph, decoder),
         target=target,
     )
     return replace(new, doubt=lack_of_skill(new))

@@ -47,6 +47,8 @@ class Search(Generic[Loaded]):
     settings: Settings
     unprovable: Collection[Topic] = ()
     """Undecided for want of rows. A mitigation could make them pass only by luck, so none is sought."""
+    try_incomplete: bool = False
+    """Seek a mitigation even where the audit could not see something, as a refit's trees may show it."""
     _results: dict[Hashable, list[Finding]] = field(default_factory=dict)
     _confirmed: set[Hashable] = field(default_factory=set)
     _offers: dict[Hashable, Iterator[Candidate[Loaded]]] = field(default_factory=dict)
@@ -59,7 +61,7 @@ class Search(Generic[Loaded]):
     def states(self, chain: Chain[Loaded], attacks: Collection[str] | None = None) -> dict[Topic, TopicState]:
         """Return how each topic of these attacks stands once the chain is applied."""
         # What the audit could not see before, such as an unlisted column, no mitigation shows to it.
-        incurable = {finding.incomplete for finding in self.findings if finding.incomplete}
+        incurable = {f.incomplete for f in self.findings if f.incomplete and not self.try_incomplete}
         return {topic_of(f): state_of(f, incurable) for f in self.findings_after(chain, attacks)}
 
     def open_topics(self, chain: Chain[Loaded], attacks: Collection[str] | None = None) -> list[Topic]:

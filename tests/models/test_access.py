@@ -6,6 +6,7 @@ from pydantic import ValidationError
 import auditor
 from auditor.core.kinds import Settings
 from auditor.models.attacks.extraction import EXTRACTION
+from auditor.models.load import with_onnx
 from auditor.models.overview import overview
 from tests.models.builders import figures, graph, loaded, logistic, people
 
@@ -40,6 +41,7 @@ def test_a_limit_inside_the_file_gives_no_pass_against_its_holder(tmp_path, last
     path = graph(tmp_path / "m.onnx", nodes, w=[[0.1], [-8e-5], [0]], half=0.5)
     assert ("membership" in loaded(path, access="file").incomplete) == hidden
     assert not loaded(path).incomplete
+    assert bool(with_onnx(loaded(path, access="file"), path.read_bytes()).incomplete) == hidden
 
 
 def test_file_access_needs_the_file():

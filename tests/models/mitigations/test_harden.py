@@ -158,6 +158,18 @@ def test_no_graph_is_written_whose_encoder_lists_people(folder, can_retrain):
     assert (result.exit_code, (folder / "hardened").exists()) == (1, False), result.output
 
 
+def test_holders_of_the_file_get_trees_that_can_be_tested_and_no_limit(folder):
+    dart = LGBMClassifier(boosting_type="dart", num_leaves=4, n_estimators=15, verbose=-1).fit(X, TRAINING.y)
+    onnx.save(convert_lightgbm(dart, initial_types=[("x", FloatTensorType([None, 3]))]), "model.onnx")
+    target = folder / "target.yaml"
+    target.write_text(target.read_text().replace("label: y", "label: y, access: file"))
+    assert [harden(limit).exit_code for limit in ("--labels-only", "--decimals=2")] == [2, 2]
+    (folder / "our policy.yaml").write_text(to_yaml({"rules": [MEMBERSHIP | {"max": 0.9}]}))
+    with mock.patch("auditor.models.attacks.reference_models.SHADOWS", 1):
+        result = harden()
+    assert (result.exit_code, result.output.startswith("Retrained as")) == (0, True)
+
+
 def test_a_waiver_for_the_original_does_not_cover_the_model_that_is_written(folder):
     target = folder / "target.yaml"
     target.write_text(target.read_text().replace("label: y", "label: y, name: Loans"))
