@@ -64,10 +64,12 @@ def _candidates(
     trace: Trace, _findings: Sequence[Finding], _settings: Settings
 ) -> Iterator[Candidate[Trace]]:
     if lengths := padded_lengths(trace, protected_tables(trace)):
+        ours = {name: n for name, n in lengths.items() if trace.target.tables[name].protection != "oram"}
         yield Candidate(
             label=label_of([padding_label(lengths)]),
             apply=partial(changed, changes=padding_changes(trace, lengths)),
             lines={"tables": {name: {"pad_to": length} for name, length in lengths.items()}},
+            recipe=f"# Add to the call of auditor.protect:\npad_to={ours!r}" if ours else None,
             cost=padding_cost(trace, lengths),
         )
 

@@ -99,3 +99,11 @@ def test_only_protected_tables_are_padded_and_only_once(offers, following):
     assert candidate.cost["reads_factor"].value == pytest.approx(200 / 171)
     with loaded(COLUMNS, following(target, candidate)) as trace:
         assert offers(PADDING, trace, finding) == []
+
+
+@pytest.mark.parametrize(("protection", "argument"), [("linear_scan", "pad_to={'tag': 2}"), ("oram", "")])
+def test_padding_alone_prints_the_argument_for_tables_that_protect_serves(offers, protection, argument):
+    tables = {name: table | {"protection": protection} for name, table in TABLES.items()}
+    with loaded(COLUMNS, TARGET | {"tables": tables}) as trace:
+        (candidate,) = offers(PADDING, trace, ("reidentification", None))
+    assert (candidate.recipe or "").split("\n")[-1] == argument

@@ -99,4 +99,4 @@ def _remarks(refit: Refit, model: Model, scale: LabelScale) -> Iterator[str]:
         yield f"# fitted on {curve}, which is the scale of the original's answers"
     for name, factor in zip(model.class_names, refit.mapping.max(axis=0), strict=False):
         if factor not in (0, 1):
-            yield f"# then multiply the odds of {name!r} by {factor:g}, to answer it as often as before"
+            yield f"# with the odds of {name!r} multiplied by {factor:g}, to answer it as often as before"
