@@ -92,7 +92,7 @@ def _attack_trees(
             exact = first_tree_holds(leaves, reached[0, :members], labels[:members])
             if not exact and first_tree_holds(leaves, reached[0], labels):
                 incomplete[name] = FITTED_ON_HOLDOUT
-            elif cannot_replay(equations, members, all_rows=exact):
+            elif cannot_replay(equations, members, leaves.values.shape[1], all_rows=exact):
                 incomplete.setdefault(name, NOT_REPLAYED)
             elif equations.truncated:
                 incomplete[name] = (

@@ -30,8 +30,8 @@ EXACT_MISFIT = 1e-4
 """Single precision leaves about 1e-6, and a class weight of 1.1 about 0.1."""
 MAX_MISFIT = 0.02
 """Up to this, the attack is about as strong as with exact equations."""
-TWIN_TREES, TWIN_GAP, TWIN_EQUATIONS = 60, 10, 2000
-"""Twins are sought in the first trees, and this far apart, since one random sample may serve a few trees."""
+TWIN_ROUNDS, TWIN_GAP, TWIN_EQUATIONS = 60, 10, 2000
+"""Twins are sought in the first rounds, and this far apart, since one random sample may serve a few."""
 MAX_TWINS, SAME_RESIDUALS = 60, 0.6
 """The closest twins' residuals correlate by about 0.9 under a fixed cause, and by 0.3 with `subsample`."""
 
@@ -94,7 +94,7 @@ def leaf_equations(
     return equations
 
 
-def cannot_replay(equations: LeafEquations, members: int, *, all_rows: bool) -> bool:
+def cannot_replay(equations: LeafEquations, members: int, outputs: int, *, all_rows: bool) -> bool:
     """Tell whether the first `members` candidates miss the equations, and not just by each tree's sample.
 
     `all_rows`: the trees are known to have drawn none. Otherwise the residuals show it. Those of twins,
@@ -105,10 +105,11 @@ def cannot_replay(equations: LeafEquations, members: int, *, all_rows: bool) -> 
     residuals = _residuals(equations, members, weighted=True)
     if (solvable := _misfit(residuals) <= MAX_MISFIT) or all_rows:
         return not solvable
-    trees = equations.gradients.indptr[:-1] / equations.gradients.shape[1]  # each holds every candidate
-    first = equations.gradients[: min(np.searchsorted(trees, TWIN_TREES), TWIN_EQUATIONS)]
-    trees = trees[: first.shape[0]]
-    overlap = (first @ first.T).toarray() * (abs(trees - trees[:, None]) >= TWIN_GAP)
+    # A round has a tree for each of the `outputs`, and each tree holds every candidate.
+    rounds = equations.gradients.indptr[:-1] / equations.gradients.shape[1] / outputs
+    first = equations.gradients[: min(np.searchsorted(rounds, TWIN_ROUNDS), TWIN_EQUATIONS)]
+    rounds = rounds[: first.shape[0]]
+    overlap = (first @ first.T).toarray() * (abs(rounds - rounds[:, None]) >= TWIN_GAP)
     own = np.argsort(-overlap.max(axis=1))[: min(overlap.any(axis=1).sum() // 4, MAX_TWINS)]
     twins = residuals[own], residuals[overlap[own].argmax(axis=1)]
     return len(own) > 3 and bool(pearsonr(*twins).confidence_interval().low > SAME_RESIDUALS)

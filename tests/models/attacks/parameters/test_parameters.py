@@ -155,8 +155,8 @@ def test_says_when_it_had_to_leave_out_trees(tmp_path, monkeypatch):
 
 
 def test_trees_that_it_cannot_replay_prevent_a_pass_unless_they_saw_random_rows(tmp_path):
-    def incomplete(estimator, **options):
-        return attacked(tmp_path, estimator, LABELS["two"], **options)["leaf_equations"].incomplete
+    def incomplete(estimator, labels="two", **options):
+        return attacked(tmp_path, estimator, LABELS[labels], **options)["leaf_equations"].incomplete
 
     assert "DART" in incomplete(lightgbm(boosting_type="dart", n_estimators=20))
     assert "holdout too" in incomplete(lightgbm(n_estimators=5), fitted=slice(2 * MEMBERS))
@@ -164,8 +164,8 @@ def test_trees_that_it_cannot_replay_prevent_a_pass_unless_they_saw_random_rows(
     assert "cannot replay" in incomplete(lightgbm(**small, path_smooth=20))
     assert "cannot replay" in incomplete(lightgbm(**small), sample_weight=np.exp(ROWS.x4[:MEMBERS]))
     assert "cannot replay" in incomplete(lightgbm(**small), fitted=np.arange(len(ROWS)) // MEMBERS != 1)
-    for trees_a_sample in (1, 5):
-        assert incomplete(lightgbm(**small, subsample=0.8, subsample_freq=trees_a_sample)) is None
+    for labels, rounds in (("two", 1), ("three", 10)):
+        assert incomplete(lightgbm(**small, subsample=0.8, subsample_freq=rounds), labels) is None
 
 
 def test_only_those_who_hold_the_file_can_do_this(tmp_path):
