@@ -97,8 +97,13 @@ def test_a_full_audit_opens_no_connection_and_writes_only_where_it_should(sandbo
     (tmp_path / "policy.yaml").write_text("extends: default\nattacker: {queries: 20}")
     calls = "trace=connect,sendto,sendmsg,bind,openat,creat,mkdir,mkdirat,rename,renameat,renameat2"
     strace = ["strace", "-f", "--seccomp-bpf", "-o", "calls.log", "-e", calls]
-    audit = ["run", SAMPLES / "lending", "target.yaml", "--policy", "policy.yaml", "--format", ALL_FORMATS]
+    shutil.copytree(SAMPLES / "lending", tmp_path / "lending")
+    for rows in (tmp_path / "lending/training.csv", tmp_path / "lending/holdout.csv"):
+        rows.write_text("".join(rows.read_text().splitlines(keepends=True)[:601]))
+    audit = ["run", "lending", "target.yaml", "--policy", "policy.yaml", "--format", ALL_FORMATS]
     assert subprocess.run([*strace, *AUDITOR, *audit], capture_output=True, **sandbox).returncode == 1
+    model, _ = json.loads((tmp_path / "audit-report/report.json").read_text())["targets"]
+    assert {"regularisation", "dp_training"} <= {m["name"] for m in model["mitigations"] if m["trials"]}
     log = (tmp_path / "calls.log").read_text()
     assert "AF_INET" not in log
     writes = [

@@ -24,7 +24,7 @@ MIN_R2 = -1
 def overview(model: Model) -> Overview:
     """Return the model's size, exposure and quality, with what loading inferred or left out."""
     features, api = model.statistics.features, model.victim.api
-    scored = scoring_rows(model)
+    scored = scoring_rows(model, draws=model.allowance.sample)
     answers, notes = model.bare.answer(scored.rows), list(model.notes)
     noise = model.exposure.boundary_noise
     facts: Facts = {

@@ -44,11 +44,11 @@ class Figure:
 Loss = Callable[[Figure, Figure], Metric]
 
 
-def scoring_rows(model: Model) -> Examples:
-    """Return the holdout rows that costs are measured on, or rows drawn from the statistics."""
+def scoring_rows(model: Model, *, draws: int = MAX_ROWS) -> Examples:
+    """Return the holdout rows that costs are measured on, or at most `draws` from the statistics."""
     count, holdout = min(MAX_ROWS, model.allowance.scoring), model.holdout
     if holdout is None:
-        return Examples(probe_rows(model.statistics.features, count))
+        return Examples(probe_rows(model.statistics.features, min(count, draws)))
     labels = None if holdout.labels is None else holdout.labels[:count]
     persons = None if holdout.persons is None else holdout.persons[:count]
     return Examples(holdout.rows[:count], labels, persons)

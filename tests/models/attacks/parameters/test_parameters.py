@@ -87,7 +87,9 @@ def xgboost(kind="Classifier", **params):
             "count",
             id="tweedie",
         ),
-        pytest.param(lambda: xgboost("Regressor", objective="count:poisson"), "count", id="poisson"),
+        pytest.param(
+            lambda: xgboost("Regressor", objective="count:poisson", max_delta_step=0), "count", id="poisson"
+        ),
         pytest.param(lambda: lightgbm("Regressor", objective="l1"), "value", id="absolute"),
         pytest.param(
             lambda: xgboost("Regressor", objective="reg:pseudohubererror"), "value", id="pseudo-huber"
@@ -103,6 +105,14 @@ def test_leaf_equations_give_away_the_members(tmp_path, make, labels):
     scores = attacked(tmp_path, make(), LABELS[labels])["leaf_equations"]
     assert found(scores) > 0.9
     assert scores.incomplete is None
+
+
+def test_clipped_leaves_cannot_be_replayed_and_still_give_away_the_members(tmp_path):
+    # XGBoost's Poisson loss caps each step by default.
+    model = xgboost("Regressor", objective="count:poisson")
+    scores = attacked(tmp_path, model, LABELS["count"])["leaf_equations"]
+    assert found(scores) > 0.9
+    assert "cannot replay" in scores.incomplete
 
 
 def test_slow_boosting_of_centred_labels_is_not_taken_for_a_forest(tmp_path):
