@@ -17,3 +17,9 @@ def shared():
     if not folder:
         pytest.skip("AUDITOR_TEST_DATA is not set")
     return Path(folder)
+
+
+@pytest.fixture
+def few_shadows(monkeypatch):
+    """For tests of what surrounds the attacks, which need not wait for their full strength."""
+    monkeypatch.setattr("auditor.models.attacks.reference_models.SHADOWS", 6)

@@ -94,7 +94,10 @@ def test_no_output_holds_a_key_a_user_or_a_small_buckets_value(sandbox, trace, t
 
 @pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
 def test_a_full_audit_opens_no_connection_and_writes_only_where_it_should(sandbox, trace, tmp_path):
-    (tmp_path / "policy.yaml").write_text("extends: default\nattacker: {queries: 20}")
+    # Every attack runs, with or without a rule. These limits call for mitigations, which then pass clearly.
+    limits = [("membership", "auc", 0.75), ("extraction", "kappa", 0.01), ("hash_inversion", "top1", 0.1)]
+    rules = [{"attack": attack, "metric": metric, "max": limit} for attack, metric, limit in limits]
+    (tmp_path / "policy.yaml").write_text(json.dumps({"attacker": {"queries": 20}, "rules": rules}))
     calls = "trace=connect,sendto,sendmsg,bind,openat,creat,mkdir,mkdirat,rename,renameat,renameat2"
     strace = ["strace", "-f", "--seccomp-bpf", "-o", "calls.log", "-e", calls]
     shutil.copytree(SAMPLES / "lending", tmp_path / "lending")

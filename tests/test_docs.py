@@ -28,7 +28,7 @@ def commands(page):
 
 
 @pytest.fixture
-def checkout(tmp_path, monkeypatch):
+def checkout(tmp_path, monkeypatch, few_shadows):
     shutil.copytree(ROOT / "sample_targets", tmp_path / "sample_targets")
     monkeypatch.chdir(tmp_path)
     return tmp_path

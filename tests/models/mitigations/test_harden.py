@@ -45,7 +45,7 @@ OVERFITTED = LGBMClassifier(n_estimators=30, learning_rate=0.5, min_child_sample
 
 
 @pytest.fixture
-def folder(tmp_path, monkeypatch):
+def folder(tmp_path, monkeypatch, few_shadows):
     monkeypatch.chdir(tmp_path)
     model = convert_lightgbm(OVERFITTED.fit(X, TRAINING.y), initial_types=[("x", FloatTensorType([None, 3]))])
     (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
@@ -84,7 +84,7 @@ def test_the_plan_is_a_refit_that_passes_when_followed_as_printed(folder):
     assert harden().exit_code == 2  # it overwrites nothing
 
 
-def test_a_function_gets_the_plan_that_protects_people_though_copying_goes_on():
+def test_a_function_gets_the_plan_that_protects_people_though_copying_goes_on(few_shadows):
     fitted = OVERFITTED.fit(X, TRAINING.y)
     target = {"kind": "model", "model": lambda rows: fitted.predict_proba(rows.to_numpy("f")), "label": "y"}
     target |= {"statistics": figures(), "training": TRAINING, "holdout": HOLDOUT}
@@ -165,8 +165,7 @@ def test_holders_of_the_file_get_trees_that_can_be_tested_and_no_limit(folder):
     target.write_text(target.read_text().replace("label: y", "label: y, access: file"))
     assert [harden(limit).exit_code for limit in ("--labels-only", "--decimals=2")] == [2, 2]
     (folder / "our policy.yaml").write_text(to_yaml({"rules": [MEMBERSHIP | {"max": 0.9}]}))
-    with mock.patch("auditor.models.attacks.reference_models.SHADOWS", 1):
-        result = harden()
+    result = harden()
     assert (result.exit_code, result.output.startswith("Retrained as")) == (0, True)
 
 

@@ -164,7 +164,10 @@ def test_says_when_it_had_to_leave_out_trees(tmp_path, monkeypatch):
     assert "fewer leaves" in attacked(tmp_path, lightgbm(), LABELS["two"])["leaf_equations"].incomplete
 
 
-def test_trees_that_it_cannot_replay_prevent_a_pass_unless_they_saw_random_rows(tmp_path):
+def test_trees_that_it_cannot_replay_prevent_a_pass_unless_they_saw_random_rows(tmp_path, monkeypatch):
+    # Solving equations that do not hold is slow, and plays no part in this.
+    monkeypatch.setattr("auditor.models.attacks.parameters.solver.membership_odds", lambda *_: MEMBER * 0.0)
+
     def incomplete(estimator, labels="two", **options):
         return attacked(tmp_path, estimator, LABELS[labels], **options)["leaf_equations"].incomplete
 
