@@ -3,8 +3,10 @@
 import atexit
 import gc
 import io
+import os
 import signal
 import sys
+import warnings
 from importlib.metadata import version
 from typing import Annotated
 
@@ -52,6 +54,9 @@ def main() -> None:
     let_idle_threads_sleep()
     if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a letter of a target's name
         sys.stdout.reconfigure(errors="backslashreplace")
+    if not os.environ.get("AUDITOR_DEBUG"):
+        # Libraries warn about the attacks' own models, and scikit-learn's threads reset the filters.
+        warnings.showwarning = lambda *_arguments, **_keywords: None
     collect_garbage_rarely()
     atexit.register(gc.freeze)
     # A cancelled CI job unwinds like Ctrl-C, which removes temporary trace data.
