@@ -79,8 +79,8 @@ def refitted(model):
 @pytest.mark.parametrize(
     ("estimator", "kind", "options", "family"),
     [
-        (LGBMClassifier(n_estimators=5, verbose=-1), "names", None, "lightgbm"),
-        (LGBMRegressor(n_estimators=30, verbose=-1), "value", None, "lightgbm"),
+        (LGBMClassifier(n_estimators=5, verbose=-1, n_jobs=1), "names", None, "lightgbm"),
+        (LGBMRegressor(n_estimators=30, verbose=-1, n_jobs=1), "value", None, "lightgbm"),
         (XGBClassifier(n_estimators=5), "three", None, "xgboost"),
         (XGBRegressor(n_estimators=10), "value", None, "xgboost"),
         (ensemble.GradientBoostingClassifier(n_estimators=5), "names", {"raw_scores": True}, "boosting"),
@@ -152,7 +152,9 @@ def test_a_refit_keeps_no_training_row_that_the_preprocessing_held(tmp_path):
 
 @pytest.mark.parametrize("decimals", [None, 1])
 @pytest.mark.parametrize("output", [{}, {"threshold": 0.15}])
-@pytest.mark.parametrize("estimator", [LGBMClassifier(n_estimators=30, verbose=-1), scaled(svm.SVC()), None])
+@pytest.mark.parametrize(
+    "estimator", [LGBMClassifier(n_estimators=30, verbose=-1, n_jobs=1), scaled(svm.SVC()), None]
+)
 def test_a_limit_in_the_graph_changes_no_decision(tmp_path, estimator, output, decimals):
     model = original(tmp_path / "model.onnx", estimator, "names", output=output)
     release = Release.of_model(model).limited(decimals)

@@ -41,7 +41,7 @@ def noisy_people(seed):
 
 TRAINING, HOLDOUT = noisy_people(0), noisy_people(1)
 X = TRAINING[NUMBERS].to_numpy("f")
-OVERFITTED = LGBMClassifier(n_estimators=30, learning_rate=0.5, min_child_samples=1, verbose=-1)
+OVERFITTED = LGBMClassifier(n_estimators=30, learning_rate=0.5, min_child_samples=1, verbose=-1, n_jobs=1)
 
 
 @pytest.fixture
@@ -159,7 +159,9 @@ def test_no_graph_is_written_whose_encoder_lists_people(folder, can_retrain):
 
 
 def test_holders_of_the_file_get_trees_that_can_be_tested_and_no_limit(folder):
-    dart = LGBMClassifier(boosting_type="dart", num_leaves=4, n_estimators=15, verbose=-1).fit(X, TRAINING.y)
+    dart = LGBMClassifier(boosting_type="dart", num_leaves=4, n_estimators=15, verbose=-1, n_jobs=1).fit(
+        X, TRAINING.y
+    )
     onnx.save(convert_lightgbm(dart, initial_types=[("x", FloatTensorType([None, 3]))]), "model.onnx")
     target = folder / "target.yaml"
     target.write_text(target.read_text().replace("label: y", "label: y, access: file"))
